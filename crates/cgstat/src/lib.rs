@@ -1,0 +1,1 @@
+//! Reads Linux cgroup statistics without allocating.
