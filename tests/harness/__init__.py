@@ -1,0 +1,1 @@
+"""What the system tests, the guest tests and their scripts share."""

@@ -1,0 +1,22 @@
+"""Waiting for something that should soon be true."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Only a failing test waits this long, so it is sized for an emulated CPU on a busy host.
+PATIENCE = 180.0
+
+
+def until(what: str, probe: Callable[[], T | None], timeout: float = PATIENCE) -> T:
+    """Returns the first true result of `probe`."""
+    deadline = time.monotonic() + timeout
+    pause = 0.02
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:.0f} s for {what}")
+        time.sleep(pause)
+        pause = min(2 * pause, 1.0)
+    return result
