@@ -1,0 +1,117 @@
+//! Block devices, and the rows about them that v1 and v2 write alike.
+
+use std::fmt;
+
+use crate::Result;
+use crate::parse::keyed::{Key, Table};
+use crate::parse::{ParseRow, Scanner, Word};
+
+/// A block device's numbers. Displays as `major:minor`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Device {
+    major: u32,
+    minor: u32,
+}
+
+impl Device {
+    /// The device with these numbers.
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+
+    /// The major number.
+    pub const fn major(self) -> u32 {
+        self.major
+    }
+
+    /// The minor number.
+    pub const fn minor(self) -> u32 {
+        self.minor
+    }
+
+    /// `None` for `(unknown)`, the kernel's name for a device that is being removed.
+    #[inline]
+    pub(crate) fn parse(word: Word<'_>) -> Result<Option<Self>> {
+        match word.split(b':') {
+            Some((major, minor)) => Ok(Some(Self::new(major.uint32()?, minor.uint32()?))),
+            None if word.bytes == b"(unknown)" => Ok(None),
+            None => Err(word.malformed("expected a device's major:minor")),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.major, self.minor)
+    }
+}
+
+/// Reads the next line that has a device and at least one `key=value` field.
+///
+/// Some kernels write no newline after a device that has nothing to report, so the fields belong
+/// to the last device named before them.
+#[inline]
+pub(crate) fn scan_fields<const N: usize>(
+    scanner: &mut Scanner<'_>,
+    keys: &[Key; N],
+) -> Result<Option<(Device, Table<N>)>> {
+    while scanner.next_line() {
+        let mut device = Device::parse(scanner.word())?;
+        let mut table = Table::EMPTY;
+        let mut has_fields = false;
+        while scanner.has_word() {
+            let word = scanner.word();
+            match word.split(b'=') {
+                Some((key, value)) => {
+                    table.take_field(keys, key, value)?;
+                    has_fields = true;
+                }
+                None if has_fields => return Err(word.malformed("expected key=value")),
+                None => device = Device::parse(word)?,
+            }
+        }
+        if let (Some(device), true) = (device, has_fields) {
+            return Ok(Some((device, table)));
+        }
+    }
+    Ok(None)
+}
+
+/// A row of `io.weight` or `blkio.weight_device`: the default weight, or that of one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IoWeight {
+    device: Option<Device>,
+    weight: u64,
+}
+
+impl IoWeight {
+    /// The block device, or `None` for the `default` row.
+    pub fn device(&self) -> Option<Device> {
+        self.device
+    }
+
+    /// The weight, relative to those of sibling cgroups.
+    pub fn weight(&self) -> u64 {
+        self.weight
+    }
+}
+
+impl ParseRow for IoWeight {
+    type State = ();
+
+    fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
+        while scanner.next_line() {
+            let device = match scanner.word() {
+                word if word.bytes == b"default" => None,
+                word => match Device::parse(word)? {
+                    None => continue,
+                    device => device,
+                },
+            };
+            let weight = scanner.word().uint()?;
+            scanner.end_of_line()?;
+            return Ok(Some(Self { device, weight }));
+        }
+        Ok(None)
+    }
+}

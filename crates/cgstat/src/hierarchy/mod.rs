@@ -1,0 +1,204 @@
+//! Finding the cgroup trees of a host.
+
+mod layout;
+mod mountinfo;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use crate::{Controller, Controllers, Error, ErrorKind, Result};
+
+/// Which versions of cgroups a host uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// v1 controllers only.
+    V1,
+    /// One v2 tree, and no v1 controller.
+    V2,
+    /// v1 controllers beside a v2 tree.
+    Hybrid,
+}
+
+/// The version of one cgroup tree, which says whether [`v1`](crate::v1) or [`v2`](crate::v2) has
+/// its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Version {
+    /// The `cgroup` filesystem.
+    V1,
+    /// The `cgroup2` filesystem.
+    V2,
+}
+
+/// One place where a cgroup tree can be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    path: PathBuf,
+    root: PathBuf,
+    version: Version,
+    /// Empty on v2, where it varies from cgroup to cgroup.
+    controllers: Controllers,
+}
+
+impl Mount {
+    /// The directory to open.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the tree is v1 or v2.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The cgroup at [`path`](Self::path), as `/proc/PID/cgroup` would name it.
+    ///
+    /// That is `/` for a whole tree, `/docker/ID` or the like for a bind mount of part of one, and
+    /// `/../..` or the like for a host's tree seen from inside a cgroup namespace.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn is_same_tree(&self, other: &Self) -> bool {
+        match (self.version, other.version) {
+            (Version::V2, Version::V2) => true,
+            _ => self.controllers.overlaps(other.controllers),
+        }
+    }
+
+    /// Levels from the root of the cgroup namespace. The less, the more of the tree is visible.
+    fn depth(&self) -> isize {
+        let step = |component| match component {
+            Component::Normal(_) => 1,
+            Component::ParentDir => -1,
+            _ => 0,
+        };
+        self.root.components().map(step).sum()
+    }
+}
+
+/// The cgroup trees of a host, and which of them has each controller.
+///
+/// Finding them allocates, so do it once. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Hierarchy {
+    /// Widest first. A tree that is mounted twice is here twice.
+    mounts: Arc<[Mount]>,
+    #[expect(dead_code)]
+    proc: Arc<Path>,
+}
+
+impl Hierarchy {
+    /// Finds the trees that this process can see, from `/proc/self/mountinfo`, or from the layout
+    /// of `/sys/fs/cgroup` if that names none.
+    ///
+    /// Where a tree is mounted more than once, the mount that shows the most of it is used.
+    pub fn discover() -> Result<Self> {
+        Self::under("/")
+    }
+
+    /// Finds the trees of a host whose root directory is at `rootfs`: a bind mount such as
+    /// `/rootfs` in a container, or a copy in ordinary files.
+    ///
+    /// The first of these to name a tree that is really there decides: this process's mounts below
+    /// `rootfs`, then `proc/1/mountinfo`, `proc/self/mountinfo` and the layout of `sys/fs/cgroup`
+    /// in `rootfs`.
+    pub fn under(rootfs: impl AsRef<Path>) -> Result<Self> {
+        let rootfs = rootfs.as_ref();
+        let real = rootfs
+            .canonicalize()
+            .map_err(|error| Error::io(&error, rootfs))?;
+        let proc = rootfs.join("proc");
+        let own = mountinfo::own();
+        let mut mounts = relocate(own.clone(), &real, rootfs);
+        for table in ["1/mountinfo", "self/mountinfo"] {
+            if mounts.is_empty() {
+                mounts = relocate(mountinfo::read(&proc.join(table)), Path::new("/"), rootfs);
+            }
+        }
+        let usual = rootfs.join("sys/fs/cgroup");
+        if mounts.is_empty() {
+            mounts = layout::recognise(&usual, &own)?;
+        }
+        Self::new(mounts, &proc, &usual)
+    }
+
+    /// Recognises the trees at `dir` by their layout, be they mounts or ordinary files.
+    ///
+    /// `dir` may be any cgroup of a v2 tree or of one v1 tree, which then counts as the root. Or it
+    /// may hold several trees or links to them, as `/sys/fs/cgroup` does on v1 and hybrid hosts.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        let dir = dir.as_ref();
+        let mounts = layout::recognise(dir, &mountinfo::own())?;
+        Self::new(mounts, Path::new("/proc"), dir)
+    }
+
+    fn new(mut mounts: Vec<Mount>, proc: &Path, searched: &Path) -> Result<Self> {
+        if mounts.is_empty() {
+            let searched = searched.as_os_str().as_bytes();
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                searched,
+                "no cgroups found",
+            ));
+        }
+        mounts.sort_by_key(|mount| (mount.depth(), !mount.path.starts_with(searched)));
+        Ok(Self {
+            mounts: mounts.into(),
+            proc: proc.into(),
+        })
+    }
+
+    /// Whether the host is v1, v2 or hybrid. v1 trees without a controller do not count.
+    pub fn mode(&self) -> Mode {
+        let has_v1 = self.mounts.iter().any(|mount| mount.version == Version::V1);
+        match (has_v1, self.unified()) {
+            (true, Some(_)) => Mode::Hybrid,
+            (true, None) => Mode::V1,
+            (false, _) => Mode::V2,
+        }
+    }
+
+    /// The tree to read `controller`'s files from: its v1 tree if it has one, or else the v2 tree.
+    ///
+    /// On v2 each cgroup has its own set of controllers, so the files may still be absent.
+    pub fn mount(&self, controller: Controller) -> Option<&Mount> {
+        serving(self.mounts.iter(), controller, |mount| mount)
+    }
+
+    /// The v2 tree, which on a hybrid host is the only source of pressure.
+    pub fn unified(&self) -> Option<&Mount> {
+        self.mounts
+            .iter()
+            .find(|mount| mount.version == Version::V2)
+    }
+}
+
+/// The first of `items` whose mount has `controller`'s files.
+pub(crate) fn serving<'a, T>(
+    mut items: impl Iterator<Item = &'a T> + Clone,
+    controller: Controller,
+    mount: impl Fn(&T) -> &Mount,
+) -> Option<&'a T> {
+    use Controller::{Devices, NetCls, NetPrio};
+
+    let v1 = items
+        .clone()
+        .find(|item| mount(item).controllers.contains(controller));
+    match controller {
+        Devices | NetCls | NetPrio => v1,
+        _ => v1.or_else(|| items.find(|item| mount(item).version == Version::V2)),
+    }
+}
+
+/// Moves the mounts below `from` to below `to`, and keeps those that are there.
+fn relocate(mounts: Vec<Mount>, from: &Path, to: &Path) -> Vec<Mount> {
+    let relocated = mounts.into_iter().filter_map(|mount| {
+        let path = to.join(mount.path.strip_prefix(from).ok()?);
+        // A bind mount that is not recursive leaves the mount point behind, empty.
+        let is_there = path.read_dir().ok()?.next().is_some();
+        is_there.then_some(Mount { path, ..mount })
+    });
+    relocated.collect()
+}

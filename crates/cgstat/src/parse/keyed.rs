@@ -1,0 +1,360 @@
+//! Files of `key value` lines and rows of `key=value` fields, each described by one table.
+
+use std::fmt;
+
+use super::{Scanner, Word};
+use crate::{Error, Limit, Result};
+
+/// What the value of a key is read as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Statistic,
+    Limit,
+    Flag,
+}
+
+/// A type that an accessor returns. Every one is stored as a `u64`.
+pub(crate) trait Stored {
+    const KIND: Kind;
+
+    fn load(stored: u64) -> Self;
+}
+
+impl Stored for u64 {
+    const KIND: Kind = Kind::Statistic;
+
+    #[inline]
+    fn load(stored: u64) -> Self {
+        stored
+    }
+}
+
+impl Stored for Limit {
+    const KIND: Kind = Kind::Limit;
+
+    #[inline]
+    fn load(stored: u64) -> Self {
+        Self::from_number(stored)
+    }
+}
+
+impl Stored for bool {
+    const KIND: Kind = Kind::Flag;
+
+    #[inline]
+    fn load(stored: u64) -> Self {
+        stored != 0
+    }
+}
+
+pub(crate) struct Key {
+    name: &'static str,
+    kind: Kind,
+    /// The name and a space, to compare with the start of a line in a few instructions.
+    prefix: [u128; 2],
+    mask: [u128; 2],
+}
+
+impl Key {
+    pub(crate) const fn new(name: &'static str, kind: Kind) -> Self {
+        let (mut prefix, mut mask) = ([0; 2], [0; 2]);
+        let mut index = 0;
+        while index <= name.len() {
+            let byte = if index < name.len() {
+                name.as_bytes()[index]
+            } else {
+                b' '
+            };
+            prefix[index / 16] |= (byte as u128) << (index % 16 * 8);
+            mask[index / 16] |= 0xff << (index % 16 * 8);
+            index += 1;
+        }
+        Self {
+            name,
+            kind,
+            prefix,
+            mask,
+        }
+    }
+
+    #[inline]
+    fn starts(&self, line: [u128; 2]) -> bool {
+        line[0] & self.mask[0] == self.prefix[0] && line[1] & self.mask[1] == self.prefix[1]
+    }
+
+    #[inline]
+    fn parse(&self, value: Word<'_>) -> Result<u64> {
+        match self.kind {
+            Kind::Statistic => value.statistic(),
+            Kind::Limit => Ok(value.limit()?.value().unwrap_or(u64::MAX)),
+            Kind::Flag => value.flag().map(u64::from),
+        }
+    }
+}
+
+/// The values of `N` keys, and which of them were seen.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Table<const N: usize> {
+    values: [u64; N],
+    present: [bool; N],
+}
+
+impl<const N: usize> Table<N> {
+    pub(crate) const EMPTY: Self = Self {
+        values: [0; N],
+        present: [false; N],
+    };
+
+    #[inline]
+    pub(crate) fn get<T: Stored>(&self, index: usize) -> Option<T> {
+        self.present[index].then(|| T::load(self.values[index]))
+    }
+
+    #[inline]
+    fn set(&mut self, index: usize, value: u64) {
+        self.values[index] = value;
+        self.present[index] = true;
+    }
+
+    /// Reads `key value` lines to the end of the file, and returns the first bad line's error.
+    #[inline]
+    pub(crate) fn scan_lines(
+        &mut self,
+        keys: &[Key; N],
+        scanner: &mut Scanner<'_>,
+    ) -> Option<Error> {
+        let mut first_error = None;
+        let mut expected = 0;
+        loop {
+            if !self.take_plain_lines(keys, scanner, &mut expected)
+                && let Err(error) = self.take_any_line(keys, scanner)
+            {
+                first_error.get_or_insert(error);
+            }
+            if !scanner.next_line() {
+                return first_error;
+            }
+        }
+    }
+
+    /// Takes lines that are exactly as the kernel writes them, straight from the window.
+    ///
+    /// Tables are in the kernel's order, so the search starts after the last key found and
+    /// nearly always ends there.
+    #[inline]
+    fn take_plain_lines(
+        &mut self,
+        keys: &[Key; N],
+        scanner: &mut Scanner<'_>,
+        expected: &mut usize,
+    ) -> bool {
+        let (buffer, available) = scanner.unread();
+        let (mut taken, mut lines) = (0, 0);
+        while taken < available
+            && let Some(line) = buffer[taken..].first_chunk::<64>()
+        {
+            let (halves, _) = line.as_chunks::<16>();
+            let start = [halves[0], halves[1]].map(u128::from_le_bytes);
+            let matches = |&index: &usize| keys[index].starts(start);
+            let found = (*expected..N).find(matches);
+            let Some(index) = found.or_else(|| (0..*expected).find(matches)) else {
+                break;
+            };
+            let key = &keys[index];
+            let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
+                break;
+            };
+            if len > available - taken || key.kind == Kind::Flag {
+                break;
+            }
+            self.set(index, value);
+            *expected = index + 1;
+            taken += len;
+            lines += 1;
+        }
+        if lines > 0 {
+            scanner.skip_lines(lines, taken);
+        }
+        lines > 0
+    }
+
+    fn take_any_line(&mut self, keys: &[Key; N], scanner: &mut Scanner<'_>) -> Result<()> {
+        if let Some(index) = find(keys, scanner.word()) {
+            let value = keys[index].parse(scanner.word())?;
+            scanner.end_of_line()?;
+            self.set(index, value);
+        }
+        Ok(())
+    }
+
+    /// Takes one `key=value` field, if its key is known.
+    #[inline]
+    pub(crate) fn take_field(
+        &mut self,
+        keys: &[Key; N],
+        key: Word<'_>,
+        value: Word<'_>,
+    ) -> Result<()> {
+        if let Some(index) = find(keys, key) {
+            self.set(index, keys[index].parse(value)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn debug(&self, keys: &[Key; N], out: &mut fmt::DebugStruct<'_, '_>) {
+        for (index, key) in keys.iter().enumerate() {
+            match (self.get::<u64>(index), key.kind) {
+                (None, _) => continue,
+                (Some(value), Kind::Statistic) => out.field(key.name, &value),
+                (Some(value), Kind::Limit) => out.field(key.name, &Limit::load(value)),
+                (Some(value), Kind::Flag) => out.field(key.name, &bool::load(value)),
+            };
+        }
+    }
+}
+
+#[inline]
+fn find(keys: &[Key], word: Word<'_>) -> Option<usize> {
+    keys.iter()
+        .position(|key| key.name.as_bytes() == word.bytes)
+}
+
+/// Up to 19 digits, which cannot overflow, and a newline. Also returns where the line ends.
+#[inline]
+fn plain_number(line: &[u8; 64], start: usize) -> Option<(u64, usize)> {
+    let mut number = 0_u64;
+    for (count, &byte) in line.get(start..start + 20)?.iter().enumerate() {
+        let digit = byte.wrapping_sub(b'0');
+        if digit > 9 {
+            return (byte == b'\n' && count > 0).then_some((number, start + count + 1));
+        }
+        number = number.wrapping_mul(10).wrapping_add(digit.into());
+    }
+    None
+}
+
+/// The key of an accessor: its own name, unless the kernel's is not an identifier.
+macro_rules! key_name {
+    ($accessor:ident) => {
+        stringify!($accessor)
+    };
+    ($accessor:ident $key:literal) => {
+        $key
+    };
+}
+
+/// Gives a type with a `table` field its `KEYS` and an accessor for each.
+macro_rules! accessors {
+    ($type:ident { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty,)+ }) => {
+        const _: () = {
+            use $crate::parse::keyed::{Key, Stored, key_name};
+
+            #[allow(non_camel_case_types)]
+            enum Index { $($accessor,)+ }
+
+            impl $type {
+                const COUNT: usize = [$(Index::$accessor,)+].len();
+                const KEYS: &[Key; Self::COUNT] =
+                    &[$(Key::new(key_name!($accessor $($key)?), <$value>::KIND),)+];
+                $(
+                    #[doc = concat!("`", key_name!($accessor $($key)?), "`:")]
+                    $(#[$doc])+
+                    #[inline]
+                    pub fn $accessor(&self) -> Option<$value> {
+                        self.table.get(Index::$accessor as usize)
+                    }
+                )+
+            }
+        };
+    };
+}
+
+/// Declares the type of a file of `key value` lines. List the keys in the kernel's order.
+macro_rules! flat_keyed {
+    ($(#[$doc:meta])+ $type:ident $(, may_be_empty: $may_be_empty:literal)? { $($keys:tt)+ }) => {
+        $(#[$doc])+
+        ///
+        /// An accessor gives `None` if the kernel did not write its key, or wrote a bad value.
+        #[derive(Clone, PartialEq, Eq)]
+        pub struct $type {
+            table: $crate::parse::keyed::Table<{ $type::COUNT }>,
+            first_error: Option<$crate::Error>,
+        }
+
+        $crate::parse::keyed::accessors!($type { $($keys)+ });
+
+        impl $type {
+            /// Why the first bad line was skipped, if there was one. Unknown keys are not errors.
+            #[inline]
+            pub fn first_error(&self) -> Option<&$crate::Error> {
+                self.first_error.as_ref()
+            }
+        }
+
+        impl $crate::parse::ParseValue for $type {
+            fn scan(scanner: &mut $crate::parse::Scanner<'_>) -> $crate::Result<Self> {
+                let mut table = $crate::parse::keyed::Table::EMPTY;
+                let first_error = match scanner.first_line() {
+                    Ok(()) => table.scan_lines(Self::KEYS, scanner),
+                    $(Err(_) if $may_be_empty => None,)?
+                    Err(empty) => return Err(empty),
+                };
+                Ok(Self { table, first_error })
+            }
+        }
+
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut out = f.debug_struct(stringify!($type));
+                self.table.debug(Self::KEYS, &mut out);
+                if let Some(error) = &self.first_error {
+                    out.field("first_error", error);
+                }
+                out.finish()
+            }
+        }
+    };
+}
+
+/// Declares the type of a row like `8:0 key=value key=value`.
+macro_rules! device_keyed {
+    ($(#[$doc:meta])+ $type:ident { $($keys:tt)+ }) => {
+        $(#[$doc])+
+        ///
+        /// An accessor gives `None` if the kernel did not write its key.
+        #[derive(Clone, PartialEq, Eq)]
+        pub struct $type {
+            device: $crate::Device,
+            table: $crate::parse::keyed::Table<{ $type::COUNT }>,
+        }
+
+        impl $type {
+            /// The block device.
+            #[inline]
+            pub fn device(&self) -> $crate::Device {
+                self.device
+            }
+        }
+
+        $crate::parse::keyed::accessors!($type { $($keys)+ });
+
+        impl $crate::parse::ParseRow for $type {
+            type State = ();
+
+            fn scan(scanner: &mut $crate::parse::Scanner<'_>, (): &mut ()) -> $crate::Result<Option<Self>> {
+                let row = $crate::device::scan_fields(scanner, Self::KEYS)?;
+                Ok(row.map(|(device, table)| Self { device, table }))
+            }
+        }
+
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut out = f.debug_struct(stringify!($type));
+                self.table.debug(Self::KEYS, out.field("device", &self.device));
+                out.finish()
+            }
+        }
+    };
+}
+
+pub(crate) use {accessors, device_keyed, flat_keyed, key_name};

@@ -1,0 +1,137 @@
+//! Controllers whose resources are named by the hardware: rdma, misc and dmem.
+
+use crate::file::files;
+use crate::parse::{ParseRow, Scanner, Word};
+use crate::text::Text;
+use crate::{Limit, Result};
+
+files! {
+    /// the number of handles and objects in use, by RDMA device.
+    RDMA_CURRENT: Rdma<u64> = "rdma.current";
+    /// limits on the number of handles and objects, by RDMA device.
+    RDMA_MAX: Rdma<Limit> = "rdma.max";
+    /// the units of each resource that the host has. Root only.
+    MISC_CAPACITY: Resource<u64> = "misc.capacity";
+    /// the units of each resource in use.
+    MISC_CURRENT: Resource<u64> = "misc.current";
+    /// the most units of each resource ever in use.
+    MISC_PEAK: Resource<u64> = "misc.peak";
+    /// the limit on the units of each resource.
+    MISC_MAX: Resource<Limit> = "misc.max";
+    /// times that each resource was about to pass its limit, under names such as `sev.max`.
+    MISC_EVENTS: Resource<u64> = "misc.events";
+    /// the same counts without descendants.
+    MISC_EVENTS_LOCAL: Resource<u64> = "misc.events.local";
+    /// bytes in each region of device memory. Root only.
+    DMEM_CAPACITY: Resource<u64> = "dmem.capacity";
+    /// bytes of device memory in use, by region.
+    DMEM_CURRENT: Resource<u64> = "dmem.current";
+    /// bytes of device memory that are never evicted, by region.
+    DMEM_MIN: Resource<Limit> = "dmem.min";
+    /// bytes of device memory that are evicted only as a last resort, by region.
+    DMEM_LOW: Resource<Limit> = "dmem.low";
+    /// the limit on device memory in bytes, by region.
+    DMEM_MAX: Resource<Limit> = "dmem.max";
+}
+
+/// One line of a `misc.*` or `dmem.*` file. `T` is `u64` or [`Limit`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource<T> {
+    name: Text,
+    value: T,
+}
+
+impl<T: Copy> Resource<T> {
+    /// The resource or region, such as `sev` or `drm/0000:03:00.0/vram0`.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// The figure, in the unit of its file.
+    pub fn value(&self) -> T {
+        self.value
+    }
+}
+
+/// One device of `rdma.current`, where `T` is `u64`, or of `rdma.max`, where it is [`Limit`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rdma<T> {
+    device: Text,
+    hca_handle: Option<T>,
+    hca_object: Option<T>,
+}
+
+impl<T: Copy> Rdma<T> {
+    /// The device, such as `mlx4_0`.
+    pub fn device(&self) -> &str {
+        self.device.as_str()
+    }
+
+    /// `hca_handle`: the number of handles.
+    pub fn hca_handle(&self) -> Option<T> {
+        self.hca_handle
+    }
+
+    /// `hca_object`: the number of objects.
+    pub fn hca_object(&self) -> Option<T> {
+        self.hca_object
+    }
+}
+
+mod sealed {
+    pub trait Amount: Sized {
+        fn parse(word: super::Word<'_>) -> super::Result<Self>;
+    }
+}
+
+impl sealed::Amount for u64 {
+    fn parse(word: Word<'_>) -> Result<Self> {
+        word.statistic()
+    }
+}
+
+impl sealed::Amount for Limit {
+    fn parse(word: Word<'_>) -> Result<Self> {
+        word.limit()
+    }
+}
+
+impl<T: sealed::Amount> ParseRow for Resource<T> {
+    type State = ();
+
+    fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
+        if !scanner.next_line() {
+            return Ok(None);
+        }
+        let (name, value) = (scanner.text()?, T::parse(scanner.word())?);
+        scanner.end_of_line()?;
+        Ok(Some(Self { name, value }))
+    }
+}
+
+impl<T: sealed::Amount> ParseRow for Rdma<T> {
+    type State = ();
+
+    fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
+        if !scanner.next_line() {
+            return Ok(None);
+        }
+        let mut row = Self {
+            device: scanner.text()?,
+            hca_handle: None,
+            hca_object: None,
+        };
+        while scanner.has_word() {
+            let word = scanner.word();
+            let (key, value) = word
+                .split(b'=')
+                .ok_or_else(|| word.malformed("expected key=value"))?;
+            match key.bytes {
+                b"hca_handle" => row.hca_handle = Some(T::parse(value)?),
+                b"hca_object" => row.hca_object = Some(T::parse(value)?),
+                _ => {}
+            }
+        }
+        Ok(Some(row))
+    }
+}
