@@ -76,6 +76,13 @@ class Cgroup:
             self.join(process.pid)
         return process
 
+    def run_out_of_memory(self) -> None:
+        """Has the OOM killer end one process here. Needs a limit of at most 64 MiB."""
+        volunteer = "echo 1000 >/proc/self/oom_score_adj"
+        hog = self.start(f"{volunteer}; exec {BUSYBOX} dd if=/dev/zero of=/dev/null bs=80M count=1")
+        if hog.wait() != -signal.SIGKILL:
+            raise RuntimeError(f"{self.id}: expected an OOM kill, got status {hog.returncode}")
+
     def remove(self) -> None:
         """Removes a cgroup that has no children and whose processes have ended."""
         for directory in self.directories():
@@ -92,6 +99,11 @@ class Cgroup:
 
 
 ROOT = Cgroup("/")
+
+
+def drop_caches() -> None:
+    """Makes the kernel forget inodes that nothing holds, and with them some notifications."""
+    Path("/proc/sys/vm/drop_caches").write_text("2")
 
 
 def _remove_directory(directory: Path) -> None:

@@ -13,9 +13,15 @@ from pathlib import Path
 
 from harness.exposition import Scrape
 from harness.server import LOOPBACK, Server, free_port, get
+from harness.wait import until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+FIXTURES = REPOSITORY / "tests/fixtures"
+ALL_COLLECTORS = [
+    f"--collector.{name}" for name in ("percpu", "process", "hugetlb", "memory_numa", "disk")
+]
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+_TCP_LISTEN = "0A"
 
 
 @functools.cache
@@ -57,7 +63,8 @@ class Exporter(Server):
         return scrape(self.port)
 
     def handles(self) -> Handles:
-        """As the kernel counts them, not the exporter."""
+        """As the kernel counts them, once the exporter has closed every connection."""
+        until("connections to close", lambda: not self._has_connections())
         descriptors = watches = 0
         for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -71,3 +78,11 @@ class Exporter(Server):
         """A field of /proc/PID/status, such as RssAnon or VmHWM."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
+    def _has_connections(self) -> bool:
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+        ours = f":{self.port:04X}"
+        # A socket that no process holds any more has inode 0.
+        return any(
+            row[1].endswith(ours) and row[3] != _TCP_LISTEN and row[9] != "0" for row in rows
+        )

@@ -68,7 +68,9 @@ class Prometheus(Server):
     def last_error(self, job_name: str) -> str:
         """Why the job's latest scrape failed; empty if it did not."""
         targets = self._api("targets")["activeTargets"]
-        return "".join(target["lastError"] for target in targets if target["scrapePool"] == job_name)
+        return "".join(
+            target["lastError"] for target in targets if target["scrapePool"] == job_name
+        )
 
     def _api(self, endpoint: str, **parameters: str) -> Any:
         reply = get(self.port, f"/api/v1/{endpoint}?{urlencode(parameters)}")

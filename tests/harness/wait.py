@@ -1,5 +1,6 @@
 """Waiting for something that should soon be true."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -20,3 +21,18 @@ def until(what: str, probe: Callable[[], T | None], timeout: float = PATIENCE) -
         time.sleep(pause)
         pause = min(2 * pause, 1.0)
     return result
+
+
+def eventually(check: Callable[[], object], timeout: float = PATIENCE) -> None:
+    """Repeats `check` until its assertions hold. In the end, its own failure is raised."""
+
+    def holds() -> bool:
+        with contextlib.suppress(AssertionError):
+            check()
+            return True
+        return False
+
+    try:
+        until("a check to pass", holds, timeout)
+    except TimeoutError:
+        check()

@@ -1,0 +1,100 @@
+"""The last counters of cgroups that have ended."""
+
+import time
+
+import pytest
+from harness import promtool
+from harness.cgroups import MIB, SLEEP, V2
+
+KILLS = "cgstat_exited_oom_kills"
+EXITED = "cgstat_exited_time_seconds"
+
+
+def linger():
+    """Waits 50 ms, in slices: the guest's clock runs on while a busy host keeps it waiting."""
+    for _ in range(10):
+        time.sleep(0.005)
+
+
+def victim(parent, name):
+    group = (parent / name).create()
+    group.limit_memory(2 * MIB)
+    return group
+
+
+@pytest.mark.modes("v2")
+def test_100_of_100_kills_between_two_scrapes(start, top):
+    exporter = start()
+    exporter.scrape()
+    for index in range(100):
+        group = victim(top, f"job-{index}")
+        group.run_out_of_memory()
+        linger()
+        group.remove()
+    scrape = exporter.scrape()
+    assert scrape.by("id", KILLS) == {f"/test/job-{index}": 1 for index in range(100)}
+    assert scrape.cgroups(top.id) == {}
+    assert scrape.value("cgstat_subtree_oom_kills_total", id=top.id) == 100
+    assert scrape.errors() == {}
+
+
+@pytest.mark.modes("v2", "hybrid")
+def test_final_counters_of_a_cgroup_that_no_scrape_saw(start, top):
+    exporter = start()
+    exporter.scrape()
+    parent = (top / "new-parent").create(parent=True)
+    group = victim(parent, "job")
+    began = time.time()
+    group.run_out_of_memory()
+    time.sleep(2)
+    if V2:
+        used = group.counters("cpu.stat")["usage_usec"] / 1e6
+    else:
+        used = int(group.file("cpuacct.usage").read_text()) / 1e9
+    peak = int(group.file("memory.peak" if V2 else "memory.max_usage_in_bytes").read_text())
+    parent.destroy()
+
+    for scrape in (exporter.scrape(), exporter.scrape()):
+        assert {path: n for path, n in scrape.by("id", KILLS).items() if n} == {group.id: 1}
+        # A dying process leaves its cgroup a moment before it stops using the CPU.
+        assert used / 2 < scrape.value("cgstat_exited_cpu_usage_seconds", id=group.id) <= used
+        assert scrape.value("cgstat_exited_memory_peak_bytes", id=group.id) == peak
+        assert began < scrape.value(EXITED, id=group.id) < time.time()
+        assert scrape.cgroups(top.id) == {}
+    assert [name for name in promtool.complaints(scrape.text) if name.startswith("cgstat")] == []
+
+
+def test_a_kill_that_a_scrape_saw_is_kept(exporter, top):
+    group = victim(top, "job")
+    group.run_out_of_memory()
+    assert exporter.scrape().value("container_oom_events_total", id=group.id) == 1
+    group.remove()
+    scrape = exporter.scrape()
+    assert scrape.by("id", KILLS) == {group.id: 1}
+    assert scrape.cgroups(top.id) == {}
+
+
+def test_a_reused_name_repeats_no_series(exporter, top):
+    for _ in range(3):
+        group = victim(top, "job")
+        group.run_out_of_memory()
+        exporter.scrape()
+        group.remove()
+    group.create()
+    scrape = exporter.scrape()
+    assert scrape.value(KILLS, id=group.id) >= 1
+    assert scrape.value("container_oom_events_total", id=group.id) == 0
+
+
+def test_quiet_exits_are_kept_for_containers_and_jobs_only(start, top):
+    exporter = start()
+    container = (top / f"docker-{'c' * 64}.scope").create()
+    job = ((top / "slurmstepd.scope").create(parent=True) / "job_7").create()
+    groups = [container, job, (top / "plain").create()]
+    processes = [group.start(SLEEP) for group in groups]
+    assert exporter.scrape().by("id", EXITED) == {}
+    for group, process in zip(groups, processes, strict=True):
+        process.kill()
+        process.wait()
+        group.remove()
+    assert exporter.scrape().by("id", KILLS) == {container.id: 0, job.id: 0}

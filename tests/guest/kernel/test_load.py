@@ -1,0 +1,144 @@
+"""Too few descriptors, too many scrapers, inotify in trouble, and a read that never returns."""
+
+import contextlib
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness.cgroups import MIB, SLEEP, V2
+from harness.exposition import Scrape
+from harness.load import churn
+from harness.server import get
+from harness.stall import stallable
+from harness.wait import until
+
+SCRAPERS = 30
+MEMORY_LIMIT = "container_spec_memory_limit_bytes"
+
+
+@contextlib.contextmanager
+def inotify_limit(name, value):
+    path = Path("/proc/sys/fs/inotify", name)
+    usual = path.read_text()
+    path.write_text(str(value))
+    try:
+        yield
+    finally:
+        path.write_text(usual)
+
+
+def fill(parent, count, **options):
+    return [(parent / f"c{index}").create(**options) for index in range(count)]
+
+
+def at_once(count, request):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda _: request(), range(count)))
+
+
+@pytest.mark.parametrize("descriptors", [64, 400, 100000])
+def test_30_scrapers_each_get_a_whole_scrape(descriptors, start, top):
+    fill(top, 40)
+    whole = start().scrape().cgroups()
+    exporter = start(wrapper=["prlimit", f"--nofile={descriptors}"])
+    patient = {"X-Prometheus-Scrape-Timeout-Seconds": "120"}
+    replies = at_once(SCRAPERS, lambda: get(exporter.port, "/metrics", patient))
+    assert [reply.status for reply in replies] == [200] * SCRAPERS
+    for body in {reply.body for reply in replies}:
+        scrape = Scrape(body)
+        assert scrape.cgroups() == whole
+        assert scrape.errors() == {}
+
+
+def change_much(top, groups):
+    """Returns the limit that each cgroup below `top` has afterwards."""
+    groups.pop().remove()
+    groups += [(group / "new").create() for group in groups[:1]] + [(top / "new").create()]
+    for group in groups:
+        group.limit_memory(16 * MIB)
+    return {group.id: 16 * MIB for group in groups}
+
+
+def limits_below(top, scrape):
+    limits = scrape.by("id", MEMORY_LIMIT)
+    return {path: limits.get(path) for path in scrape.cgroups(top.id)}
+
+
+@pytest.mark.parametrize(("limit", "value"), [("max_user_instances", 0), ("max_user_watches", 5)])
+def test_inotify_is_refused(limit, value, start, top):
+    groups = fill(top, 20, parent=True)
+    with inotify_limit(limit, value):
+        exporter = start("--max-watches=10000")
+        exporter.scrape()
+        assert exporter.handles().watches <= value
+        expected = change_much(top, groups)
+        scrape = exporter.scrape()
+    assert limits_below(top, scrape) == expected
+    assert set(scrape.errors()) == {"watch"}
+    assert len(exporter.log().splitlines()) < 15
+
+
+def test_inotify_overflows(start, top):
+    groups = fill(top, 20, parent=True)
+    with inotify_limit("max_queued_events", 4):
+        exporter = start()
+        exporter.scrape()
+    assert exporter.handles().watches > len(groups)
+    exporter.process.send_signal(signal.SIGSTOP)
+    expected = change_much(top, groups)
+    exporter.process.send_signal(signal.SIGCONT)
+    scrape = exporter.scrape()
+    assert limits_below(top, scrape) == expected
+    assert set(scrape.errors()) == {"watch"}
+
+    groups[-1].limit_memory(8 * MIB)
+    assert exporter.scrape().value(MEMORY_LIMIT, id=groups[-1].id) == 8 * MIB
+
+
+def test_a_read_hangs(start, top):
+    def status(path, timeout="1"):
+        return get(exporter.port, path, {"X-Prometheus-Scrape-Timeout-Seconds": timeout}).status
+
+    group = (top / "a").create()
+    with stallable(group.file("memory.stat"), b"anon 42\nrss 42\ntotal_rss 42\n") as flowing:
+        exporter = start()
+        before = exporter.scrape()
+        assert before.value("container_memory_rss", id=group.id) == 42
+        threads = len(list(Path(f"/proc/{exporter.process.pid}/task").iterdir()))
+
+        flowing.clear()
+        assert at_once(5, lambda: status("/metrics")) == [503] * 5
+        began = time.monotonic()
+        assert status("/metrics", timeout="15") == 503
+        assert 7 < time.monotonic() - began < 30
+        until("/healthz to fail", lambda: status("/healthz") == 503)
+        assert len(list(Path(f"/proc/{exporter.process.pid}/task").iterdir())) == threads
+
+        # The collection that hung began too early to know of this one.
+        late = (top / "late").create()
+        flowing.set()
+        until("/healthz to recover", lambda: status("/healthz") == 200)
+        assert set(exporter.scrape().cgroups()) == {*before.cgroups(), late.id}
+
+
+def test_descriptors_and_watches_return(start, top):
+    exporter = start()
+    exporter.scrape()
+    idle = exporter.handles()
+    groups = fill(top, 30)
+    for group in groups[:5]:
+        group.start(SLEEP)
+    exporter.scrape()
+    full = exporter.handles()
+    assert full.descriptors > idle.descriptors + len(groups)
+    assert full.watches >= idle.watches + len(groups)
+
+    with churn(top) as churning:
+        while churning.short_of(1000 if V2 else 200):
+            exporter.scrape()
+    for group in groups:
+        group.destroy()
+    exporter.scrape()
+    assert exporter.handles() == idle

@@ -1,0 +1,105 @@
+"""What the runtime that tests/guest/containers started says about its own containers."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from harness.cgroups import Cgroup
+from harness.exporter import binary
+from harness.server import LOOPBACK, free_port, get
+from harness.wait import until
+
+IMAGE = "example.test/shop/busybox:1"
+SECRET = "do-not-export-me"
+RUNTIME = Path("/run/runtime").read_text().strip()
+LEAST_PRIVILEGE = ("--cap-drop=ALL", "--read-only", "--security-opt=no-new-privileges")
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    name: str
+    """The value of the `name` label, which for containerd is the id."""
+    pid: int
+    started: float
+
+    @property
+    def cgroup(self) -> Cgroup:
+        membership = Path(f"/proc/{self.pid}/cgroup").read_text()
+        return Cgroup(re.findall(r"^(?:0:|\d+:memory):(.*)", membership, re.MULTILINE)[0])
+
+
+def cli(*arguments: str | Path) -> str:
+    """Runs docker, podman or crictl."""
+    program = "crictl" if RUNTIME == "cri" else RUNTIME
+    return subprocess.check_output([program, *arguments], text=True).strip()
+
+
+def running() -> dict[str, Container]:
+    """By the name that tests/guest/containers gave. The pod's sandbox is "sandbox"."""
+    found = {}
+    if RUNTIME == "cri":
+        for listing, inspect in (("ps", "inspect"), ("pods", "inspectp")):
+            for id_ in cli(listing, "-q").split():
+                report = json.loads(cli(inspect, id_))
+                status = report["status"]
+                name = status["metadata"]["name"] if listing == "ps" else "sandbox"
+                started = _unix_time(status.get("startedAt") or status["createdAt"])
+                found[name] = Container(id_, id_, report["info"]["pid"], started)
+    else:
+        for report in json.loads(cli("inspect", *cli("ps", "-q").split())):
+            name, state = report["Name"].lstrip("/"), report["State"]
+            found[name] = Container(
+                report["Id"], name, state["Pid"], _unix_time(state["StartedAt"])
+            )
+    return found
+
+
+def import_exporter_image() -> str:
+    """An image of nothing but the exporter and the libraries that it loads."""
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", binary()], text=True))
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "root")
+        for library in libraries:
+            copy = root / library.lstrip("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, copy)
+        shutil.copy(binary(), root)
+        archive = shutil.make_archive(str(root), "tar", root)
+        return cli("import", "--change", 'ENTRYPOINT ["/cgstat-exporter"]', archive)
+
+
+@contextlib.contextmanager
+def exporter_container(name: str, image: str, mounts: Sequence[str]) -> Iterator[int]:
+    """Runs `image` with no privileges and read-only mounts, and yields its port on loopback."""
+    port = free_port()
+    volumes = [f"--volume={mount}:ro" for mount in mounts]
+    publish = f"--publish={LOOPBACK}:{port}:8080"
+    cli("run", "--detach", f"--name={name}", publish, *LEAST_PRIVILEGE, *volumes, image)
+
+    def healthy() -> bool:
+        with contextlib.suppress(ConnectionError):
+            return get(port, "/healthz").status == 200
+        return False
+
+    try:
+        until(f"container {name} to answer", healthy)
+        yield port
+    finally:
+        print(container_log(name), end="")
+        cli("rm", "--force", name)
+
+
+def container_log(name: str) -> str:
+    return subprocess.check_output([RUNTIME, "logs", name], stderr=subprocess.STDOUT, text=True)
+
+
+def _unix_time(rfc3339: str) -> float:
+    return datetime.fromisoformat(rfc3339).timestamp()

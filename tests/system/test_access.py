@@ -1,0 +1,81 @@
+"""TLS, client certificates and basic auth, with real clients."""
+
+from harness.exporter import FIXTURES, Exporter
+from harness.exposition import Scrape
+from harness.prometheus import Prometheus, job
+from harness.wait import until
+
+TREE = f"--path.rootfs={FIXTURES}/docker-v2/root"
+LIMIT = "container_spec_memory_limit_bytes"
+
+
+def assert_served(reply):
+    status, body = reply
+    assert status == 200
+    assert Scrape(body).value(LIMIT, name="web") == 64 << 20
+
+
+def assert_refused(reply, *statuses):
+    status, body = reply
+    assert status in statuses
+    assert b"container_" not in body
+
+
+def test_prometheus_needs_every_credential(credentials):
+    def https(name, certificate="client", password=credentials.password):
+        tls = {"ca_file": credentials.cert("ca")}
+        if certificate:
+            tls["cert_file"] = credentials.cert(certificate)
+            tls["key_file"] = credentials.key(certificate)
+        auth = {"username": credentials.user, "password": password}
+        return job(name, exporter.port, scheme="https", tls_config=tls, basic_auth=auth)
+
+    flag = credentials.web_config(client_certificates=True, basic_auth=True)
+    with Exporter(TREE, flag) as exporter:
+        refused = [
+            https("no-certificate", certificate=None),
+            https("foreign-certificate", certificate="outsider"),
+            https("wrong-password", password="wrong"),
+            job("clear-text", exporter.port),
+        ]
+        with Prometheus(https("right"), *refused) as server:
+            server.wait_for(f'count(count_over_time(up{{job!="right"}}[1h]) > 1) == {len(refused)}')
+            [limit] = server.wait_for(f'{LIMIT}{{name="web"}}')
+            assert (limit.labels["job"], limit.value) == ("right", 64 << 20)
+            assert server.query('max_over_time(up{job!="right"}[1h]) > 0') == []
+            until("a 401", lambda: "401" in server.last_error("wrong-password"))
+
+
+def test_curl_over_tls(credentials):
+    with Exporter(TREE, credentials.web_config()) as exporter:
+        assert_served(credentials.curl(exporter.port, "--tlsv1.3"))
+        assert_served(credentials.curl(exporter.port, "--tls-max", "1.2"))
+        assert_refused(credentials.curl(exporter.port, scheme="http"), 0, 400)
+
+
+def test_curl_with_client_certificates(credentials):
+    with Exporter(TREE, credentials.web_config(client_certificates=True)) as exporter:
+        assert_served(credentials.curl(exporter.port, *credentials.curl_as("client")))
+        assert_refused(credentials.curl(exporter.port, *credentials.curl_as("outsider")), 0)
+        assert_refused(credentials.curl(exporter.port), 0)
+
+
+def test_curl_with_basic_auth(credentials):
+    user, password = credentials.user, credentials.password
+    with Exporter(TREE, credentials.web_config(basic_auth=True)) as exporter:
+        assert_served(credentials.curl(exporter.port, "--user", f"{user}:{password}"))
+        assert_refused(credentials.curl(exporter.port, "--user", f"{user}:wrong"), 401)
+        assert_refused(credentials.curl(exporter.port, "--user", f"other:{password}"), 401)
+        assert_refused(credentials.curl(exporter.port), 401)
+        assert password not in exporter.log()
+
+
+def test_a_renewed_certificate_needs_no_restart(credentials):
+    with Exporter(TREE, credentials.web_config()) as exporter:
+        assert_refused(credentials.curl(exporter.port, authority="stranger"), 0)
+        credentials.issue("server", signer="stranger")
+        until(
+            "the new certificate",
+            lambda: credentials.curl(exporter.port, authority="stranger")[0] == 200,
+        )
+        assert_refused(credentials.curl(exporter.port, authority="ca"), 0)
