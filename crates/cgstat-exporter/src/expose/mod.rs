@@ -1,0 +1,9 @@
+//! Turns a snapshot into Prometheus's text format, plain or compressed.
+
+mod gzip;
+mod text;
+
+pub use gzip::Gzip;
+pub use text::TextChunks;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

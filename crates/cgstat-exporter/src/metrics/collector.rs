@@ -1,0 +1,86 @@
+//! Groups of families that are switched on and off together.
+
+macro_rules! collectors {
+    ($($variant:ident $name:literal $default:literal $help:literal;)*) => {
+        /// Where cAdvisor has the same group, it has the same name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Collector { $($variant,)* }
+
+        impl Collector {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub const fn is_on_by_default(self) -> bool {
+                match self { $(Self::$variant => $default,)* }
+            }
+
+            pub const fn help(self) -> &'static str {
+                match self { $(Self::$variant => $help,)* }
+            }
+        }
+    };
+}
+
+collectors! {
+    Cpu "cpu" true "CPU time and throttling";
+    Memory "memory" true "Memory use, faults and reclaim";
+    MemoryDetail "memory_detail" true "Shared, slab and socket memory";
+    Oom "oom_event" true "OOM kills";
+    DiskIo "diskIO" true "Block I/O per device";
+    Pressure "pressure" true "Time stalled on CPU, memory and I/O";
+    Pids "pids" true "Threads, their limit and refused forks";
+    Network "network" true "Traffic of containers, pods and the host";
+    Spec "spec" true "Each cgroup's own limits, and its times";
+    Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out";
+    Info "info" true "Units, jobs and guests; restarts and exit codes";
+    Exits "exits" true "Last counters of cgroups that have ended";
+    Machine "machine" true "Processors and memory of the host";
+    Filesystem "filesystem" true "Space on the host's filesystems";
+    PerCpu "percpu" false "CPU time per processor, in place of the total (v1)";
+    Process "process" false "Processes, descriptors and sockets";
+    Hugetlb "hugetlb" false "Huge pages";
+    MemoryNuma "memory_numa" false "Memory per NUMA node";
+    Disk "disk" false "Size of containers' writable layers";
+}
+
+impl Collector {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|collector| collector.name() == name)
+    }
+}
+
+/// The collectors that are on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collectors(u32);
+
+impl Collectors {
+    pub const NONE: Self = Self(0);
+
+    pub fn has(self, collector: Collector) -> bool {
+        self.0 & 1 << collector as u32 != 0
+    }
+
+    pub fn has_any(self, collectors: &[Collector]) -> bool {
+        collectors.iter().any(|&collector| self.has(collector))
+    }
+
+    pub fn set(&mut self, collector: Collector, on: bool) {
+        self.0 = self.0 & !(1 << collector as u32) | u32::from(on) << collector as u32;
+    }
+}
+
+impl Default for Collectors {
+    fn default() -> Self {
+        let mut collectors = Self::NONE;
+        for &collector in Collector::ALL {
+            collectors.set(collector, collector.is_on_by_default());
+        }
+        collectors
+    }
+}

@@ -1,0 +1,257 @@
+//! Every family that describes the host, in the order of the output.
+//!
+//! Names that cAdvisor has keep its spelling and units; all others start with `cgstat_`.
+
+use super::Collector::*;
+use super::family::families;
+
+families! {
+    Some(Cpu) => {
+        CpuUsage: Counter Seconds "container_cpu_usage_seconds_total" ["cpu"]
+            "CPU time used by the cgroup and its descendants.";
+        CpuUser: Counter Seconds "container_cpu_user_seconds_total" []
+            "CPU time used in user mode.";
+        CpuSystem: Counter Seconds "container_cpu_system_seconds_total" []
+            "CPU time used in kernel mode.";
+        CpuPeriods: Counter Whole "container_cpu_cfs_periods_total" []
+            "Quota periods in which the cgroup was runnable. Only with a quota.";
+        CpuThrottledPeriods: Counter Whole "container_cpu_cfs_throttled_periods_total" []
+            "Quota periods in which the quota ran out. Only with a quota.";
+        CpuThrottled: Counter Seconds "container_cpu_cfs_throttled_seconds_total" []
+            "Time spent waiting for new quota. Only with a quota.";
+        CpuBurstPeriods: Counter Whole "container_cpu_cfs_burst_periods_total" []
+            "Quota periods that drew on saved-up quota. Only with a quota.";
+        CpuBurst: Counter Seconds "container_cpu_cfs_burst_seconds_total" []
+            "CPU time drawn from saved-up quota. Only with a quota.";
+    }
+    Some(Memory) => {
+        MemoryUsage: Gauge Whole "container_memory_usage_bytes" []
+            "Memory charged to the cgroup, page cache included.";
+        MemoryWorkingSet: Gauge Whole "container_memory_working_set_bytes" []
+            "Memory charged, less the inactive page cache.";
+        MemoryRss: Gauge Whole "container_memory_rss" []
+            "Anonymous memory, in bytes.";
+        MemoryCache: Gauge Whole "container_memory_cache" []
+            "Page cache, tmpfs and shared memory included, in bytes.";
+        MemoryMappedFile: Gauge Whole "container_memory_mapped_file" []
+            "Page cache that processes have mapped, in bytes.";
+        MemorySwap: Gauge Whole "container_memory_swap" []
+            "Swap space in use, in bytes.";
+        MemoryPeak: Gauge Whole "container_memory_max_usage_bytes" []
+            "The most memory that was ever charged at once.";
+        MemoryFailcnt: Counter Whole "container_memory_failcnt" []
+            "Times that a charge ran into the memory limit.";
+        MemoryKernel: Gauge Whole "container_memory_kernel_usage" []
+            "Kernel memory charged to the cgroup, in bytes.";
+        MemoryActiveFile: Gauge Whole "container_memory_total_active_file_bytes" []
+            "Page cache on the active list.";
+        MemoryInactiveFile: Gauge Whole "container_memory_total_inactive_file_bytes" []
+            "Page cache on the inactive list, which is reclaimed first.";
+        MemoryFaults: Counter Whole "container_memory_failures_total" ["failure_type", "scope"]
+            "Page faults, all (pgfault) and those that needed I/O (pgmajfault).";
+        MemoryEventsHigh: Counter Whole "container_memory_events_high_total" []
+            "Times that processes were slowed for passing memory.high.";
+        MemoryEventsMax: Counter Whole "container_memory_events_max_total" []
+            "Times that use was about to pass memory.max.";
+        MemoryDirty: Gauge Whole "container_memory_file_dirty_bytes" []
+            "Page cache that was changed and awaits writing (v2).";
+        MemoryWriteback: Gauge Whole "container_memory_file_writeback_bytes" []
+            "Page cache that is being written out (v2).";
+        MemoryPgscan: Counter Whole "container_memory_pgscan_total" []
+            "Pages that reclaim examined (v2).";
+        MemoryPgsteal: Counter Whole "container_memory_pgsteal_total" []
+            "Pages that reclaim freed (v2).";
+        MemoryRefaultFile: Counter Whole "container_memory_workingset_refault_file_total" []
+            "Evicted page cache pages that were needed again.";
+        MemoryRefaultAnon: Counter Whole "container_memory_workingset_refault_anon_total" []
+            "Swapped-out anonymous pages that were needed again.";
+    }
+    Some(MemoryDetail) => {
+        MemoryShmem: Gauge Whole "cgstat_memory_shmem_bytes" []
+            "The part of the page cache that is tmpfs or shared memory, and needs swap to be freed.";
+        MemorySlab: Gauge Whole "cgstat_memory_slab_bytes" []
+            "Kernel objects such as dentries and inodes (v2).";
+        MemorySocket: Gauge Whole "cgstat_memory_socket_bytes" []
+            "Socket buffers (v2).";
+    }
+    Some(MemoryNuma) => {
+        MemoryNumaPages: Gauge Whole "container_memory_numa_pages" ["node", "scope", "type"]
+            "Pages in use on each NUMA node.";
+    }
+    Some(Hugetlb) => {
+        HugetlbUsage: Gauge Whole "container_hugetlb_usage_bytes" ["pagesize"]
+            "Huge pages reserved, or in use where the kernel does not track reservations.";
+        HugetlbPeak: Gauge Whole "container_hugetlb_max_usage_bytes" ["pagesize"]
+            "The highest value that huge page usage has had (v1).";
+        HugetlbFailcnt: Counter Whole "container_hugetlb_failcnt" ["pagesize"]
+            "Requests for huge pages that the limit refused.";
+    }
+    Some(Oom) => {
+        OomEvents: Counter Whole "container_oom_events_total" []
+            "Processes that the OOM killer ended in this container, or directly in this cgroup.";
+        OomSubtree: Counter Whole "cgstat_subtree_oom_kills_total" []
+            "Processes that the OOM killer ended here or in any descendant, removed ones included (v2).";
+    }
+    Some(DiskIo) => {
+        FsReadBytes: Counter Whole "container_fs_reads_bytes_total" ["device"]
+            "Data read from the block device.";
+        FsWriteBytes: Counter Whole "container_fs_writes_bytes_total" ["device"]
+            "Data written to the block device.";
+        FsReads: Counter Whole "container_fs_reads_total" ["device"]
+            "Read requests to the block device.";
+        FsWrites: Counter Whole "container_fs_writes_total" ["device"]
+            "Write requests to the block device.";
+        BlkioUsage: Counter Whole "container_blkio_device_usage_total" ["device", "major", "minor", "operation"]
+            "Bytes moved, by kind of operation.";
+        FsReadsMerged: Counter Whole "container_fs_reads_merged_total" ["device"]
+            "Reads that were joined to another request (v1 with CFQ or BFQ).";
+        FsWritesMerged: Counter Whole "container_fs_writes_merged_total" ["device"]
+            "Writes that were joined to another request (v1 with CFQ or BFQ).";
+        FsReadTime: Counter Seconds "container_fs_read_seconds_total" ["device"]
+            "Time that the device took over reads (v1 with CFQ or BFQ).";
+        FsWriteTime: Counter Seconds "container_fs_write_seconds_total" ["device"]
+            "Time that the device took over writes (v1 with CFQ or BFQ).";
+        FsIoTime: Counter Seconds "container_fs_io_time_seconds_total" ["device"]
+            "Time that the device took over all requests (v1 with CFQ or BFQ).";
+        FsIoCurrent: Gauge Whole "container_fs_io_current" ["device"]
+            "Requests waiting in the queue (v1 with CFQ or BFQ).";
+        FsCostUsage: Counter Seconds "container_fs_io_cost_usage_seconds_total" ["device"]
+            "Device time charged by the I/O cost controller.";
+        FsCostWait: Counter Seconds "container_fs_io_cost_wait_seconds_total" ["device"]
+            "Time spent waiting for I/O cost budget.";
+        FsCostIndebt: Counter Seconds "container_fs_io_cost_indebt_seconds_total" ["device"]
+            "Time spent owing I/O cost budget.";
+        FsCostIndelay: Counter Seconds "container_fs_io_cost_indelay_seconds_total" ["device"]
+            "Time in which processes were slowed to repay I/O cost debt.";
+    }
+    Some(Pressure) => {
+        PressureCpuSome: Counter Seconds "container_pressure_cpu_waiting_seconds_total" []
+            "Time in which at least one task waited for a CPU.";
+        PressureCpuFull: Counter Seconds "container_pressure_cpu_stalled_seconds_total" []
+            "Time in which every non-idle task waited for a CPU.";
+        PressureMemorySome: Counter Seconds "container_pressure_memory_waiting_seconds_total" []
+            "Time in which at least one task waited for memory.";
+        PressureMemoryFull: Counter Seconds "container_pressure_memory_stalled_seconds_total" []
+            "Time in which every non-idle task waited for memory.";
+        PressureIoSome: Counter Seconds "container_pressure_io_waiting_seconds_total" []
+            "Time in which at least one task waited for I/O.";
+        PressureIoFull: Counter Seconds "container_pressure_io_stalled_seconds_total" []
+            "Time in which every non-idle task waited for I/O.";
+    }
+    Some(Pids) => {
+        Threads: Gauge Whole "container_threads" []
+            "Threads in the cgroup and its descendants; without the pids controller, its own processes.";
+        ThreadsMax: Gauge Whole "container_threads_max" []
+            "Limit on threads; 0 means none.";
+        ForksRefused: Counter Whole "cgstat_pids_refused_forks_total" []
+            "Attempts to start a process or thread that a pids limit refused.";
+    }
+    Some(Process) => {
+        Processes: Gauge Whole "container_processes" []
+            "Processes directly in the cgroup.";
+        FileDescriptors: Gauge Whole "container_file_descriptors" []
+            "Descriptors that those processes have open.";
+        Sockets: Gauge Whole "container_sockets" []
+            "Descriptors of those processes that are sockets.";
+        UlimitsSoft: Gauge Signed "container_ulimits_soft" ["ulimit"]
+            "Soft resource limit of the container's first process; -1 means none.";
+    }
+    Some(Network) => {
+        NetworkReceiveBytes: Counter Whole "container_network_receive_bytes_total" ["interface"]
+            "Data that arrived on the interface.";
+        NetworkReceivePackets: Counter Whole "container_network_receive_packets_total" ["interface"]
+            "Packets that arrived on the interface.";
+        NetworkReceiveErrors: Counter Whole "container_network_receive_errors_total" ["interface"]
+            "Incoming packets that were faulty.";
+        NetworkReceiveDropped: Counter Whole "container_network_receive_packets_dropped_total" ["interface"]
+            "Incoming packets that were discarded.";
+        NetworkTransmitBytes: Counter Whole "container_network_transmit_bytes_total" ["interface"]
+            "Data that left on the interface.";
+        NetworkTransmitPackets: Counter Whole "container_network_transmit_packets_total" ["interface"]
+            "Packets that left on the interface.";
+        NetworkTransmitErrors: Counter Whole "container_network_transmit_errors_total" ["interface"]
+            "Outgoing packets that could not be sent.";
+        NetworkTransmitDropped: Counter Whole "container_network_transmit_packets_dropped_total" ["interface"]
+            "Outgoing packets that were discarded.";
+    }
+    Some(Spec) => {
+        SpecCpuPeriod: Gauge Whole "container_spec_cpu_period" []
+            "Length of a quota period, in microseconds.";
+        SpecCpuQuota: Gauge Whole "container_spec_cpu_quota" []
+            "CPU time allowed in each period, in microseconds. Only with a quota.";
+        SpecCpuShares: Gauge Whole "container_spec_cpu_shares" []
+            "Relative claim on CPU time; on v2, cpu.weight mapped linearly to v1's range.";
+        SpecMemoryLimit: Gauge Whole "container_spec_memory_limit_bytes" []
+            "The cgroup's own memory limit; 0 means none.";
+        SpecMemorySwapLimit: Gauge Whole "container_spec_memory_swap_limit_bytes" []
+            "Limit on memory plus swap (v1) or on swap alone (v2); 0 also means none.";
+        SpecMemoryReservation: Gauge Whole "container_spec_memory_reservation_limit_bytes" []
+            "The soft limit (v1) or memory.min (v2); 0 means none.";
+        CreationTime: Gauge Whole "container_creation_time_seconds" []
+            "When the container, or else the cgroup, was made, in Unix time.";
+        StartTime: Gauge Whole "container_start_time_seconds" []
+            "When the container last started, or else its creation time, in Unix time.";
+        LastSeen: Gauge Whole "container_last_seen" []
+            "Unix time of the latest scrape that found the cgroup.";
+    }
+    Some(Limits) => {
+        CpuWeight: Gauge Whole "cgstat_cpu_weight" []
+            "cpu.weight as the kernel reports it (v2).";
+        CpuEffectiveQuota: Gauge Millionths "cgstat_cpu_effective_quota_cores" []
+            "The tightest CPU quota of the cgroup and its ancestors. Absent when none has one.";
+        MemoryEffectiveLimit: Gauge Whole "cgstat_memory_effective_limit_bytes" []
+            "The tightest memory limit of the cgroup and its ancestors. Absent when none has one.";
+        MemoryHigh: Gauge Whole "cgstat_memory_high_bytes" []
+            "Use above which processes are slowed (v2). Absent when unlimited.";
+        MemoryLow: Gauge Whole "cgstat_memory_low_bytes" []
+            "Use below which memory is reclaimed last (v2). Absent when unlimited.";
+        MemorySwapLimit: Gauge Whole "cgstat_memory_swap_limit_bytes" []
+            "Swap allowed on top of the memory limit; 0 means no swap. Absent when unlimited.";
+    }
+    Some(Info) => {
+        CgroupInfo: Gauge Whole "cgstat_cgroup_info" ["kind", "unit", "slice", "uid", "user", "slurm_job", "slurm_step", "guest"]
+            "Always 1. Says which systemd unit, Slurm job or guest the cgroup is, to join on id.";
+        ContainerRestarts: Counter Whole "cgstat_container_restarts_total" []
+            "Times that Docker restarted the container.";
+        ContainerExitCode: Gauge Signed "cgstat_container_exit_code" []
+            "Exit code of a Docker container that is stopped.";
+    }
+    Some(Exits) => {
+        ExitedOomKills: Gauge Whole "cgstat_exited_oom_kills" []
+            "OOM kills of a cgroup that ended in the last five minutes.";
+        ExitedCpu: Gauge Seconds "cgstat_exited_cpu_usage_seconds" []
+            "Final CPU time of a cgroup that ended in the last five minutes.";
+        ExitedMemoryPeak: Gauge Whole "cgstat_exited_memory_peak_bytes" []
+            "Peak memory of a cgroup that ended in the last five minutes.";
+        ExitedTime: Gauge Seconds "cgstat_exited_time_seconds" []
+            "When that cgroup ended, in Unix time.";
+    }
+    Some(Machine) => {
+        MachineCpuCores: Gauge Whole "machine_cpu_cores" []
+            "Logical processors that are online.";
+        MachinePhysicalCores: Gauge Whole "machine_cpu_physical_cores" []
+            "Processor cores, over all sockets.";
+        MachineSockets: Gauge Whole "machine_cpu_sockets" []
+            "Processor packages.";
+        MachineMemory: Gauge Whole "machine_memory_bytes" []
+            "Memory that the kernel can use.";
+        MachineSwap: Gauge Whole "machine_swap_bytes" []
+            "Size of all swap areas.";
+        MachineScrapeError: Gauge Whole "machine_scrape_error" []
+            "1 if the host's processors or memory could not be read.";
+        VersionInfo: Gauge Whole "cadvisor_version_info" ["kernelVersion", "osVersion"]
+            "Always 1. Names the host's kernel and system, for dashboards that list hosts by it.";
+    }
+    None => {
+        FsUsage: Gauge Whole "container_fs_usage_bytes" ["device"]
+            "Space taken on a filesystem of the host (filesystem) or by a writable layer (disk).";
+        FsLimit: Gauge Whole "container_fs_limit_bytes" ["device"]
+            "Size of that filesystem.";
+        FsInodesFree: Gauge Whole "container_fs_inodes_free" ["device"]
+            "Inodes left on a filesystem of the host.";
+        FsInodesTotal: Gauge Whole "container_fs_inodes_total" ["device"]
+            "Inodes that a filesystem of the host has room for, or that a writable layer uses.";
+        ScrapeError: Gauge Whole "container_scrape_error" []
+            "Always 0, because a collection that fails is answered with status 503.";
+    }
+}

@@ -1,0 +1,11 @@
+//! The vocabulary of a scrape: collectors, families and labels.
+
+mod collector;
+mod families;
+mod family;
+mod labels;
+
+pub use collector::{Collector, Collectors};
+pub use families::Family;
+pub use family::{Definition, Kind, Scale, pack_time, unpack_time};
+pub use labels::{Labels, push_label};
