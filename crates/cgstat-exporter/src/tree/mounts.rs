@@ -1,0 +1,215 @@
+//! The hierarchies that the enabled collectors need.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use cgstat::{Controller, Dir, Hierarchy, Version};
+use nix::sys::statfs::{self, FsType, fstatfs};
+
+use super::{Failure, is_exhaustion};
+use crate::metrics::{Collector, Collectors};
+
+/// Ordinary filesystems on which no change escapes inotify.
+const LOCAL_FILESYSTEMS: [FsType; 5] = [
+    statfs::TMPFS_MAGIC,
+    statfs::EXT4_SUPER_MAGIC,
+    statfs::BTRFS_SUPER_MAGIC,
+    statfs::OVERLAYFS_SUPER_MAGIC,
+    FsType(0x5846_5342), // XFS, which nix names on some targets only
+];
+
+/// A set of files that is always in one hierarchy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subsystem {
+    Memory,
+    Cpu,
+    Cpuacct,
+    Io,
+    Pids,
+    Hugetlb,
+    /// The v2 files that need no controller, such as pressure.
+    Unified,
+}
+
+impl Subsystem {
+    const ALL: [Self; 7] = [
+        Self::Memory,
+        Self::Cpu,
+        Self::Cpuacct,
+        Self::Io,
+        Self::Pids,
+        Self::Hugetlb,
+        Self::Unified,
+    ];
+
+    fn controller(self) -> Option<Controller> {
+        match self {
+            Self::Memory => Some(Controller::Memory),
+            Self::Cpu => Some(Controller::Cpu),
+            Self::Cpuacct => Some(Controller::Cpuacct),
+            Self::Io => Some(Controller::Io),
+            Self::Pids => Some(Controller::Pids),
+            Self::Hugetlb => Some(Controller::Hugetlb),
+            Self::Unified => None,
+        }
+    }
+
+    fn is_needed(self, collectors: Collectors) -> bool {
+        use Collector::*;
+        collectors.has_any(match self {
+            Self::Memory => &[Memory, MemoryDetail, MemoryNuma, Oom, Spec, Limits, Exits],
+            Self::Cpu => &[Cpu, Spec, Limits, Process],
+            Self::Cpuacct => &[Cpu, Exits],
+            Self::Io => &[DiskIo],
+            Self::Pids => &[Pids],
+            Self::Hugetlb => &[Hugetlb],
+            Self::Unified => &[Pressure],
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Mounts {
+    mounts: Vec<Mount>,
+    /// By subsystem, an index into `mounts`.
+    places: [Option<u8>; Subsystem::ALL.len()],
+}
+
+#[derive(Clone, Debug)]
+struct Mount {
+    path: PathBuf,
+    version: Version,
+    filesystem: Option<FsType>,
+}
+
+impl Mounts {
+    pub fn new(hierarchy: &Hierarchy, collectors: Collectors) -> Self {
+        let needed = Self::select(hierarchy, |subsystem| subsystem.is_needed(collectors));
+        // Network and identity need no controller, but they do need cgroups.
+        if needed.mounts.is_empty() {
+            Self::select(hierarchy, |_| true)
+        } else {
+            needed
+        }
+    }
+
+    fn select(hierarchy: &Hierarchy, is_needed: impl Fn(Subsystem) -> bool) -> Self {
+        let mut mounts: Vec<Mount> = Vec::new();
+        let places = Subsystem::ALL.map(|subsystem| {
+            let mount = match subsystem.controller() {
+                _ if !is_needed(subsystem) => None,
+                // A v2 mount that lists no such controller still has core files, and may gain it.
+                Some(controller) if hierarchy.mode() == cgstat::Mode::V2 => {
+                    hierarchy.mount(controller).or(hierarchy.unified())
+                }
+                Some(controller) => hierarchy.mount(controller),
+                None => hierarchy.unified(),
+            }?;
+            let place = mounts
+                .iter()
+                .position(|known| known.path == mount.path())
+                .unwrap_or_else(|| {
+                    let filesystem = statfs::statfs(mount.path())
+                        .ok()
+                        .map(|info| info.filesystem_type());
+                    mounts.push(Mount {
+                        path: mount.path().into(),
+                        version: mount.version(),
+                        filesystem,
+                    });
+                    mounts.len() - 1
+                });
+            Some(place as u8)
+        });
+        Self { mounts, places }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.mounts.is_empty()
+    }
+
+    /// Whether the mounts show only a subtree, as they do inside a cgroup namespace.
+    pub fn is_below_root(&self) -> bool {
+        self.mounts
+            .first()
+            .is_some_and(|mount| match mount.version {
+                // Copies of a tree often lack this file, which holds no statistic.
+                Version::V1 => {
+                    is_cgroupfs(mount.filesystem) && !mount.path.join("release_agent").exists()
+                }
+                _ => mount.path.join(cgstat::v2::CGROUP_TYPE.name()).exists(),
+            })
+    }
+
+    pub fn version(&self, subsystem: Subsystem) -> Option<Version> {
+        self.place(subsystem)
+            .map(|place| self.mounts[place].version)
+    }
+
+    /// Opens a cgroup's directory by its path alone.
+    pub fn open(&self, subsystem: Subsystem, path: &[u8]) -> Option<Dir> {
+        let root = Dir::open(&self.mounts[self.place(subsystem)?].path).ok()?;
+        descend(&root, path).ok()
+    }
+
+    pub(super) fn place(&self, subsystem: Subsystem) -> Option<usize> {
+        self.places[subsystem as usize].map(usize::from)
+    }
+
+    pub(super) fn open_roots(&self, roots: &mut Vec<Root>) -> Result<(), Failure> {
+        roots.clear();
+        for mount in &self.mounts {
+            let path = mount.path.display();
+            let dir = Dir::open(&mount.path).map_err(|error| match is_exhaustion(&error) {
+                true => Failure::Exhausted(error),
+                false => Failure::Root(format!("cannot open the cgroups at {path}: {error}")),
+            })?;
+            let filesystem = fstatfs(&dir).ok().map(|info| info.filesystem_type());
+            if filesystem != mount.filesystem {
+                return Err(Failure::Root(format!(
+                    "{path} is no longer mounted; mount it again or restart the exporter"
+                )));
+            }
+            let is_cgroupfs = is_cgroupfs(filesystem);
+            let is_watchable =
+                is_cgroupfs || filesystem.is_some_and(|kind| LOCAL_FILESYSTEMS.contains(&kind));
+            roots.push(Root {
+                dir,
+                is_cgroupfs,
+                is_watchable,
+            });
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Root {
+    pub dir: Dir,
+    /// Inodes are never reused, link counts are exact, and a removed file cannot be read.
+    pub is_cgroupfs: bool,
+    pub is_watchable: bool,
+}
+
+impl Root {
+    /// Opens the directory at `path`, or gives `None` if it is gone or is no longer `inode`.
+    pub fn open(&self, path: &[u8], inode: u64) -> cgstat::Result<Option<Dir>> {
+        match descend(&self.dir, path) {
+            Ok(dir) if self.is_cgroupfs && dir.id()? != inode => Ok(None),
+            Ok(dir) => Ok(Some(dir)),
+            Err(error) if error.is_absent() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn is_cgroupfs(filesystem: Option<FsType>) -> bool {
+    matches!(
+        filesystem,
+        Some(statfs::CGROUP_SUPER_MAGIC | statfs::CGROUP2_SUPER_MAGIC)
+    )
+}
+
+fn descend(root: &Dir, path: &[u8]) -> cgstat::Result<Dir> {
+    root.child(OsStr::from_bytes(path))
+}
