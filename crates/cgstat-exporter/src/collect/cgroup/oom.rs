@@ -1,0 +1,42 @@
+//! OOM kills.
+
+use cgstat::{Version, v2};
+
+use super::{Cgroup, sources};
+use crate::identity::Role;
+use crate::metrics::Family;
+use crate::tree::Subsystem;
+
+pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
+    let kills = match (cgroup.files.version(Subsystem::Memory), events) {
+        (Some(Version::V1), _) => cgroup
+            .files
+            .read(sources::V1_OOM_CONTROL)
+            .and_then(|control| control.oom_kill()),
+        (_, Some(events)) => {
+            cgroup.out.put(Family::OomSubtree, events.oom_kill());
+            events
+                .oom_kill()
+                .and_then(|in_subtree| own_kills(cgroup, in_subtree))
+        }
+        // The v2 root has no such file. Its 0 keeps sums over the family from being empty.
+        (Some(_), None) if cgroup.is_root && cgroup.files.faults() == 0 => Some(0),
+        (_, None) => None,
+    };
+    cgroup.out.put(Family::OomEvents, kills);
+    cgroup.counters.oom_kills = kills;
+}
+
+/// Dashboards sum the family without a filter, so a parent must not repeat its children's kills.
+/// A container does answer for the cgroups that its runtime makes inside it.
+fn own_kills(cgroup: &mut Cgroup<'_, '_>, in_subtree: u64) -> Option<u64> {
+    if in_subtree == 0 || cgroup.role == Role::Container {
+        return Some(in_subtree);
+    }
+    let faults = cgroup.files.faults();
+    match cgroup.files.read(sources::MEMORY_EVENTS_LOCAL) {
+        Some(local) => local.oom_kill(),
+        // Before Linux 5.2 there is no such file, and `memory.events` is local.
+        None => (cgroup.files.faults() == faults).then_some(in_subtree),
+    }
+}
