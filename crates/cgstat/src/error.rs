@@ -103,6 +103,15 @@ impl Error {
         }
     }
 
+    /// Names the directory, which a bare descriptor cannot.
+    #[cold]
+    pub(crate) fn about(self, path: &Path) -> Self {
+        Self {
+            file: Excerpt::tail(path.as_os_str().as_bytes()),
+            ..self
+        }
+    }
+
     /// The class of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -17,22 +17,28 @@ use std::fmt;
 /// # Ok::<(), cgstat::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Limit {
+pub enum Limit<T = u64> {
     /// A real limit. Zero is one too.
-    Value(u64),
+    Value(T),
     /// No limit.
     Max,
 }
 
-impl Limit {
+impl<T: Copy> Limit<T> {
     /// The limit, or `None` if there is none.
-    pub const fn value(self) -> Option<u64> {
+    pub const fn value(self) -> Option<T> {
         match self {
             Self::Value(value) => Some(value),
             Self::Max => None,
         }
     }
 
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Limit<U> {
+        self.value().map(convert).map_or(Limit::Max, Limit::Value)
+    }
+}
+
+impl Limit {
     #[inline]
     pub(crate) fn from_number(number: u64) -> Self {
         Self::on_kernel(number, kernel_is_32_bit)
@@ -51,11 +57,12 @@ impl Limit {
 }
 
 /// Writes the number, or `max`.
-impl fmt::Display for Limit {
+impl<T: fmt::Display> fmt::Display for Limit<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Value(value) => value.fmt(f),
-            Self::Max => f.pad("max"),
+            // `pad` would take a precision meant for the number as a length to cut the word to.
+            Self::Max => write!(f, "{:>1$}", "max", f.width().unwrap_or(0)),
         }
     }
 }

@@ -37,7 +37,7 @@ impl PageSize {
         1 << self.shift
     }
 
-    fn of_file(name: &[u8]) -> Option<Self> {
+    pub(crate) fn of_file(name: &[u8]) -> Option<Self> {
         let name = str::from_utf8(name).ok()?;
         let (size, _) = name.strip_prefix("hugetlb.")?.split_once('.')?;
         UNITS.iter().find_map(|(shift, unit)| {

@@ -1,7 +1,8 @@
 //! Finding the cgroup trees of a host.
 
 mod layout;
-mod mountinfo;
+pub(crate) mod membership;
+pub(crate) mod mountinfo;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -85,7 +86,6 @@ impl Mount {
 pub struct Hierarchy {
     /// Widest first. A tree that is mounted twice is here twice.
     mounts: Arc<[Mount]>,
-    #[expect(dead_code)]
     proc: Arc<Path>,
 }
 
@@ -165,6 +165,18 @@ impl Hierarchy {
     /// On v2 each cgroup has its own set of controllers, so the files may still be absent.
     pub fn mount(&self, controller: Controller) -> Option<&Mount> {
         serving(self.mounts.iter(), controller, |mount| mount)
+    }
+
+    /// The widest mount of each tree.
+    pub(crate) fn trees(&self) -> impl Iterator<Item = &Mount> {
+        let mounts = self.mounts.iter().enumerate();
+        mounts
+            .filter(|&(index, mount)| {
+                !self.mounts[..index]
+                    .iter()
+                    .any(|wider| wider.is_same_tree(mount))
+            })
+            .map(|(_, mount)| mount)
     }
 
     /// The v2 tree, which on a hybrid host is the only source of pressure.

@@ -31,7 +31,7 @@ pub(super) fn read(table: &Path) -> Vec<Mount> {
 }
 
 /// The mounts that no other mount hides, but for v1 trees without a controller.
-fn parse(table: &[u8]) -> Vec<Mount> {
+pub(crate) fn parse(table: &[u8]) -> Vec<Mount> {
     let lines: Vec<_> = lines(table).filter_map(Line::parse).collect();
     let parents = lines.iter().map(|line| (line.id, line.parent)).collect();
     let visible = lines.iter().enumerate().filter_map(|(index, line)| {

@@ -69,7 +69,11 @@ pub(crate) fn value<T: Value>(source: Source<'_>, name: &[u8], delivery: Deliver
 }
 
 #[inline(never)]
-fn scan_value<T: Value>(source: Source<'_>, name: &[u8], delivery: Delivery) -> Result<T> {
+pub(crate) fn scan_value<T: Value>(
+    source: Source<'_>,
+    name: &[u8],
+    delivery: Delivery,
+) -> Result<T> {
     let mut scanner = Scanner::new(source, name, delivery);
     let value = T::scan(&mut scanner);
     scanner.check()?;

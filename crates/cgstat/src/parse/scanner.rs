@@ -27,7 +27,7 @@ pub enum Source<'a> {
     Borrowed(BorrowedFd<'a>),
     Bytes(&'a [u8]),
     /// Contents, and the sizes of the pieces in which they arrive.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     Chunks(&'a [u8], &'a [usize]),
 }
 
@@ -38,7 +38,7 @@ impl Source<'_> {
             Self::Owned(fd) => return sys::pread(fd.as_fd(), buffer, offset),
             Self::Borrowed(fd) => return sys::pread(*fd, buffer, offset),
             Self::Bytes(bytes) => &bytes[offset..],
-            #[cfg(test)]
+            #[cfg(any(test, fuzzing))]
             Self::Chunks(bytes, sizes) => {
                 &bytes[offset..bytes.len().min(offset + sizes[offset % sizes.len()])]
             }

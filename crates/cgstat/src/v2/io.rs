@@ -1,6 +1,7 @@
 use crate::file::files;
 use crate::parse::keyed::device_keyed;
-use crate::{Entry, IoWeight, Limit};
+use crate::parse::{ParseValue, Scanner, single};
+use crate::{Entry, IoWeight, Limit, Result};
 
 files! {
     /// bytes and requests, by device.
@@ -13,6 +14,8 @@ files! {
     IO_BFQ_WEIGHT: IoWeight = "io.bfq.weight";
     /// latency targets in microseconds, for each device that has one.
     IO_LATENCY: IoLatency = "io.latency";
+    /// the policy that overrides the I/O priority class of requests.
+    IO_PRIO_CLASS: IoPrioClass = "io.prio.class";
     /// the cost controller's targets by device: latencies in microseconds, the rest in percent. Root only.
     IO_COST_QOS: Entry = "io.cost.qos";
     /// the cost controller's model of each device, in bytes and requests per second. Root only.
@@ -68,5 +71,31 @@ device_keyed! {
     IoLatency {
         /// the latency to protect, in microseconds.
         target: Limit,
+    }
+}
+
+/// The contents of `io.prio.class`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum IoPrioClass {
+    /// `no-change`: requests keep their class.
+    NoChange,
+    /// `promote-to-rt`, or its old name `none-to-rt`: requests become real-time.
+    PromoteToRt,
+    /// `restrict-to-be`: requests are at most best-effort.
+    RestrictToBe,
+    /// `idle`: requests get the lowest class.
+    Idle,
+}
+
+impl ParseValue for IoPrioClass {
+    fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
+        single(scanner, |word| match word.bytes {
+            b"no-change" => Ok(Self::NoChange),
+            b"promote-to-rt" | b"none-to-rt" => Ok(Self::PromoteToRt),
+            b"restrict-to-be" => Ok(Self::RestrictToBe),
+            b"idle" => Ok(Self::Idle),
+            _ => Err(word.malformed("expected an I/O priority policy")),
+        })
     }
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::file::files;
 use crate::parse::{ParseValue, Scanner};
 use crate::{Error, Result};
@@ -95,6 +97,11 @@ impl Stall {
     /// `total`: microseconds stalled.
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// [`total`](Self::total) as a duration.
+    pub fn duration(&self) -> Duration {
+        Duration::from_micros(self.total)
     }
 
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {

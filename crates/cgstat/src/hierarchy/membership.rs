@@ -1,0 +1,140 @@
+//! From `/proc/PID/cgroup` to directories.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::{Hierarchy, Mode, Mount, Version, mountinfo};
+use crate::cgroup::Member;
+use crate::{Cgroup, Controller, Controllers, Dir, Error, ErrorKind, Result, v1, v2};
+
+/// The kernel cuts a path in `/proc/PID/cgroup` to this many bytes, and does not say so.
+const LONGEST_PATH: usize = 4095;
+
+impl Hierarchy {
+    /// The topmost cgroup that is visible.
+    pub fn root(&self) -> Result<Cgroup> {
+        self.cgroup("/")
+    }
+
+    /// The cgroup at `path` below the mount points, such as `/system.slice/cron.service`.
+    ///
+    /// On v1 it need exist in only one tree; the other controllers' figures are then absent.
+    pub fn cgroup(&self, path: impl AsRef<Path>) -> Result<Cgroup> {
+        let path = path.as_ref();
+        Cgroup::from_found(path, self.trees().map(|mount| Member::open(mount, path)))
+    }
+
+    /// The cgroup of process `pid`, from `/proc/PID/cgroup`. On v1 its path may differ by tree.
+    ///
+    /// A cgroup that no visible mount shows, as when it is outside this process's cgroup
+    /// namespace, is an [`InvalidPath`](ErrorKind::InvalidPath) error.
+    pub fn of_pid(&self, pid: u32) -> Result<Cgroup> {
+        self.of_process(&pid.to_string(), pid)
+    }
+
+    /// The cgroup of this process, from `/proc/self/cgroup`. It does not follow a later move.
+    pub fn current(&self) -> Result<Cgroup> {
+        self.of_process("self", std::process::id())
+    }
+
+    fn of_process(&self, process: &str, pid: u32) -> Result<Cgroup> {
+        let file = self.proc.join(process).join("cgroup");
+        let contents = mountinfo::read_file(&file)?;
+        let found = self.trees().filter_map(|tree| {
+            let member = self.member(tree, path_in(&contents, tree)?, pid);
+            (member.is_ok() || self.holds_limits(tree)).then_some(member)
+        });
+        Cgroup::from_found(
+            &file,
+            found.collect::<Result<Vec<_>>>()?.into_iter().map(Ok),
+        )
+    }
+
+    /// Whether leaving `tree` out would make a limited process look unlimited.
+    fn holds_limits(&self, tree: &Mount) -> bool {
+        use Controller::{Cpu, Cpuset, Memory, Pids};
+
+        let limiting = [Cpu, Cpuset, Memory, Pids];
+        self.mode() == Mode::V2 || limiting.iter().any(|&c| tree.controllers.contains(c))
+    }
+
+    fn member(&self, tree: &Mount, path: &Path, pid: u32) -> Result<Member> {
+        let bytes = path.as_os_str().as_bytes();
+        if bytes.len() >= LONGEST_PATH {
+            let cause = "the kernel cut this path short";
+            return Err(Error::new(ErrorKind::Overflow, bytes, cause));
+        }
+        let cause = "the cgroup is outside every visible mount";
+        let mut member = Err(Error::new(ErrorKind::InvalidPath, bytes, cause));
+        for mount in self.mounts.iter().filter(|mount| mount.is_same_tree(tree)) {
+            let below = match locate(mount.root(), path) {
+                Some((0, below)) => Some(below.to_owned()),
+                Some((levels, below)) => search(mount, levels, below, pid),
+                None => None,
+            };
+            if let Some(below) = below {
+                member = member.or_else(|_| Member::open(mount, &below));
+            }
+        }
+        member
+    }
+}
+
+/// The path that a `/proc/PID/cgroup` gives for `tree`. Lines are `ID:CONTROLLERS:PATH`.
+pub(crate) fn path_in<'a>(contents: &'a [u8], tree: &Mount) -> Option<&'a Path> {
+    mountinfo::lines(contents).find_map(|line| {
+        let mut fields = line.splitn(3, |&byte| byte == b':');
+        let (id, controllers, path) = (fields.next()?, fields.next()?, fields.next()?);
+        let is_for_tree = match tree.version {
+            Version::V1 => Controllers::from_list(controllers).overlaps(tree.controllers),
+            Version::V2 => id == b"0" && controllers.is_empty(),
+        };
+        (is_for_tree && path.starts_with(b"/")).then(|| Path::new(OsStr::from_bytes(path)))
+    })
+}
+
+/// Where `path` lies in a mount of `root`: some levels of unknown name, then a relative path.
+///
+/// Both are relative to the cgroup namespace. If the mount starts above the namespace, the kernel
+/// does not name the levels between the two.
+pub(crate) fn locate<'a>(root: &Path, path: &'a Path) -> Option<(usize, &'a Path)> {
+    let (mut root, mut path) = (root.components(), path.components());
+    while let Some(next) = root.clone().next()
+        && path.clone().next() == Some(next)
+    {
+        root.next();
+        path.next();
+    }
+    let is_up = |component| component == Component::ParentDir;
+    let is_inside = root.clone().all(is_up) && !path.clone().any(is_up);
+    is_inside.then(|| (root.count(), path.as_path()))
+}
+
+/// Finds the names of `levels` levels by looking for the cgroup that lists `pid`.
+fn search(mount: &Mount, levels: usize, below: &Path, pid: u32) -> Option<PathBuf> {
+    let top = Dir::open(mount.path()).ok()?;
+    let mut candidates = vec![PathBuf::new()];
+    for _ in 0..levels {
+        for parent in std::mem::take(&mut candidates) {
+            // A cgroup that is gone or closed to us is not the one that we want.
+            let _ = top
+                .child(&parent)
+                .and_then(|dir| dir.for_each_child(|name, _| candidates.push(parent.join(name))));
+        }
+    }
+    let (threads, processes) = match mount.version {
+        Version::V1 => (v1::TASKS, v1::CGROUP_PROCS),
+        Version::V2 => (v2::CGROUP_THREADS, v2::CGROUP_PROCS),
+    };
+    let lists_pid = |path: &PathBuf| {
+        let ids = top
+            .child(path)
+            .and_then(|dir| dir.rows(threads).or_else(|_| dir.rows(processes)));
+        ids.is_ok_and(|ids| ids.flatten().any(|id| id == pid))
+    };
+    candidates
+        .iter()
+        .map(|above| above.join(below))
+        .find(lists_pid)
+}
