@@ -1,5 +1,6 @@
 //! A Prometheus exporter for cgroups and containers, with cAdvisor's metric names.
 
+mod cli;
 mod collect;
 mod config;
 mod descriptors;
@@ -7,9 +8,77 @@ mod exits;
 mod expose;
 mod host;
 mod identity;
+mod logging;
 mod metrics;
+mod serve;
 mod snapshot;
 mod telemetry;
 mod tree;
 
-fn main() {}
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use cli::Action;
+use collect::Scraper;
+use config::Config;
+use expose::TextChunks;
+use telemetry::Telemetry;
+
+/// Its text is one line that names the cause and, where there is one, the cure.
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+const EXIT_USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    let invocation = match cli::parse(std::env::args_os().skip(1)) {
+        Ok(invocation) => invocation,
+        Err(error) => {
+            logging::init(logging::Options::default());
+            log::error!("{error}");
+            return ExitCode::from(EXIT_USAGE);
+        }
+    };
+    logging::init(invocation.log);
+    if let Some(notice) = invocation.notice {
+        log::info!("{notice}");
+    }
+    match run(invocation.action) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(action: Action) -> Result<(), Error> {
+    match action {
+        Action::Serve(config, web) => serve::run(*config, web),
+        Action::Once(config) => scrape_once(*config),
+        Action::Healthcheck(web) => {
+            serve::check_health(&web.or_else(cli::running_exporter).ok_or(
+                "found no running exporter to check; name its address with --web.listen-address",
+            )?)
+        }
+        Action::Print(text) => print([text]),
+    }
+}
+
+fn scrape_once(config: Config) -> Result<(), Error> {
+    let mut scraper = Scraper::new(config, 0, Arc::new(Telemetry::new()?))?;
+    print(TextChunks::new(scraper.collect()?))
+}
+
+fn print(chunks: impl IntoIterator<Item = Vec<u8>>) -> Result<(), Error> {
+    let mut stdout = io::stdout().lock();
+    let written = chunks
+        .into_iter()
+        .try_for_each(|chunk| stdout.write_all(&chunk));
+    match written.and_then(|()| stdout.flush()) {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(format!("cannot write to standard output: {error}").into()),
+        Ok(()) => Ok(()),
+    }
+}

@@ -19,7 +19,7 @@ use super::{
 };
 
 /// A directory with this link count has no subdirectory.
-const LEAF_LINKS: u8 = 2;
+const LEAF_LINKS: nix::libc::nlink_t = 2;
 /// Listing buffers keep this many entries' room between scrapes of a watched tree.
 const IDLE_ENTRIES: usize = 64;
 
@@ -337,7 +337,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         if directory.watch.is_none() && root.is_watchable {
             directory.watch = self.tree.changes.watch(&dir);
         }
-        if root.is_cgroupfs && fstat(&dir).is_ok_and(|stat| stat.st_nlink == LEAF_LINKS.into()) {
+        if root.is_cgroupfs && fstat(&dir).is_ok_and(|stat| stat.st_nlink == LEAF_LINKS) {
             return Ok(());
         }
         let Listing { entries, names } = &mut self.tree.listing;

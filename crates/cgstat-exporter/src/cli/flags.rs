@@ -1,0 +1,142 @@
+//! The exporter's own flags. Help, completions, the man page and the reference all come from here.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, ValueHint::DirPath};
+
+use crate::config::{DEFAULT_MAX_CGROUPS, DEFAULT_MAX_DEPTH};
+use crate::logging;
+use crate::serve::{self, Address};
+
+const WEB: &str = "Serving";
+const PATHS: &str = "Paths";
+const SELECTION: &str = "Selection";
+const RESOURCES: &str = "Resources";
+const LOGGING: &str = "Logging";
+
+#[derive(Debug, Parser)]
+#[command(version, about, long_about = None, args_override_self = true, no_binary_name = true)]
+pub struct Flags {
+    /// Print one scrape and exit
+    #[arg(long, group = "action")]
+    pub once: bool,
+    /// Exit 0 if the running exporter is healthy, or else 1
+    #[arg(long, group = "action")]
+    pub healthcheck: bool,
+    /// Print the man page or a shell's completions
+    #[arg(long, group = "action", value_name = "WHAT")]
+    pub generate: Option<Document>,
+
+    /// Where to listen; repeatable [default: :8080, which is every address]
+    #[arg(long = "web.listen-address", value_name = "HOST:PORT", help_heading = WEB)]
+    pub listen_addresses: Vec<Address>,
+    /// Use the sockets that systemd passes in
+    #[arg(long = "web.systemd-socket", help_heading = WEB)]
+    pub systemd_socket: bool,
+    /// Where metrics are served [default: /metrics]
+    #[arg(long = "web.telemetry-path", value_name = "PATH", help_heading = WEB)]
+    #[arg(value_parser = metrics_path)]
+    pub telemetry_path: Option<String>,
+    /// TLS and passwords, in the Prometheus exporter-toolkit format
+    #[arg(long = "web.config.file", value_name = "FILE", help_heading = WEB)]
+    #[arg(value_parser = clap::value_parser!(PathBuf))]
+    pub web_config: Option<PathBuf>,
+    /// The most connections open at once
+    #[arg(long = "web.max-connections", value_name = "N", help_heading = WEB)]
+    #[arg(default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_connections: u16,
+
+    /// The host's root [default: /rootfs if a host is mounted there, or else /]
+    #[arg(long = "path.rootfs", value_name = "DIR", value_hint = DirPath, help_heading = PATHS)]
+    pub rootfs: Option<PathBuf>,
+    /// A bare cgroup tree, read in place of the host's mounts
+    #[arg(long = "path.cgroupfs", value_name = "DIR", value_hint = DirPath, help_heading = PATHS)]
+    pub cgroupfs: Option<PathBuf>,
+    /// Docker's data root, as the host names it
+    #[arg(long = "path.docker", value_name = "DIR", value_hint = DirPath, help_heading = PATHS)]
+    pub docker_root: Option<PathBuf>,
+    /// containerd's state directory, as the host names it
+    #[arg(long = "path.containerd", value_name = "DIR", value_hint = DirPath)]
+    #[arg(help_heading = PATHS)]
+    pub containerd_state: Option<PathBuf>,
+    /// The graph root of Podman and CRI-O, as the host names it
+    #[arg(long = "path.containers-storage", value_name = "DIR", value_hint = DirPath)]
+    #[arg(help_heading = PATHS)]
+    pub containers_storage: Option<PathBuf>,
+    /// The run root of Podman and CRI-O, as the host names it
+    #[arg(long = "path.containers-runroot", value_name = "DIR", value_hint = DirPath)]
+    #[arg(help_heading = PATHS)]
+    pub containers_runroot: Option<PathBuf>,
+
+    /// Export only this subtree; repeatable; `*` matches within one name
+    #[arg(long = "cgroup.include", value_name = "CGROUP", help_heading = SELECTION)]
+    #[arg(value_parser = cgroup_pattern)]
+    pub include: Vec<String>,
+    /// Leave out this subtree, even if it is included; repeatable
+    #[arg(long = "cgroup.exclude", value_name = "CGROUP", help_heading = SELECTION)]
+    #[arg(value_parser = cgroup_pattern)]
+    pub exclude: Vec<String>,
+    /// Leave out deeper cgroups; the root has depth 0
+    #[arg(long = "cgroup.max-depth", value_name = "N", help_heading = SELECTION)]
+    #[arg(default_value_t = DEFAULT_MAX_DEPTH)]
+    pub max_depth: u16,
+    /// Leave out cgroups beyond this many
+    #[arg(long = "cgroup.max-count", value_name = "N", help_heading = SELECTION)]
+    #[arg(default_value_t = DEFAULT_MAX_CGROUPS)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_cgroups: usize,
+    /// Leave out the traffic of containers on the host's or another container's network
+    #[arg(long = "network.skip-shared", help_heading = SELECTION)]
+    pub skip_shared_networks: bool,
+    /// Run only the collectors that other flags turn on
+    #[arg(long = "collector.disable-defaults", help_heading = SELECTION)]
+    pub disable_default_collectors: bool,
+
+    /// Cgroup files kept open between scrapes; each saves CPU and pins kernel memory
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    pub max_held_files: Option<usize>,
+    /// inotify watches; 0 turns inotify off [default: a share of the user's limit]
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    pub max_watches: Option<usize>,
+
+    /// The least severity that is logged
+    #[arg(long = "log.level", value_name = "LEVEL", help_heading = LOGGING)]
+    #[arg(value_enum, default_value_t)]
+    pub log_level: logging::Level,
+    /// The form of the log, which goes to standard error
+    #[arg(long = "log.format", value_name = "FORMAT", help_heading = LOGGING)]
+    #[arg(value_enum, default_value_t)]
+    pub log_format: logging::Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Document {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+}
+
+pub fn url_path(text: &str) -> Result<String, String> {
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"?#\"<>\\`".contains(&byte);
+    if text.starts_with('/') && !text.starts_with("//") && text.bytes().all(is_plain) {
+        Ok(text.into())
+    } else {
+        Err("expected the path of a URL, starting with a slash".into())
+    }
+}
+
+pub fn metrics_path(text: &str) -> Result<String, String> {
+    if text == serve::HEALTH_PATH {
+        return Err("that path belongs to the health check".into());
+    }
+    url_path(text)
+}
+
+fn cgroup_pattern(text: &str) -> Result<String, String> {
+    if text.starts_with('/') {
+        Ok(text.into())
+    } else {
+        Err("expected a path from the root cgroup, such as /system.slice/*.service".into())
+    }
+}

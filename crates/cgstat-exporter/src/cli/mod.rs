@@ -1,0 +1,181 @@
+//! Turns the command line into what to do.
+
+mod cadvisor;
+mod collectors;
+mod flags;
+mod running;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+
+use clap::{Command, CommandFactory, FromArgMatches};
+use clap_complete::Shell;
+
+use crate::config::{Config, Selection};
+use crate::metrics::Collectors;
+use crate::serve::{self, Address, Listen};
+use crate::{Error, identity, logging};
+use cadvisor::Translation;
+use flags::{Document, Flags};
+pub use running::running_exporter;
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+const DEFAULT_PORT: u16 = 8080;
+const DEFAULT_METRICS_PATH: &str = "/metrics";
+
+#[derive(Debug)]
+pub struct Invocation {
+    pub action: Action,
+    pub log: logging::Options,
+    /// Says what was accepted but has no effect.
+    pub notice: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Serve(Box<Config>, serve::Options),
+    Once(Box<Config>),
+    /// `None` if the flags do not say where the exporter listens.
+    Healthcheck(Option<serve::Options>),
+    Print(Vec<u8>),
+}
+
+/// Takes the arguments that follow the program's name.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation, Error> {
+    let (cadvisor, own) = cadvisor::translate(arguments)?;
+    let matches = match short_command().try_get_matches_from(own) {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => return Err(one_line(&error).into()),
+        Err(help) => {
+            return Ok(Invocation {
+                action: Action::Print(help.to_string().into()),
+                log: logging::Options::default(),
+                notice: None,
+            });
+        }
+    };
+    let flags = Flags::from_arg_matches(&matches)?;
+    let log = logging::Options {
+        level: flags.log_level,
+        format: flags.log_format,
+    };
+    let notice = cadvisor.notice();
+    let listen = listen(&flags, &cadvisor)?;
+    let names_address = listen.is_some();
+    let web = web_options(&flags, &cadvisor, listen);
+
+    let action = if let Some(document) = flags.generate {
+        Action::Print(generate(document)?)
+    } else if flags.healthcheck {
+        Action::Healthcheck(names_address.then_some(web))
+    } else {
+        let once = flags.once;
+        let mut config = Box::new(config(flags, cadvisor));
+        collectors::apply(&matches, &mut config.collectors);
+        if once {
+            Action::Once(config)
+        } else {
+            Action::Serve(config, web)
+        }
+    };
+    Ok(Invocation {
+        action,
+        log,
+        notice,
+    })
+}
+
+fn command() -> Command {
+    Flags::command().bin_name(NAME).args(collectors::flags())
+}
+
+fn short_command() -> Command {
+    let hide_collectors = |flag: clap::Arg| {
+        let is_collector = flag.get_help_heading() == Some(collectors::HEADING);
+        flag.hide(is_collector)
+    };
+    command().mut_args(hide_collectors).after_help(format!(
+        "{}\n\ncAdvisor's flags, such as -docker_only and -port, are understood too.",
+        collectors::summary()
+    ))
+}
+
+/// clap's message without its usage section.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    let lines: Vec<_> = lines
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .filter(|line| !line.is_empty())
+        .collect();
+    format!("{}; see --help", lines.join("; "))
+}
+
+fn generate(document: Document) -> Result<Vec<u8>, Error> {
+    let mut text = Vec::new();
+    let mut complete = |shell| clap_complete::generate(shell, &mut command(), NAME, &mut text);
+    match document {
+        Document::Bash => complete(Shell::Bash),
+        Document::Zsh => complete(Shell::Zsh),
+        Document::Fish => complete(Shell::Fish),
+        Document::Man => clap_mangen::Man::new(command()).render(&mut text)?,
+    }
+    Ok(text)
+}
+
+/// No way of naming an address overrides another, which might have been meant to restrict access.
+fn listen(flags: &Flags, cadvisor: &Translation) -> Result<Option<Listen>, Error> {
+    let own = &flags.listen_addresses;
+    match (flags.systemd_socket, own.is_empty(), cadvisor.address()) {
+        (false, true, None) => Ok(None),
+        (true, true, None) => Ok(Some(Listen::Systemd)),
+        (false, false, None) => Ok(Some(Listen::Addresses(own.clone()))),
+        (false, true, Some(address)) => Ok(Some(Listen::Addresses(vec![address]))),
+        _ => Err("say where to listen in one way only: \
+            --web.listen-address, --web.systemd-socket, or -listen_ip and -port"
+            .into()),
+    }
+}
+
+fn web_options(flags: &Flags, cadvisor: &Translation, listen: Option<Listen>) -> serve::Options {
+    let metrics_path = flags.telemetry_path.as_deref();
+    let metrics_path = metrics_path.or(cadvisor.metrics_path.as_deref());
+    serve::Options {
+        listen: listen.unwrap_or_else(|| Listen::Addresses(vec![Address::new("", DEFAULT_PORT)])),
+        path_prefix: cadvisor.path_prefix.clone(),
+        metrics_path: metrics_path.unwrap_or(DEFAULT_METRICS_PATH).into(),
+        access_file: flags.web_config.clone(),
+        max_connections: flags.max_connections.into(),
+    }
+}
+
+fn config(flags: Flags, cadvisor: Translation) -> Config {
+    let defaults = if flags.disable_default_collectors {
+        Collectors::NONE
+    } else {
+        Collectors::default()
+    };
+    Config {
+        rootfs: flags.rootfs,
+        cgroupfs: flags.cgroupfs,
+        collectors: cadvisor.switch_collectors(defaults),
+        selection: Selection {
+            include: flags.include,
+            exclude: flags.exclude,
+            max_depth: flags.max_depth,
+            max_cgroups: flags.max_cgroups,
+            ..cadvisor.selection
+        },
+        identity: identity::Options {
+            docker_root: flags.docker_root.or(cadvisor.identity.docker_root),
+            containerd_state: flags.containerd_state,
+            containers_storage: flags.containers_storage,
+            containers_runroot: flags.containers_runroot,
+            skip_shared_networks: flags.skip_shared_networks,
+            ..cadvisor.identity
+        },
+        max_held_files: flags.max_held_files,
+        max_watches: flags.max_watches,
+    }
+}

@@ -1,0 +1,88 @@
+//! The Prometheus exporter-toolkit's web configuration. A key that is not here is an error.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hyper::HeaderMap;
+use hyper::header::{self, HeaderName};
+use serde::{Deserialize, Deserializer};
+
+const ALLOWED_HEADERS: [HeaderName; 5] = [
+    header::CONTENT_SECURITY_POLICY,
+    header::STRICT_TRANSPORT_SECURITY,
+    header::X_CONTENT_TYPE_OPTIONS,
+    header::X_FRAME_OPTIONS,
+    header::X_XSS_PROTECTION,
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebConfig {
+    #[serde(deserialize_with = "present")]
+    pub tls_server_config: Option<TlsConfig>,
+    pub http_server_config: Option<HttpConfig>,
+    #[serde(deserialize_with = "present")]
+    pub basic_auth_users: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TlsConfig {
+    pub cert: Option<String>,
+    pub cert_file: Option<PathBuf>,
+    pub key: Option<String>,
+    pub key_file: Option<PathBuf>,
+    pub client_ca: Option<String>,
+    pub client_ca_file: Option<PathBuf>,
+    pub client_auth_type: Option<String>,
+    pub client_allowed_sans: Vec<String>,
+    pub min_version: Option<String>,
+    pub max_version: Option<String>,
+    pub cipher_suites: Vec<String>,
+    pub prefer_server_cipher_suites: Option<bool>,
+    pub curve_preferences: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpConfig {
+    http2: bool,
+    headers: BTreeMap<String, String>,
+}
+
+/// A key with nothing below it has most likely lost its contents, and must not pass for absent.
+fn present<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(|section| Some(section.unwrap_or_default()))
+}
+
+impl WebConfig {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        // The lines around an error could hold a private key.
+        let config: Option<Self> = serde_saphyr::from_reader(bytes)
+            .map_err(|error| error.without_snippet().to_string())?;
+        Ok(config.unwrap_or_default())
+    }
+}
+
+impl HttpConfig {
+    pub fn into_headers(self) -> Result<HeaderMap, String> {
+        if self.http2 {
+            return Err("http2: only HTTP/1.1 is supported; set it to false or remove it".into());
+        }
+        let header = |(name, value): (String, String)| {
+            let allowed = ALLOWED_HEADERS
+                .into_iter()
+                .find(|allowed| allowed == name.as_str());
+            let allowed = allowed.ok_or_else(|| format!("headers: {name} cannot be set"))?;
+            let value = value
+                .parse()
+                .map_err(|_| format!("headers: {name} has an invalid value"))?;
+            Ok((allowed, value))
+        };
+        self.headers.into_iter().map(header).collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! Who may connect and ask: the rules of `--web.config.file`, kept current as its files change.
+
+mod file;
+mod passwords;
+mod tls;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use hyper::HeaderMap;
+
+use super::lock;
+use file::WebConfig;
+pub use passwords::Verdict;
+use passwords::{Checker, Users};
+use tls::Tls;
+
+#[derive(Default)]
+pub struct Rules {
+    pub tls: Option<Tls>,
+    /// Added to every response.
+    pub headers: HeaderMap,
+    users: Option<Users>,
+}
+
+impl Rules {
+    fn read(path: &Path, files: &mut Files, checker: &Arc<Checker>) -> Result<Self, String> {
+        let config = WebConfig::parse(&files.read(path)?)?;
+        let directory = path.parent().unwrap_or(path);
+        let mut read_beside = |name: &Path| files.read(&directory.join(name));
+        let tls = config
+            .tls_server_config
+            .map(|tls| Tls::new(&tls, &mut read_beside));
+        let users = config
+            .basic_auth_users
+            .map(|users| Users::new(users, checker));
+        Ok(Self {
+            tls: tls.transpose()?,
+            headers: config
+                .http_server_config
+                .unwrap_or_default()
+                .into_headers()?,
+            users: users.transpose()?,
+        })
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    /// What a client has to show, as the end of a sentence.
+    pub fn demands(&self) -> &'static str {
+        match self.protections() {
+            [_, true, true] => " for clients with a certificate and a password",
+            [_, true, false] => " for clients with a certificate",
+            [_, false, true] => " for clients with a password",
+            [_, false, false] => "",
+        }
+    }
+
+    pub async fn check_password(&self, headers: &HeaderMap) -> Verdict {
+        match &self.users {
+            Some(users) => users.check(headers).await,
+            None => Verdict::Right,
+        }
+    }
+
+    /// Whether TLS, a client certificate and a password are needed.
+    fn protections(&self) -> [bool; 3] {
+        let needs_certificate = self.tls.as_ref().is_some_and(Tls::needs_certificate);
+        [self.tls.is_some(), needs_certificate, self.users.is_some()]
+    }
+}
+
+#[derive(Default)]
+pub struct Access {
+    path: PathBuf,
+    checker: Arc<Checker>,
+    current: Mutex<(Arc<Rules>, Files)>,
+}
+
+impl Access {
+    pub fn load(path: Option<&Path>) -> Result<Self, String> {
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
+        let (mut files, checker) = (Files::default(), Arc::default());
+        let rules = Rules::read(path, &mut files, &checker)
+            .map_err(|problem| format!("--web.config.file {}: {problem}", path.display()))?;
+        if rules.protections() == [false; 3] {
+            log::warn!("{} asks for neither TLS nor passwords", path.display());
+        }
+        Ok(Self {
+            path: path.into(),
+            checker,
+            current: Mutex::new((Arc::new(rules), files)),
+        })
+    }
+
+    /// Reads the files again if one has changed. Looking on demand costs an idle exporter nothing.
+    pub fn rules(&self) -> Arc<Rules> {
+        let (rules, files) = &mut *lock(&self.current);
+        if files.have_changed() {
+            *files = Files::default();
+            let path = self.path.display();
+            match self.reread(rules, files) {
+                Ok(new) => {
+                    *rules = Arc::new(new);
+                    log::info!("reloaded {path}");
+                }
+                Err(problem) => log::warn!("{path}: {problem}; keeping the previous settings"),
+            }
+        }
+        rules.clone()
+    }
+
+    fn reread(&self, old: &Rules, files: &mut Files) -> Result<Rules, String> {
+        let new = Rules::read(&self.path, files, &self.checker)?;
+        // A file that is half written can be valid, and ask for less than was meant.
+        let mut pairs = old.protections().into_iter().zip(new.protections());
+        if pairs.any(|(before, now)| before && !now) {
+            return Err("giving up TLS, client certificates or passwords needs a restart".into());
+        }
+        // Connections that are open already would escape it.
+        if old.protections()[..2] != new.protections()[..2] {
+            return Err("taking up TLS or client certificates needs a restart".into());
+        }
+        Ok(new)
+    }
+}
+
+/// The files that the rules came from, and what each was like.
+#[derive(Default)]
+struct Files {
+    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    /// A read failed for a reason that can pass without a change to the file.
+    must_retry: bool,
+}
+
+/// Inode, size and change time.
+type Stamp = (u64, u64, i64, i64);
+
+impl Files {
+    fn read(&mut self, path: &Path) -> Result<Vec<u8>, String> {
+        // Taken first, so that a write during the read shows as a change.
+        self.stamps.push((path.into(), stamp(path)));
+        let read = || match fs::metadata(path)?.is_file() {
+            true => fs::read(path),
+            false => Err(std::io::Error::other("not a regular file")),
+        };
+        read().map_err(|error| {
+            self.must_retry = error.raw_os_error() == Some(nix::libc::EMFILE);
+            format!("cannot read {}: {error}", path.display())
+        })
+    }
+
+    fn have_changed(&self) -> bool {
+        self.must_retry
+            || self
+                .stamps
+                .iter()
+                .any(|(path, known)| stamp(path) != *known)
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    let file = fs::metadata(path).ok()?;
+    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+}

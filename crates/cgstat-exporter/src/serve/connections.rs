@@ -1,0 +1,264 @@
+//! Knows what each connection is doing, and ends those that take too much time, room or memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::lock;
+use super::refusals::Refusal;
+
+/// A full table ends no connection that has been quiet for less than this.
+const QUIET_GRACE: Duration = Duration::from_millis(100);
+/// Nor one that has been taking its response for less than this.
+const SENDING_GRACE: Duration = Duration::from_secs(1);
+/// The memory limit never leaves room for fewer scrapes than this, however large they are.
+const PINNED_SCRAPES: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub connections: usize,
+    /// For sending a whole request, and for each pause while taking a response.
+    pub patience: Duration,
+    /// For taking a whole response.
+    pub response_time: Duration,
+    /// For the scrapes that are kept because someone is still reading them.
+    pub pinned_bytes: usize,
+}
+
+impl Limits {
+    pub fn with_connections(connections: usize) -> Self {
+        Self {
+            connections,
+            patience: Duration::from_secs(10),
+            response_time: Duration::from_secs(60),
+            pinned_bytes: 16 << 20,
+        }
+    }
+}
+
+/// Memory that stays allocated until every response that shares it has been sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pinned {
+    pub address: usize,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Until a request is complete and allowed; this includes the handshake and the password.
+    Receiving,
+    Collecting,
+    Sending(Pinned),
+    /// Between requests. There is no deadline, so a quiet exporter has no timer.
+    Idle,
+    Ended(Refusal),
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    phase: Phase,
+    since: Instant,
+    last_write: Instant,
+}
+
+impl State {
+    fn new(phase: Phase) -> Self {
+        let now = Instant::now();
+        Self {
+            phase,
+            since: now,
+            last_write: now,
+        }
+    }
+}
+
+pub struct Connection {
+    state: Mutex<State>,
+    changed: Notify,
+    limits: Limits,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Connection {
+    pub fn note_read(&self) {
+        if self.state().phase == Phase::Idle {
+            self.enter(Phase::Receiving);
+        }
+    }
+
+    pub fn note_write(&self) {
+        lock(&self.state).last_write = Instant::now();
+    }
+
+    pub fn note_collecting(&self) {
+        self.enter(Phase::Collecting);
+    }
+
+    /// Returns when the connection has to be closed, with the reason.
+    pub async fn ended(&self) -> Refusal {
+        loop {
+            let state = self.state();
+            let deadline = match state.phase {
+                Phase::Ended(reason) => return reason,
+                Phase::Collecting | Phase::Idle => {
+                    self.changed.notified().await;
+                    continue;
+                }
+                Phase::Receiving => state.since + self.limits.patience,
+                Phase::Sending(_) => (state.since + self.limits.response_time)
+                    .min(state.last_write + self.limits.patience),
+            };
+            if deadline <= Instant::now() {
+                return Refusal::Slow;
+            }
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(deadline) => {}
+            }
+        }
+    }
+
+    fn state(&self) -> State {
+        *lock(&self.state)
+    }
+
+    fn enter(&self, phase: Phase) {
+        let mut state = lock(&self.state);
+        if !matches!(state.phase, Phase::Ended(_)) {
+            *state = State::new(phase);
+            self.changed.notify_one();
+        }
+    }
+
+    /// From when the connection has to make way for a newcomer.
+    fn evictable_at(&self) -> Option<Instant> {
+        let state = self.state();
+        match state.phase {
+            Phase::Receiving | Phase::Idle => Some(state.since + QUIET_GRACE),
+            Phase::Sending(_) => Some(state.since + SENDING_GRACE),
+            Phase::Collecting | Phase::Ended(_) => None,
+        }
+    }
+}
+
+/// Lives as long as a response is being sent.
+pub struct Delivery(Arc<Connection>);
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.0.enter(Phase::Idle);
+    }
+}
+
+pub struct Connections {
+    limits: Limits,
+    slots: Arc<Semaphore>,
+    table: Mutex<Vec<Weak<Connection>>>,
+}
+
+impl Connections {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            slots: Arc::new(Semaphore::new(limits.connections)),
+            table: Mutex::default(),
+        }
+    }
+
+    /// Finds room for a connection, at the cost of a stalled or idle one if need be.
+    pub async fn admit(&self) -> Option<Arc<Connection>> {
+        let slot = match self.slots.clone().try_acquire_owned() {
+            Ok(slot) => slot,
+            Err(_) => self.make_room().await?,
+        };
+        let connection = Arc::new(Connection {
+            state: Mutex::new(State::new(Phase::Receiving)),
+            changed: Notify::new(),
+            limits: self.limits,
+            _slot: slot,
+        });
+        let mut table = lock(&self.table);
+        table.retain(|entry| entry.strong_count() > 0);
+        table.push(Arc::downgrade(&connection));
+        Some(connection)
+    }
+
+    async fn make_room(&self) -> Option<OwnedSemaphorePermit> {
+        let give_up = Instant::now() + SENDING_GRACE;
+        while Instant::now() <= give_up {
+            let look_again = self.evict()?;
+            if let Ok(slot) = timeout_at(look_again, self.slots.clone().acquire_owned()).await {
+                return slot.ok();
+            }
+        }
+        None
+    }
+
+    /// Ends the connection that has been stalled longest, if its grace is over. Returns by when
+    /// there may be room, or `None` if every connection is waiting for a collection.
+    pub fn evict(&self) -> Option<Instant> {
+        let (due, victim) = (self.open().into_iter())
+            .filter_map(|connection| Some((connection.evictable_at()?, connection)))
+            .min_by_key(|(due, _)| *due)?;
+        let now = Instant::now();
+        if due > now {
+            return Some(due.min(now + QUIET_GRACE));
+        }
+        victim.enter(Phase::Ended(Refusal::Evicted));
+        Some(now + QUIET_GRACE)
+    }
+
+    /// Starts a response. If too much memory is then pinned, the scrapes that have gone unread
+    /// longest are dropped, with their readers.
+    pub fn deliver(&self, connection: &Arc<Connection>, pinned: Pinned) -> Delivery {
+        connection.enter(Phase::Sending(pinned));
+        if pinned.bytes > 0 {
+            self.shed(self.limits.pinned_bytes.max(PINNED_SCRAPES * pinned.bytes));
+        }
+        Delivery(connection.clone())
+    }
+
+    fn shed(&self, budget: usize) {
+        let mut readers = Vec::new();
+        for connection in self.open() {
+            let state = connection.state();
+            if let Phase::Sending(pinned @ Pinned { bytes: 1.., .. }) = state.phase {
+                readers.push((state.last_write, pinned, connection));
+            }
+        }
+        readers.sort_unstable_by_key(|(last_write, ..)| std::cmp::Reverse(*last_write));
+        let mut total = 0;
+        let mut is_kept = HashMap::new();
+        for (_, pinned, connection) in readers {
+            let fits = || {
+                total += pinned.bytes;
+                total <= budget
+            };
+            if !*is_kept.entry(pinned).or_insert_with(fits) {
+                connection.enter(Phase::Ended(Refusal::Evicted));
+            }
+        }
+    }
+
+    /// Admits no more connections, and returns once no request is being answered.
+    pub async fn drain(&self) {
+        const POLL_INTERVAL: Duration = Duration::from_millis(10);
+        self.slots.close();
+        let is_busy = |connection: &Arc<Connection>| {
+            matches!(
+                connection.state().phase,
+                Phase::Collecting | Phase::Sending(_)
+            )
+        };
+        while self.open().iter().any(is_busy) {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    fn open(&self) -> Vec<Arc<Connection>> {
+        lock(&self.table).iter().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! Answers one request.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::http::request::Parts as Request;
+use hyper::{Method, Response, StatusCode, Version};
+
+use super::access::{Rules, Verdict};
+use super::body::{Body, Content};
+use super::connections::Connection;
+use super::flight::Failure;
+use super::headers::{self, Encoding};
+use super::refusals::Refusal;
+use super::{Server, status};
+use crate::expose;
+
+pub const HEALTH_PATH: &str = "/healthz";
+/// The status of a health check that came in clear text to a healthy exporter that speaks TLS.
+pub const LACKS_TLS: StatusCode = StatusCode::BAD_REQUEST;
+
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+pub struct Client {
+    pub peer: SocketAddr,
+    pub connection: Arc<Connection>,
+    /// It speaks clear text to a port that needs TLS.
+    pub lacks_tls: bool,
+}
+
+pub struct Paths {
+    pub metrics: String,
+    pub health: String,
+    prefix: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Metrics,
+    Health,
+    Status,
+}
+
+impl Paths {
+    pub fn new(prefix: &str, metrics: &str) -> Self {
+        Self {
+            metrics: format!("{prefix}{metrics}"),
+            health: format!("{prefix}{HEALTH_PATH}"),
+            prefix: prefix.into(),
+        }
+    }
+
+    fn route(&self, path: &str) -> Option<Route> {
+        match path.strip_prefix(&self.prefix) {
+            _ if path == self.metrics => Some(Route::Metrics),
+            _ if path == self.health || path == HEALTH_PATH => Some(Route::Health),
+            Some("" | "/") => Some(Route::Status),
+            _ => None,
+        }
+    }
+}
+
+type Answer = Response<Content>;
+
+pub async fn respond(server: &Server, client: &Client, request: &Request) -> Response<Body> {
+    let rules = server.access.rules();
+    let mut answer = answer(server, &rules, client, request).await;
+    answer.headers_mut().extend(rules.headers.clone());
+    log::debug!(
+        "{}: {} {}: {}",
+        client.peer,
+        request.method,
+        request.uri.path(),
+        answer.status()
+    );
+    answer.map(|content| {
+        let delivery = server
+            .connections
+            .deliver(&client.connection, content.pinned());
+        Body::new(content, delivery)
+    })
+}
+
+async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Request) -> Answer {
+    let route = server.paths.route(request.uri.path());
+    let is_probe = route == Some(Route::Health);
+    let refuse = |refusal, status, reason: &str| {
+        server
+            .refusals
+            .report(refusal, format_args!("{}: {reason}", client.peer));
+        message(status, reason)
+    };
+
+    if client.lacks_tls {
+        // `--healthcheck` holds no certificate, so for it the kind of refusal is the answer.
+        let reason = "this port speaks HTTPS only";
+        let answer = match is_probe.then(|| server.flight.health()) {
+            Some(Ok(())) => message(LACKS_TLS, reason),
+            Some(Err(_)) => message(StatusCode::SERVICE_UNAVAILABLE, "unhealthy"),
+            None => refuse(Refusal::Tls, LACKS_TLS, reason),
+        };
+        return with(answer, header::CONNECTION, "close");
+    }
+    let hosts = request.headers.get_all(header::HOST).iter().count();
+    if hosts > 1 || hosts == 0 && request.version == Version::HTTP_11 {
+        return refuse(
+            Refusal::Malformed,
+            StatusCode::BAD_REQUEST,
+            "send one Host header",
+        );
+    }
+    // Probes have no password to give, and learn nothing about the host.
+    if !is_probe {
+        let challenge = |answer| with(answer, header::WWW_AUTHENTICATE, "Basic realm=\"cgstat\"");
+        let unauthorized = StatusCode::UNAUTHORIZED;
+        match rules.check_password(&request.headers).await {
+            Verdict::Right => {}
+            Verdict::Missing => return challenge(message(unauthorized, "a password is needed")),
+            Verdict::Wrong => {
+                return challenge(refuse(
+                    Refusal::Password,
+                    unauthorized,
+                    "wrong user or password",
+                ));
+            }
+            Verdict::Busy => {
+                let reason = "too many passwords are waiting to be checked";
+                let answer = refuse(Refusal::Password, StatusCode::TOO_MANY_REQUESTS, reason);
+                return with(answer, header::RETRY_AFTER, "1");
+            }
+        }
+    }
+
+    let Some(route) = route else {
+        let hint = format!("not found; metrics are at {}", server.paths.metrics);
+        return message(StatusCode::NOT_FOUND, hint);
+    };
+    if !matches!(request.method, Method::GET | Method::HEAD) {
+        let answer = message(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "only GET and HEAD are allowed",
+        );
+        return with(answer, header::ALLOW, "GET, HEAD");
+    }
+    client.connection.note_collecting();
+    let answered = match route {
+        Route::Metrics => metrics(server, request).await,
+        Route::Status => status_page(server, request).await,
+        Route::Health => return health(server),
+    };
+    answered.unwrap_or_else(|failure| {
+        refuse(
+            Refusal::Collection,
+            StatusCode::SERVICE_UNAVAILABLE,
+            &failure.to_string(),
+        )
+    })
+}
+
+async fn metrics(server: &Server, request: &Request) -> Result<Answer, Failure> {
+    let deadline = headers::deadline(&request.headers);
+    let answer = match headers::encoding(&request.headers) {
+        Some(Encoding::Gzip) => {
+            let content = Content::Gzip(server.flight.gzip(deadline).await?);
+            with(
+                ok(content, expose::CONTENT_TYPE),
+                header::CONTENT_ENCODING,
+                "gzip",
+            )
+        }
+        Some(Encoding::Identity) => {
+            let content = Content::Text(server.flight.snapshot(deadline).await?);
+            ok(content, expose::CONTENT_TYPE)
+        }
+        None => message(
+            StatusCode::NOT_ACCEPTABLE,
+            "the encodings are gzip and identity",
+        ),
+    };
+    Ok(with(answer, header::VARY, "Accept-Encoding"))
+}
+
+async fn status_page(server: &Server, request: &Request) -> Result<Answer, Failure> {
+    let snapshot = server
+        .flight
+        .snapshot(headers::deadline(&request.headers))
+        .await?;
+    let page = Content::Message(status::page(&snapshot, &server.paths));
+    let answer = ok(page, "text/html; charset=utf-8");
+    Ok(with(
+        answer,
+        header::CONTENT_SECURITY_POLICY,
+        status::CONTENT_SECURITY_POLICY,
+    ))
+}
+
+fn health(server: &Server) -> Answer {
+    match server.flight.health() {
+        Ok(()) => ok(Content::Message("ok".into()), PLAIN_TEXT),
+        Err(failure) => message(StatusCode::SERVICE_UNAVAILABLE, failure),
+    }
+}
+
+fn ok(content: Content, content_type: &'static str) -> Answer {
+    let answer = with(Response::new(content), header::CONTENT_TYPE, content_type);
+    with(answer, header::X_CONTENT_TYPE_OPTIONS, "nosniff")
+}
+
+fn message(status: StatusCode, text: impl Display) -> Answer {
+    let mut answer = ok(Content::Message(format!("{text}\n")), PLAIN_TEXT);
+    *answer.status_mut() = status;
+    answer
+}
+
+fn with(mut answer: Answer, name: HeaderName, value: &'static str) -> Answer {
+    answer
+        .headers_mut()
+        .insert(name, HeaderValue::from_static(value));
+    answer
+}

@@ -1,0 +1,5 @@
+//! Runs the exporter as its users do.
+
+mod http;
+mod lifecycle;
+mod support;

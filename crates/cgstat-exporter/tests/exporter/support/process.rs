@@ -1,0 +1,145 @@
+//! The exporter as a child process.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::{Client, Response, Scrape, eventually};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_cgstat-exporter");
+const LOOPBACK: &str = "--web.listen-address=127.0.0.1:0";
+
+pub fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments);
+    command
+}
+
+/// The output of `--once`, which has to succeed.
+pub fn once(arguments: &[&str]) -> Scrape {
+    let output = command(arguments).arg("--once").output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Scrape::parse(&String::from_utf8(output.stdout).unwrap())
+}
+
+/// The exit code and the one line of an exporter that must not start.
+pub fn failure(arguments: &[&str]) -> (i32, String) {
+    let mut exporter = Exporter::spawn(&mut command(arguments));
+    let status = exporter.wait();
+    let log = exporter.log();
+    assert_eq!(log.lines().count(), 1, "{log}");
+    (status.code().unwrap(), log)
+}
+
+/// A running exporter, killed when dropped.
+pub struct Exporter {
+    child: Child,
+    log: Arc<Mutex<String>>,
+}
+
+impl Exporter {
+    /// Serves on a free port of loopback. Returns when the first collection is over.
+    pub fn start(arguments: &[&str]) -> Self {
+        Self::start_with(command(arguments))
+    }
+
+    /// Like `start`, after a shell command such as `ulimit -n 64`.
+    pub fn start_after(setup: &str, arguments: &[&str]) -> Self {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("{setup} && exec \"$@\""), "sh", BINARY])
+            .args(arguments);
+        Self::start_with(shell)
+    }
+
+    fn start_with(mut command: Command) -> Self {
+        let exporter = Self::spawn(command.arg(LOOPBACK));
+        exporter.wait_for_log("series read in");
+        exporter
+    }
+
+    /// Runs `command` as it is, and waits for nothing.
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let log = Arc::new(Mutex::new(String::new()));
+        let shared = log.clone();
+        std::thread::spawn(move || {
+            for line in lines {
+                *shared.lock().unwrap() += &(line.unwrap() + "\n");
+            }
+        });
+        Self { child, log }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The first address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        let line = self.wait_for_log("listening on");
+        line.split('/').nth(2).unwrap().parse().unwrap()
+    }
+
+    /// Everything that has been logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// The first line that holds `text`.
+    pub fn wait_for_log(&self, text: &str) -> String {
+        eventually(&format!("{text:?} is logged"), || {
+            self.is_log_closed() || self.log().contains(text)
+        });
+        let log = self.log();
+        let line = log.lines().find(|line| line.contains(text));
+        line.unwrap_or_else(|| panic!("it ended without logging {text:?}"))
+            .into()
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.address())
+    }
+
+    pub fn get(&self, path: &str) -> Response {
+        self.connect().request("GET", path, &[])
+    }
+
+    /// Scrapes with gzip, as Prometheus does. The answer has to be 200 and well formed.
+    pub fn scrape(&self) -> Scrape {
+        self.connect().scrape()
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
+        self.wait()
+    }
+
+    fn wait(&mut self) -> ExitStatus {
+        eventually("the exporter exits", || self.is_log_closed());
+        self.child.wait().unwrap()
+    }
+
+    fn is_log_closed(&self) -> bool {
+        Arc::strong_count(&self.log) == 1
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("The exporter's log:\n{}", self.log());
+        }
+    }
+}
