@@ -1,11 +1,47 @@
 //! Says which container, pod, unit or job a cgroup is.
+//!
+//! A path gives the shape ([`path`], [`units`]), and a runtime's files give the names
+//! ([`runtimes`]). Each scrape checks those files for changes and parses only what has changed.
 
+mod containers;
+mod fault;
+mod folder;
+pub mod kernel_files;
+mod live;
+mod metadata;
+mod owners;
+mod path;
+mod pods;
+mod processes;
+mod runtimes;
+mod status;
+mod stopped;
+mod units;
+
+use std::mem::take;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cgstat::{Controller, Hierarchy};
+use slab::Slab;
+
 use crate::host::Host;
-use crate::metrics::Labels;
+use crate::metrics::{Collector, Collectors, Labels};
 use crate::telemetry::Telemetry;
+use containers::Containers;
+pub use fault::{Fault, optional};
+pub use folder::Folder;
+pub use metadata::Layer;
+use metadata::Reader;
+use owners::Owners;
+use path::Shape;
+use pods::Pods;
+use processes::Processes;
+pub use processes::{Pid, is_outside_our_namespace};
+use runtimes::Stores;
+use status::{Problems, Status};
+use stopped::StoppedContainers;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -63,15 +99,25 @@ pub struct Identity {
     /// Escaped labels that follow `id` on every series.
     pub labels: Box<str>,
     /// Escaped labels of `cgstat_cgroup_info`; empty for no such series.
-    pub info: String,
+    pub info: Box<str>,
     /// Unix seconds.
     pub created: Option<u64>,
     pub started: Option<u64>,
     pub restarts: Option<u64>,
     /// The first process, in the host's PID namespace.
-    pub pid: Option<u32>,
+    pub pid: Option<Pid>,
     /// The process whose interfaces this cgroup reports, if it reports any.
-    pub network_pid: Option<u32>,
+    pub network_pid: Option<Pid>,
+    pub layer: Option<Arc<Layer>>,
+}
+
+impl Identity {
+    fn blank(role: Role) -> Self {
+        Self {
+            role,
+            ..Self::default()
+        }
+    }
 }
 
 /// A Docker container that has no cgroup because it is not running.
@@ -82,47 +128,214 @@ pub struct Stopped {
     pub restarts: Option<u64>,
 }
 
+/// A table in the low two bits, and a key in that table above them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Handle(std::num::NonZeroU32);
+pub struct Handle(NonZeroU32);
 
-pub struct Resolver {}
+#[derive(Clone, Copy)]
+enum Table {
+    Containers = 1,
+    Pods = 2,
+    Units = 3,
+}
 
-impl Resolver {
-    pub fn new(_: &Host, _: &cgstat::Hierarchy, _: &Options, _: Arc<Telemetry>) -> Self {
-        Self {}
+impl Handle {
+    fn new(table: Table, key: usize) -> Option<Self> {
+        NonZeroU32::new((key as u32) << 2 | table as u32).map(Self)
     }
 
-    pub fn for_collectors(self, _: crate::metrics::Collectors) -> Self {
+    fn split(self) -> (Table, usize) {
+        let table = match self.0.get() & 3 {
+            1 => Table::Containers,
+            2 => Table::Pods,
+            _ => Table::Units,
+        };
+        (table, (self.0.get() >> 2) as usize)
+    }
+}
+
+pub struct Resolver {
+    containers: Containers,
+    pods: Pods,
+    units: Slab<Identity>,
+    unnamed: Identity,
+    owners: Owners,
+    stopped: StoppedContainers,
+    stores: Stores,
+    reader: Reader,
+    processes: Processes,
+    status: Status,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Resolver {
+    pub fn new(
+        host: &Host,
+        hierarchy: &Hierarchy,
+        options: &Options,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        let mount = [Controller::Pids, Controller::Memory, Controller::Cpu]
+            .into_iter()
+            .find_map(|controller| hierarchy.mount(controller));
+        let cgroupfs = mount
+            .or(hierarchy.unified())
+            .map_or_else(|| host.path("/sys/fs/cgroup"), |mount| mount.path().into());
+        Self::with_cgroupfs(host, cgroupfs, options, telemetry)
+    }
+
+    fn with_cgroupfs(
+        host: &Host,
+        cgroupfs: PathBuf,
+        options: &Options,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        Self {
+            containers: Containers::default(),
+            pods: Pods::new(host),
+            units: Slab::new(),
+            unnamed: Identity::blank(Role::Container),
+            owners: Owners::new(host),
+            stopped: StoppedContainers::default(),
+            stores: Stores::new(host, options),
+            reader: Reader::new(options.clone()),
+            processes: Processes::new(host.path("/proc"), cgroupfs),
+            status: Status::default(),
+            telemetry,
+        }
+    }
+
+    /// Reads only the files that `collectors` need, in place of those that the default ones do.
+    pub fn for_collectors(mut self, collectors: Collectors) -> Self {
+        self.reader.collectors = collectors;
         self
     }
 
     /// Starts following the cgroup at `path`, parents first. `None` if its path means nothing.
     /// Reads no file.
-    pub fn track(&mut self, _path: &[u8]) -> Option<Handle> {
-        None
+    pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
+        match path::classify(path)? {
+            Shape::Container {
+                id,
+                is_scope,
+                place,
+            } => Handle::new(Table::Containers, self.containers.add(id, is_scope, place)),
+            Shape::Pod { uid } => Handle::new(Table::Pods, self.pods.add(uid)),
+            Shape::Unit(unit) => {
+                let key = self.units.insert(Identity {
+                    info: unit.info.into(),
+                    ..Identity::blank(unit.role)
+                });
+                if let Some(owner) = unit.owner.filter(|_| self.reader.wants(Collector::Info)) {
+                    self.owners.add(key, owner, &self.units[key]);
+                }
+                Handle::new(Table::Units, key)
+            }
+        }
     }
 
-    pub fn forget(&mut self, _: Handle) {}
+    pub fn forget(&mut self, handle: Handle) {
+        match handle.split() {
+            (Table::Containers, key) => {
+                self.containers.remove(key);
+                self.stopped.list_again();
+            }
+            (Table::Pods, key) => self.pods.remove(key),
+            (Table::Units, key) => {
+                self.units.remove(key);
+                self.owners.remove(key);
+            }
+        }
+    }
 
     /// Brings every identity up to date. Allocates only for what changed.
-    pub fn refresh(&mut self) {}
-
-    /// The identity, and a number that differs whenever its `labels` have changed.
-    pub fn identity(&self, _: Handle) -> (&Identity, u32) {
-        unimplemented!()
+    pub fn refresh(&mut self) {
+        trim(&mut self.units);
+        trim(&mut self.pods.all);
+        let problems = self.read_metadata();
+        self.owners.refresh(&mut self.units, &mut self.processes);
+        let mut chooser = live::Chooser {
+            stores: &self.stores,
+            reader: &mut self.reader,
+            processes: &mut self.processes,
+        };
+        chooser.choose(&mut self.containers, &mut self.pods);
+        self.status
+            .update(&self.containers, problems, &self.stores, &self.telemetry);
+        self.publish_counts();
     }
 
-    /// Resolves one cgroup now, without following it, counting it or logging.
-    pub fn look_up(&mut self, _path: &[u8]) -> Identity {
-        Identity::default()
+    fn read_metadata(&mut self) -> Problems {
+        let mut problems = Problems::default();
+        self.containers.reindex(&mut self.processes);
+        self.containers.refresh(
+            &mut self.stores,
+            &mut self.reader,
+            &mut self.pods,
+            &mut problems,
+        );
+        // The log folders are only a second source, and need not be there.
+        let _ = self.pods.name_from_logs();
+        problems
+    }
+
+    fn publish_counts(&mut self) {
+        self.telemetry
+            .metadata_parses
+            .inc_by(take(&mut self.reader.parses));
+        self.telemetry
+            .labels_dropped
+            .inc_by(take(&mut self.reader.labels_dropped));
+    }
+
+    /// The identity, and a number that differs whenever its `labels` have changed.
+    pub fn identity(&self, handle: Handle) -> (&Identity, u32) {
+        match handle.split() {
+            (Table::Containers, key) => {
+                let container = &self.containers.all[key];
+                (
+                    container.identity.as_deref().unwrap_or(&self.unnamed),
+                    container.generation,
+                )
+            }
+            (Table::Pods, key) => (&self.pods.all[key].identity, self.pods.all[key].generation),
+            (Table::Units, key) => (&self.units[key], 0),
+        }
+    }
+
+    /// Finds one cgroup's role and labels now, without following it, counting it or logging.
+    /// For a resolver that follows no cgroups.
+    pub fn look_up(&mut self, path: &[u8]) -> Identity {
+        let Some(handle) = self.track(path) else {
+            return Identity::default();
+        };
+        let collectors = std::mem::replace(&mut self.reader.collectors, Collectors::NONE);
+        self.read_metadata();
+        self.reader.collectors = collectors;
+        let identity = self.identity(handle).0.clone();
+        self.forget(handle);
+        identity
     }
 
     /// Looks for stopped containers. Allocates only for what changed.
     pub fn stopped(&mut self) -> impl Iterator<Item = &Stopped> {
-        std::iter::empty()
+        if self.reader.wants(Collector::Info) {
+            self.containers.reindex(&mut self.processes);
+            self.stopped
+                .refresh(&self.containers, &mut self.stores, &mut self.reader);
+            self.publish_counts();
+        }
+        self.stopped.iter()
     }
 
     pub fn runtimes(&self) -> Vec<RuntimeStatus> {
-        Vec::new()
+        self.status.runtimes(&self.stores)
+    }
+}
+
+/// Gives back the memory of a spike that has passed.
+fn trim<T>(table: &mut Slab<T>) {
+    if table.capacity() > 64.max(table.len() * 4) {
+        table.shrink_to_fit();
     }
 }

@@ -24,6 +24,7 @@ pub struct Telemetry {
     pub watches: IntGauge,
     pub unnamed_containers: IntGauge,
     pub metadata_parses: IntCounter,
+    pub labels_dropped: IntCounter,
     pub exits_dropped: IntCounter,
     pub requests_refused: IntCounterVec,
     registry: Registry,
@@ -70,6 +71,10 @@ impl Telemetry {
             metadata_parses: counter(
                 "metadata_parses_total",
                 "Runtime files parsed because they were new or changed.",
+            )?,
+            labels_dropped: counter(
+                "container_labels_dropped_total",
+                "Container labels left out for passing the limit on their size.",
             )?,
             exits_dropped: counter(
                 "exits_dropped_total",
