@@ -56,10 +56,9 @@ fn run(action: Action) -> Result<(), Error> {
     match action {
         Action::Serve(config, web) => serve::run(*config, web),
         Action::Once(config) => scrape_once(*config),
-        Action::Healthcheck(web) => {
-            serve::check_health(&web.or_else(cli::running_exporter).ok_or(
-                "found no running exporter to check; name its address with --web.listen-address",
-            )?)
+        Action::Healthcheck(listen) => {
+            let missing = "found no running exporter; name its address with --web.listen-address";
+            serve::check_health(&listen.or_else(cli::running_exporter).ok_or(missing)?)
         }
         Action::Print(text) => print([text]),
     }

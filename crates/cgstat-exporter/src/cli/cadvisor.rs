@@ -107,7 +107,7 @@ pub const RULES: &[Rule] = &[
         Treatment::Ignored, "they do nothing without -storage_driver"),
 
     rule("http_auth_file= http_digest_file=",
-        Treatment::Refused, "passwords belong in --web.config.file, which also protects metrics"),
+        Treatment::Refused, "passwords belong in --web.config.file and then protect metrics too"),
     rule("docker-tls docker-tls-ca= docker-tls-cert= docker-tls-key= collector_cert= \
         collector_key= storage_driver_secure storage_driver_kafka_ssl_ca= \
         storage_driver_kafka_ssl_cert= storage_driver_kafka_ssl_key= \
@@ -123,7 +123,7 @@ pub const RULES: &[Rule] = &[
 ];
 
 /// cAdvisor's groups that exist here, each under the name of its first collector.
-const GROUPS: &[&[Collector]] = &[
+pub const GROUPS: &[&[Collector]] = &[
     &[Collector::Cpu],
     &[Collector::PerCpu],
     &[Collector::Memory, Collector::MemoryDetail],

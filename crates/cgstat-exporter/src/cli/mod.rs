@@ -37,7 +37,7 @@ pub enum Action {
     Serve(Box<Config>, serve::Options),
     Once(Box<Config>),
     /// `None` if the flags do not say where the exporter listens.
-    Healthcheck(Option<serve::Options>),
+    Healthcheck(Option<Listen>),
     Print(Vec<u8>),
 }
 
@@ -62,21 +62,18 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     };
     let notice = cadvisor.notice();
     let listen = listen(&flags, &cadvisor)?;
-    let names_address = listen.is_some();
-    let web = web_options(&flags, &cadvisor, listen);
 
     let action = if let Some(document) = flags.generate {
         Action::Print(generate(document)?)
     } else if flags.healthcheck {
-        Action::Healthcheck(names_address.then_some(web))
+        Action::Healthcheck(listen)
     } else {
-        let once = flags.once;
+        let web = (!flags.once).then(|| web_options(&flags, &cadvisor, listen));
         let mut config = Box::new(config(flags, cadvisor));
         collectors::apply(&matches, &mut config.collectors);
-        if once {
-            Action::Once(config)
-        } else {
-            Action::Serve(config, web)
+        match web {
+            Some(web) => Action::Serve(config, web),
+            None => Action::Once(config),
         }
     };
     Ok(Invocation {

@@ -21,7 +21,7 @@ pub enum Content {
 impl Content {
     pub fn pinned(&self) -> Pinned {
         let (address, bytes) = match self {
-            Self::Message(_) => return Pinned::default(),
+            Self::Message(text) => (text.as_ptr().addr(), text.len()),
             Self::Gzip(bytes) => (bytes.as_ptr().addr(), bytes.len()),
             Self::Text(snapshot) => (
                 Arc::as_ptr(snapshot).addr(),

@@ -40,7 +40,7 @@ impl Limits {
 }
 
 /// Memory that stays allocated until every response that shares it has been sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pinned {
     pub address: usize,
     pub bytes: usize,
@@ -215,21 +215,22 @@ impl Connections {
     /// longest are dropped, with their readers.
     pub fn deliver(&self, connection: &Arc<Connection>, pinned: Pinned) -> Delivery {
         connection.enter(Phase::Sending(pinned));
-        if pinned.bytes > 0 {
-            self.shed(self.limits.pinned_bytes.max(PINNED_SCRAPES * pinned.bytes));
-        }
+        self.shed();
         Delivery(connection.clone())
     }
 
-    fn shed(&self, budget: usize) {
+    fn shed(&self) {
         let mut readers = Vec::new();
         for connection in self.open() {
             let state = connection.state();
-            if let Phase::Sending(pinned @ Pinned { bytes: 1.., .. }) = state.phase {
+            if let Phase::Sending(pinned) = state.phase {
                 readers.push((state.last_write, pinned, connection));
             }
         }
         readers.sort_unstable_by_key(|(last_write, ..)| std::cmp::Reverse(*last_write));
+        let sizes = readers.iter().map(|(_, pinned, _)| pinned.bytes);
+        let largest = sizes.max().unwrap_or(0);
+        let budget = self.limits.pinned_bytes.max(PINNED_SCRAPES * largest);
         let mut total = 0;
         let mut is_kept = HashMap::new();
         for (_, pinned, connection) in readers {

@@ -7,15 +7,15 @@ use std::time::Duration;
 use hyper::StatusCode;
 
 use super::routes::{HEALTH_PATH, LACKS_TLS};
-use super::{Address, Listen, Options};
+use super::{Address, Listen};
 use crate::Error;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_RESPONSE_BYTES: u64 = 4096;
 
-/// Asks the exporter that serves with `options` whether it is healthy.
-pub fn check_health(options: &Options) -> Result<(), Error> {
-    let address = match &options.listen {
+/// Asks the exporter that listens there whether it is healthy.
+pub fn check_health(listen: &Listen) -> Result<(), Error> {
+    let address = match listen {
         Listen::Addresses(addresses) => addresses.first(),
         Listen::Systemd => None,
     };

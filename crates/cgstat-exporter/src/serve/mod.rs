@@ -64,12 +64,15 @@ struct Server {
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(config: Config, options: Options) -> Result<(), Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| format!("cannot start serving: {error}"))?;
     // The collector thread is never joined: it may be in a read that does not return.
-    runtime.block_on(serve(config, options))
+    runtime()?.block_on(serve(config, options))
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime, String> {
+    let built = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    built.map_err(|error| format!("cannot start serving: {error}"))
 }
 
 async fn serve(config: Config, options: Options) -> Result<(), Error> {

@@ -115,7 +115,10 @@ async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Reque
     if !is_probe {
         let challenge = |answer| with(answer, header::WWW_AUTHENTICATE, "Basic realm=\"cgstat\"");
         let unauthorized = StatusCode::UNAUTHORIZED;
-        match rules.check_password(&request.headers).await {
+        match rules
+            .check_password(client.peer.ip(), &request.headers)
+            .await
+        {
             Verdict::Right => {}
             Verdict::Missing => return challenge(message(unauthorized, "a password is needed")),
             Verdict::Wrong => {

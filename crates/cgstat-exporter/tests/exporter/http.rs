@@ -1,6 +1,6 @@
 //! Routes, methods and encodings.
 
-use crate::support::{Exporter, Scrape, Tree, fixture};
+use crate::support::{Exporter, REFUSED, Scrape, Tree, eventually, fixture};
 
 fn exporter(more: &[&str]) -> Exporter {
     Exporter::start(&[&["--path.rootfs", &fixture("docker-v2/root")], more].concat())
@@ -116,8 +116,7 @@ fn bad_requests_are_refused_and_counted() {
         client.send(&request);
         assert_eq!(client.receive(true).status, status);
     }
-    crate::support::eventually("all three are counted", || {
-        let refused = "cgstat_exporter_requests_refused_total";
-        exporter.scrape().value(refused, &[("reason", "malformed")]) == Some(3.0)
+    eventually("all three are counted", || {
+        exporter.scrape().value(REFUSED, &[("reason", "malformed")]) == Some(3.0)
     });
 }

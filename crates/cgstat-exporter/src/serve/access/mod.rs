@@ -5,6 +5,7 @@ mod passwords;
 mod tls;
 
 use std::fs;
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -60,9 +61,9 @@ impl Rules {
         }
     }
 
-    pub async fn check_password(&self, headers: &HeaderMap) -> Verdict {
+    pub async fn check_password(&self, peer: IpAddr, headers: &HeaderMap) -> Verdict {
         match &self.users {
-            Some(users) => users.check(headers).await,
+            Some(users) => users.check(peer, headers).await,
             None => Verdict::Right,
         }
     }

@@ -1,6 +1,7 @@
 //! Basic authentication against bcrypt hashes, at a bounded cost in CPU.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
@@ -16,7 +17,9 @@ use tokio::sync::watch;
 use crate::serve::lock;
 
 /// Different passwords that may wait for their turn.
-const QUEUE_LENGTH: usize = 4;
+const QUEUE_LENGTH: usize = 12;
+/// Of those, from one address: a host that guesses must leave room for the scraper's first login.
+const QUEUE_SHARE: usize = 4;
 /// After a wrong password the checker rests this many times as long as it worked.
 const REST_FACTOR: u32 = 4;
 
@@ -53,7 +56,7 @@ impl Users {
         Ok(Self { hashes, checker })
     }
 
-    pub async fn check(&self, headers: &HeaderMap) -> Verdict {
+    pub async fn check(&self, peer: IpAddr, headers: &HeaderMap) -> Verdict {
         let Some((user, password)) = credentials(headers) else {
             return Verdict::Missing;
         };
@@ -69,7 +72,7 @@ impl Users {
             hash: hash.clone(),
             password,
         };
-        self.checker.check(attempt).await
+        self.checker.check(peer, attempt).await
     }
 }
 
@@ -98,7 +101,7 @@ struct Ledger {
     /// What each user last got in with.
     accepted: HashMap<String, Fingerprint>,
     /// Requests with the same credentials share one check.
-    pending: HashMap<Fingerprint, watch::Receiver<Verdict>>,
+    pending: HashMap<Fingerprint, (IpAddr, watch::Receiver<Verdict>)>,
 }
 
 /// Runs bcrypt on a thread of its own, started on first use. It outlives a reload of the rules,
@@ -110,7 +113,7 @@ pub struct Checker {
 }
 
 impl Checker {
-    async fn check(&self, attempt: Attempt) -> Verdict {
+    async fn check(&self, peer: IpAddr, attempt: Attempt) -> Verdict {
         let mut verdict = {
             let mut ledger = lock(&self.ledger);
             let accepted = attempt
@@ -120,15 +123,17 @@ impl Checker {
             if accepted == Some(&attempt.fingerprint) {
                 return Verdict::Right;
             }
-            if let Some(verdict) = ledger.pending.get(&attempt.fingerprint) {
+            if let Some((_, verdict)) = ledger.pending.get(&attempt.fingerprint) {
                 verdict.clone()
             } else {
                 let (sender, verdict) = watch::channel(Verdict::Busy);
                 let fingerprint = attempt.fingerprint.clone();
-                if self.queue().try_send((attempt, sender)).is_err() {
+                let share = ledger.pending.values().filter(|(from, _)| *from == peer);
+                if share.count() >= QUEUE_SHARE || self.queue().try_send((attempt, sender)).is_err()
+                {
                     return Verdict::Busy;
                 }
-                ledger.pending.insert(fingerprint, verdict.clone());
+                ledger.pending.insert(fingerprint, (peer, verdict.clone()));
                 verdict
             }
         };

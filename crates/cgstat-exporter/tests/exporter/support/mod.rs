@@ -16,6 +16,8 @@ use tempfile::TempDir;
 /// For things that happen at once on a quiet machine. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+pub const REFUSED: &str = "cgstat_exporter_requests_refused_total";
+
 /// A path below the repository's `tests/fixtures`.
 pub fn fixture(path: &str) -> String {
     format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))
