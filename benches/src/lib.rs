@@ -1,1 +1,129 @@
-//! Set-up shared by the benchmarks.
+//! The cases of the library's benchmarks. The programs in `library/` time them and count their
+//! allocations.
+
+mod integer;
+#[cfg(feature = "peers")]
+mod peers;
+mod stats;
+mod subject;
+mod whole;
+
+use std::hint::black_box;
+
+use subject::Subject;
+
+/// Does the work of a case a given number of times. Each thread has its own.
+pub type Runner = Box<dyn FnMut(u64) + Send>;
+
+/// One way of doing a group's work.
+pub struct Case {
+    pub name: &'static str,
+    pub runner: Box<dyn Fn() -> Runner>,
+}
+
+impl Case {
+    /// `prepare` opens whatever one thread keeps, and returns the work to time.
+    fn new<T, F>(name: &'static str, prepare: impl Fn() -> F + 'static) -> Self
+    where
+        F: FnMut() -> T + Send + 'static,
+    {
+        let runner = move || -> Runner {
+            let mut work = prepare();
+            Box::new(move |count| {
+                for _ in 0..count {
+                    black_box(&work());
+                }
+            })
+        };
+        Self {
+            name,
+            runner: Box::new(runner),
+        }
+    }
+
+    /// A case that keeps nothing for each thread.
+    fn shared<T>(name: &'static str, work: impl Fn() -> T + Clone + Send + 'static) -> Self {
+        Self::new(name, move || work.clone())
+    }
+}
+
+/// What a ratio of times should be.
+pub enum Goal {
+    /// The case takes at most this many times as long as the other.
+    Within(f64),
+    /// The case is at least this many times as fast as the other.
+    Faster(f64),
+}
+
+/// A goal for one case, against the fastest of some others in its group.
+pub struct Target {
+    pub case: &'static str,
+    pub against: &'static [&'static str],
+    pub goal: Goal,
+}
+
+/// Cases that do the same work on the same files.
+pub struct Group {
+    pub name: &'static str,
+    /// What is read.
+    pub source: String,
+    /// The numbers of threads to run at once.
+    pub threads: &'static [usize],
+    pub cases: Vec<Case>,
+    pub targets: &'static [Target],
+}
+
+impl Group {
+    fn new(name: &'static str, source: &std::path::Path, cases: Vec<Case>) -> Self {
+        Self {
+            name,
+            source: source.display().to_string(),
+            threads: &[1],
+            cases,
+            targets: &[],
+        }
+    }
+}
+
+/// Every group that can run on this host. Those that cannot are reported on stderr.
+pub fn groups() -> Vec<Group> {
+    let mut groups = vec![integer::loginuid()];
+    groups.extend(
+        [
+            stats::parse_memory_v2(),
+            stats::parse_memory_v1(),
+            stats::parse_io(),
+        ]
+        .map(Some),
+    );
+    match Subject::find() {
+        Some(subject) => groups.extend([
+            integer::cgroupfs(&subject),
+            integer::pids(&subject),
+            stats::memory(&subject),
+            stats::io(&subject),
+            whole::cgroup(&subject),
+            whole::core_files(&subject),
+        ]),
+        None => eprintln!(
+            "skipped: the live cases; set CGSTAT_BENCH_CGROUP to a cgroup with cpu, memory and pids"
+        ),
+    }
+    if cfg!(not(feature = "peers")) {
+        eprintln!("skipped: cgroups-rs and cgroupfs; add --features peers");
+    }
+    groups.into_iter().flatten().collect()
+}
+
+/// Cases live as long as the program, and a reference is cheaper to share than an `Arc`.
+fn forever<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+/// Stands in for the peers when they are not built.
+#[cfg(not(feature = "peers"))]
+mod peers {
+    pub fn cases(_: crate::subject::Work, _: &crate::Subject) -> Vec<crate::Case> {
+        Vec::new()
+    }
+}

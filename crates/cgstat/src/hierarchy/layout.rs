@@ -80,9 +80,9 @@ fn identify(path: &Path, live: &[Mount]) -> Option<Mount> {
     let named = named_controllers(path).union(named_controllers(&real));
     let version = match clues.version {
         Some(version) => version,
-        None if !named.is_empty() => Version::V1,
-        None if clues.has_shared_files => Version::V2,
-        None => return None,
+        None if !clues.has_shared_files => return None,
+        None if named.is_empty() => Version::V2,
+        None => Version::V1,
     };
     let controllers = match version {
         Version::V1 => Some(named.union(clues.controllers)).filter(|set| !set.is_empty())?,

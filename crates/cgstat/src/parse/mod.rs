@@ -75,6 +75,7 @@ pub(crate) fn scan_value<T: Value>(
     delivery: Delivery,
 ) -> Result<T> {
     let mut scanner = Scanner::new(source, name, delivery);
+    scanner.begin();
     let value = T::scan(&mut scanner);
     scanner.check()?;
     value

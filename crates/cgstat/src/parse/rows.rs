@@ -19,10 +19,12 @@ pub struct Rows<'a, T: Row> {
 impl<'a, T: Row> Rows<'a, T> {
     #[inline]
     pub(crate) fn new(source: Source<'a>, file: File<T>) -> Self {
-        Self {
+        let mut rows = Self {
             scanner: Scanner::new(source, file.name.as_bytes(), file.delivery),
             state: T::State::default(),
-        }
+        };
+        rows.scanner.begin();
+        rows
     }
 
     /// Fails if the first read does, which is where the kernel says `ENODEV` and `EOPNOTSUPP`.

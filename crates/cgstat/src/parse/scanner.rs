@@ -75,10 +75,10 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    /// Reads the first window.
+    /// Call [`Self::begin`] next. It is a step of its own so that the window is built in place.
     #[inline]
-    pub(crate) fn new(source: Source<'a>, name: &[u8], delivery: Delivery) -> Self {
-        let mut scanner = Self {
+    pub(super) fn new(source: Source<'a>, name: &[u8], delivery: Delivery) -> Self {
+        Self {
             source,
             delivery,
             place: Place::new(name),
@@ -89,12 +89,16 @@ impl<'a> Scanner<'a> {
             start: 0,
             end: 0,
             buffer: [0; WINDOW + SLACK],
-        };
-        while scanner.end < BYTE_ORDER_MARK.len() && scanner.fill() {}
-        if scanner.buffer.starts_with(BYTE_ORDER_MARK) {
-            scanner.start = BYTE_ORDER_MARK.len();
         }
-        scanner
+    }
+
+    /// Reads the first window.
+    #[inline]
+    pub(super) fn begin(&mut self) {
+        while self.end < BYTE_ORDER_MARK.len() && self.fill() {}
+        if self.buffer.starts_with(BYTE_ORDER_MARK) {
+            self.start = BYTE_ORDER_MARK.len();
+        }
     }
 
     /// Reports a failed read, once.

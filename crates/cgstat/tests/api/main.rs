@@ -1,0 +1,15 @@
+//! Tests of the public API, on captured trees and on trees of ordinary files.
+
+mod allocations;
+#[path = "../catalog/mod.rs"]
+mod catalog;
+#[cfg(feature = "prometheus")]
+mod collector;
+mod concurrency;
+mod coverage;
+mod formats;
+mod mounts;
+mod reading;
+mod round_trip;
+mod support;
+mod view;
