@@ -119,12 +119,6 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl Role {
-    pub fn is_workload(self) -> bool {
-        matches!(self, Self::Container | Self::Pod)
-    }
-}
-
 fn put_identity(out: &mut Snapshot, identity: &Identity, cgroup_created: Option<u64>) {
     let created = identity.created.or(cgroup_created);
     out.put(Family::CreationTime, created);

@@ -78,8 +78,9 @@ impl Watcher {
         watcher
     }
 
+    /// Returns at the first event after the table has lost its reader.
     pub fn run(mut self) {
-        loop {
+        while Arc::strong_count(&self.table) > 1 {
             match poll(
                 &mut [PollFd::new(self.inotify.as_fd(), PollFlags::POLLIN)],
                 PollTimeout::NONE,

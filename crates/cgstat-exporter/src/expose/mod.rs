@@ -1,6 +1,8 @@
 //! Turns a snapshot into Prometheus's text format, plain or compressed.
 
 mod gzip;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use gzip::Gzip;

@@ -93,6 +93,12 @@ pub enum Role {
     Other,
 }
 
+impl Role {
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Container | Self::Pod)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     pub role: Role,

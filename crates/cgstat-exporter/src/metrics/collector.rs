@@ -46,15 +46,6 @@ collectors! {
     Disk "disk" false "Size of containers' writable layers";
 }
 
-impl Collector {
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|collector| collector.name() == name)
-    }
-}
-
 /// The collectors that are on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collectors(u32);

@@ -4,6 +4,8 @@ mod collector;
 mod families;
 mod family;
 mod labels;
+#[cfg(test)]
+mod reference;
 
 pub use collector::{Collector, Collectors};
 pub use families::Family;

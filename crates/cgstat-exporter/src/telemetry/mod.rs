@@ -4,6 +4,7 @@ mod errors;
 mod process;
 
 use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
@@ -89,9 +90,13 @@ impl Telemetry {
         })
     }
 
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+
     /// Appends the metrics to `text`.
     pub fn write(&self, text: &mut String) -> prometheus::Result<()> {
-        TextEncoder.encode_utf8(&self.registry.gather(), text)
+        TextEncoder.encode_utf8(&self.gather(), text)
     }
 }
 

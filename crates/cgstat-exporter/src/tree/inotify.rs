@@ -36,6 +36,7 @@ pub struct Event<'a> {
 pub struct Inotify {
     instance: OwnedFd,
     limit: usize,
+    watches: i64,
     path: String,
     telemetry: Arc<Telemetry>,
 }
@@ -51,6 +52,7 @@ impl Inotify {
         Some(Self {
             instance,
             limit,
+            watches: 0,
             path: String::new(),
             telemetry: telemetry.clone(),
         })
@@ -74,7 +76,7 @@ impl Inotify {
         );
         match inotify::add_watch(&self.instance, self.path.as_str(), mask) {
             Ok(descriptor) => {
-                self.telemetry.watches.inc();
+                self.count(1);
                 NonZeroI32::new(descriptor).map(Watch)
             }
             Err(Errno::NOENT) => None,
@@ -99,7 +101,12 @@ impl Inotify {
     pub fn remove(&mut self, watch: Watch) {
         // Fails only if the watch is gone already.
         let _ = inotify::remove_watch(&self.instance, watch.0.get());
-        self.telemetry.watches.dec();
+        self.count(-1);
+    }
+
+    fn count(&mut self, change: i64) {
+        self.watches += change;
+        self.telemetry.watches.add(change);
     }
 
     /// Passes one buffer of queued events to `handle`. False if there were none.
@@ -136,6 +143,12 @@ impl Inotify {
                 return true;
             }
         }
+    }
+}
+
+impl Drop for Inotify {
+    fn drop(&mut self) {
+        self.count(-self.watches);
     }
 }
 

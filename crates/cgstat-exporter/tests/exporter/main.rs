@@ -1,7 +1,10 @@
 //! Runs the exporter as its users do.
 
 mod access;
+mod captures;
 mod http;
 mod lifecycle;
 mod load;
 mod support;
+mod tree;
+mod values;
