@@ -9,3 +9,5 @@ mod tests;
 mod walk;
 
 pub use scraper::{ScrapeError, Scraper};
+#[cfg(test)]
+pub use system::System;

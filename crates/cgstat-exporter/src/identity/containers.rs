@@ -1,6 +1,6 @@
 //! The tracked containers, and their search for metadata.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use slab::Slab;
@@ -61,8 +61,28 @@ impl Container {
         self.store.is_none() && !self.is_shadowed
     }
 
+    /// `has_changed` says whether a container may have appeared in the store since the last search.
+    fn load(
+        &mut self,
+        index: u16,
+        store: &mut Store,
+        folder: &Folder,
+        has_changed: bool,
+        reader: &mut Reader,
+    ) -> Result<Option<Metadata>, Fault> {
+        if self.store.is_none() {
+            if self.is_searched && !has_changed {
+                return Err(Fault::Missing);
+            }
+            store.holds(folder, &self.id)?;
+            (self.store, self.fault) = (Some(index), None);
+        }
+        store.load(folder, &self.id, &mut self.seen, reader)
+    }
+
     fn apply(&mut self, metadata: Metadata, pods: &mut Pods) {
-        if let Some(uid) = &self.place.pod {
+        self.fault = None;
+        if let Some(uid) = self.place.pod {
             pods.name(uid, &metadata.pod_labels);
         }
         (self.recorded_pid, self.network, self.is_sandbox) =
@@ -89,7 +109,7 @@ impl Container {
 #[derive(Default)]
 pub struct Containers {
     pub all: Slab<Container>,
-    places: HashMap<Box<[u8]>, Arc<Place>>,
+    places: HashSet<Arc<Place>>,
     /// Keys of `all`, in the order of their IDs.
     by_id: Vec<u32>,
     is_index_stale: bool,
@@ -100,9 +120,10 @@ impl Containers {
         self.is_index_stale = true;
         let place = self
             .places
-            .entry(place.stem.clone())
-            .or_insert_with(|| Arc::new(place))
-            .clone();
+            .get(&place)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(place));
+        self.places.insert(place.clone());
         self.all.insert(Container {
             id,
             place,
@@ -124,9 +145,9 @@ impl Containers {
     pub fn remove(&mut self, key: usize) {
         self.is_index_stale = true;
         let place = self.all.remove(key).place;
-        // One reference is ours and one is the map's.
+        // One reference is ours and one is the set's.
         if Arc::strong_count(&place) == 2 {
-            self.places.remove(&place.stem);
+            self.places.remove(&place);
         }
     }
 
@@ -163,7 +184,7 @@ impl Containers {
         // Under a parent of the user's choice, a Podman pod's folder looks like a Docker container.
         let mut podman_pods: Vec<_> = self
             .places
-            .values()
+            .iter()
             .filter_map(|place| place.podman_pod)
             .collect();
         podman_pods.sort_unstable();
@@ -260,44 +281,31 @@ impl Containers {
                 let has_changed = store.begin(&folder, reader)?;
                 Ok((folder, has_changed))
             });
-            let loaded =
-                opened
-                    .as_ref()
-                    .map_err(|&fault| fault)
-                    .and_then(|(folder, has_changed)| {
-                        if container.store.is_none() {
-                            if container.is_searched && !has_changed {
-                                return Err(Fault::Missing);
-                            }
-                            store.holds(folder, &container.id)?;
-                            (container.store, container.fault) = (Some(index), None);
-                        }
-                        store.load(folder, &container.id, &mut container.seen, reader)
-                    });
-            match loaded {
-                Ok(Some(metadata)) => {
-                    container.fault = None;
-                    container.apply(metadata, pods);
+            let loaded = match opened {
+                Ok((folder, has_changed)) => {
+                    container.load(index, store, folder, *has_changed, reader)
                 }
-                Ok(None) => drop(container.fault.take_if(|fault| *fault != Fault::Malformed)),
-                Err(Fault::Missing) if container.store.is_none() => {}
                 Err(fault) => {
-                    container.fault = Some(fault);
-                    // A malformed file is not read again, but one that cannot be read is.
-                    if opened.is_err() {
-                        container.seen = Seen::default();
-                    }
+                    container.seen = Seen::default();
+                    Err(*fault)
                 }
+            };
+            match loaded {
+                Ok(Some(metadata)) => container.apply(metadata, pods),
+                // A malformed file stays so until it changes.
+                Ok(None) => {
+                    container.fault = container.fault.filter(|&fault| fault == Fault::Malformed)
+                }
+                Err(Fault::Missing) if container.store.is_none() => continue,
+                Err(fault) => container.fault = Some(fault),
             }
-            match container.fault {
-                Some(Fault::Missing) | None => {}
-                Some(fault)
-                    if container.store.is_some()
-                        || container.place.likely_runtime() == store.runtime =>
-                {
-                    problems.note(store, index, Some(container.id), fault)
-                }
-                Some(_) => {}
+            let is_its_runtime =
+                container.store.is_some() || container.place.likely_runtime() == store.runtime;
+            if let Some(fault) = container
+                .fault
+                .filter(|&fault| is_its_runtime && fault != Fault::Missing)
+            {
+                problems.note(store, index, container.store.map(|_| container.id), fault);
             }
         }
         if let Some(fault) = store.end() {

@@ -39,11 +39,7 @@ impl Chooser<'_> {
         };
         let mut network_pid = pid.filter(|_| reports);
         if container.is_sandbox
-            && let Some(pod) = container
-                .place
-                .pod
-                .as_ref()
-                .and_then(|uid| pods.get_mut(uid))
+            && let Some(pod) = container.place.pod.and_then(|uid| pods.get_mut(uid))
         {
             network_pid = network_pid.filter(|_| !pod.is_reported);
             pod.is_reported |= pid.is_some() || !reports;
@@ -75,11 +71,7 @@ impl Chooser<'_> {
             .iter_mut()
             .filter(|(_, container)| !container.is_sandbox)
         {
-            if let Some(pod) = container
-                .place
-                .pod
-                .as_ref()
-                .and_then(|uid| pods.get_mut(uid))
+            if let Some(pod) = container.place.pod.and_then(|uid| pods.get_mut(uid))
                 && !pod.is_reported
                 && let Some(pid) = self.live_pid(container)
             {

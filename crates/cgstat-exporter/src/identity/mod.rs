@@ -16,6 +16,8 @@ mod processes;
 mod runtimes;
 mod status;
 mod stopped;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::mem::take;

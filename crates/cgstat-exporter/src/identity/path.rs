@@ -16,17 +16,7 @@ pub struct ContainerId([u8; ID_DIGITS / 2]);
 
 impl ContainerId {
     pub fn parse(hex: &[u8]) -> Option<Self> {
-        let digit = |digit: u8| match digit {
-            b'0'..=b'9' => Some(digit - b'0'),
-            b'a'..=b'f' => Some(digit - b'a' + 10),
-            _ => None,
-        };
-        let hex: &[u8; ID_DIGITS] = hex.try_into().ok()?;
-        let mut id = [0; ID_DIGITS / 2];
-        for (byte, pair) in id.iter_mut().zip(hex.chunks_exact(2)) {
-            *byte = digit(pair[0])? << 4 | digit(pair[1])?;
-        }
-        Some(Self(id))
+        decode_hex(hex.iter().copied()).map(Self)
     }
 
     pub fn hex(&self) -> [u8; ID_DIGITS] {
@@ -43,8 +33,33 @@ impl fmt::Display for ContainerId {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PodUid([u8; 16]);
+
+impl PodUid {
+    /// A dash would mean nesting in the name of a slice, so kubelet writes underscores there.
+    /// The UID of a static pod has neither.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        decode_hex(text.iter().copied().filter(|byte| !b"-_".contains(byte))).map(Self)
+    }
+}
+
+/// Takes exactly two lower-case digits for each byte.
+fn decode_hex<const BYTES: usize>(mut digits: impl Iterator<Item = u8>) -> Option<[u8; BYTES]> {
+    let mut next = || match digits.next()? {
+        digit @ b'0'..=b'9' => Some(digit - b'0'),
+        digit @ b'a'..=b'f' => Some(digit - b'a' + 10),
+        _ => None,
+    };
+    let mut bytes = [0; BYTES];
+    for byte in &mut bytes {
+        *byte = next()? << 4 | next()?;
+    }
+    digits.next().is_none().then_some(bytes)
+}
+
 /// What the paths of sibling containers have in common.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     /// The path up to the container's ID.
     pub stem: Box<[u8]>,
@@ -52,8 +67,7 @@ pub struct Place {
     runtime: Option<Runtime>,
     /// The user whose slice this is in, and whose rootless runtime may know it.
     pub user: Option<u32>,
-    /// The UID of a Kubernetes pod.
-    pub pod: Option<Box<[u8]>>,
+    pub pod: Option<PodUid>,
     pub podman_pod: Option<ContainerId>,
 }
 
@@ -82,7 +96,7 @@ pub enum Shape {
         place: Place,
     },
     Pod {
-        uid: Box<[u8]>,
+        uid: PodUid,
     },
     Unit(Unit),
 }
@@ -143,25 +157,16 @@ impl<'a> Step<'a> {
         Some((ContainerId::parse(hex)?, prefix, runtime))
     }
 
-    fn pod_uid(self) -> Option<Box<[u8]>> {
+    fn pod_uid(self) -> Option<PodUid> {
         let name = self.name.split(|&byte| byte == b':').next()?;
         let uid = match name.strip_suffix(b".slice") {
             Some(slice) => &slice[memmem::rfind(slice, b"-pod")? + 4..],
             None => name.strip_prefix(b"pod")?,
         };
-        let is_uid = uid.len() >= 32
-            && uid
-                .iter()
-                .all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(byte));
         let is_kubelets = [self.above, name]
             .iter()
             .any(|part| memmem::find(part, b"kubepods").is_some());
-        // A dash would mean nesting in the name of a slice, so kubelet writes underscores there.
-        (is_uid && is_kubelets).then(|| {
-            uid.iter()
-                .map(|&byte| if byte == b'_' { b'-' } else { byte })
-                .collect()
-        })
+        PodUid::parse(uid).filter(|_| is_kubelets)
     }
 
     /// The pod that a Podman container is in.
@@ -236,12 +241,7 @@ mod tests {
                 ]
                 .concat();
                 assert_eq!(rebuilt, path.as_bytes());
-                assert!(
-                    place
-                        .pod
-                        .as_ref()
-                        .is_none_or(|uid| **uid == *UID.as_bytes())
-                );
+                assert!(place.pod.is_none() || place.pod == PodUid::parse(UID.as_bytes()));
                 let pod = if place.pod.is_some() { " in pod" } else { "" };
                 let user = place
                     .user
@@ -249,7 +249,7 @@ mod tests {
                     .unwrap_or_default();
                 format!("{}{pod}{user}", place.likely_runtime().name())
             }
-            Some(Shape::Pod { uid }) if *uid == *UID.as_bytes() => "pod".into(),
+            Some(Shape::Pod { uid }) if Some(uid) == PodUid::parse(UID.as_bytes()) => "pod".into(),
             Some(Shape::Unit(_)) => "unit".into(),
             other => format!("{other:?}"),
         }

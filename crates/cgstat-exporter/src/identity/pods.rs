@@ -7,6 +7,7 @@ use slab::Slab;
 
 use super::folder::{Folder, Seen};
 use super::metadata::pod_labels;
+use super::path::PodUid;
 use super::{Fault, Identity, Role};
 use crate::host::Host;
 
@@ -17,12 +18,12 @@ pub struct Pod {
     pub is_reported: bool,
     /// The key of a sandbox that has no process of its own.
     pub idle_sandbox: Option<u32>,
-    uid: Box<[u8]>,
+    uid: PodUid,
 }
 
 pub struct Pods {
     pub all: Slab<Pod>,
-    by_uid: HashMap<Box<[u8]>, usize>,
+    by_uid: HashMap<PodUid, usize>,
     /// kubelet names the folders here `NAMESPACE_POD_UID`.
     logs: Vec<PathBuf>,
     /// The state of the log folder when every tracked pod was last looked for in it.
@@ -40,9 +41,9 @@ impl Pods {
         }
     }
 
-    pub fn add(&mut self, uid: Box<[u8]>) -> usize {
+    pub fn add(&mut self, uid: PodUid) -> usize {
         self.searched = Seen::default();
-        self.by_uid.insert(uid.clone(), self.all.vacant_key());
+        self.by_uid.insert(uid, self.all.vacant_key());
         self.all.insert(Pod {
             identity: Identity::blank(Role::Pod),
             generation: 0,
@@ -60,12 +61,12 @@ impl Pods {
         }
     }
 
-    pub fn get_mut(&mut self, uid: &[u8]) -> Option<&mut Pod> {
-        self.all.get_mut(*self.by_uid.get(uid)?)
+    pub fn get_mut(&mut self, uid: PodUid) -> Option<&mut Pod> {
+        self.all.get_mut(*self.by_uid.get(&uid)?)
     }
 
     /// A pod never changes its name, so the first one given stays.
-    pub fn name(&mut self, uid: &[u8], labels: &str) {
+    pub fn name(&mut self, uid: PodUid, labels: &str) {
         if let Some(pod) = self
             .get_mut(uid)
             .filter(|pod| pod.identity.labels.is_empty() && !labels.is_empty())
@@ -93,11 +94,13 @@ impl Pods {
         if stamp.state != self.searched {
             logs.for_each_name(|name| {
                 let mut parts = name.splitn(3, |&byte| byte == b'_');
-                if let (Some(namespace), Some(pod), Some(uid)) =
-                    (parts.next(), parts.next(), parts.next())
-                    && self
-                        .get_mut(uid)
-                        .is_some_and(|pod| pod.identity.labels.is_empty())
+                if let (Some(namespace), Some(pod), Some(uid)) = (
+                    parts.next(),
+                    parts.next(),
+                    parts.next().and_then(PodUid::parse),
+                ) && self
+                    .get_mut(uid)
+                    .is_some_and(|pod| pod.identity.labels.is_empty())
                 {
                     self.name(uid, &pod_labels(namespace, pod));
                 }

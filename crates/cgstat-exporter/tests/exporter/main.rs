@@ -2,6 +2,7 @@
 
 mod access;
 mod captures;
+mod containers;
 mod http;
 mod lifecycle;
 mod load;

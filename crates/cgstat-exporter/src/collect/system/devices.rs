@@ -93,7 +93,7 @@ impl Devices {
                     .or_insert(source.map(str::to_owned));
             }
         }
-        (self.names, self.scanned_at) = (names, Some(Instant::now()));
+        (self.names, self.scanned_at) = (names, mounts.is_read.then(Instant::now));
         Ok(())
     }
 }

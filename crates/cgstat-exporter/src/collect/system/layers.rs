@@ -100,7 +100,7 @@ fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &Faults) {
         if !usage.is_err_and(Fault::is_passing) {
             measurement.usage = usage.unwrap_or_default();
         }
-        // A layer that no scrape has asked about for so long belongs to no running container.
+        // Forgets layers that no container refers to and that no scrape has asked about of late.
         results.retain(|layer, measurement| {
             Arc::strong_count(layer) > 1
                 || measurement

@@ -35,7 +35,7 @@ pub struct Mounts {
     table_path: PathBuf,
     /// Kept open because the kernel flags it when a mount changes.
     live_table: Option<File>,
-    is_read: bool,
+    pub is_read: bool,
     local: Vec<Mount>,
 }
 

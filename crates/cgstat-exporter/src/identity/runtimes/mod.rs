@@ -17,7 +17,7 @@ use super::path::{ContainerId, Place};
 use super::processes::Pid;
 pub use roots::Stores;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Runtime {
     Docker,
     Containerd,
