@@ -196,7 +196,7 @@ fn a_renewed_certificate_is_picked_up_and_a_broken_one_is_not() {
     site.write("server.key", &site.read("next.key"));
     assert_eq!(statuses(), [NO_RESPONSE, 200]);
 
-    site.write("web.yml", "");
+    site.write("web.yml", "{}");
     assert_eq!(exporter.get("/metrics").status, 400);
     exporter.wait_for_log("needs a restart");
 }
@@ -227,7 +227,7 @@ fn passwords_guard_all_but_the_health_check() {
 
     site.write("web.yml", &users("new", 4));
     assert_eq!(["ann:pa:ss", "ann:new"].map(status), [401, 200]);
-    site.write("web.yml", "");
+    site.write("web.yml", "{}");
     assert_eq!(exporter.get("/metrics").status, 401);
     assert!(!exporter.log().contains("pa:ss"));
 }
@@ -320,6 +320,9 @@ fn a_faulty_file_stops_start_up_and_is_named() {
     let site = Site::new();
     let tls = |setting| format!("{TLS}  {setting}\n");
     for (config, named) in [
+        (String::new(), "is empty"),
+        ("# to do\n".into(), "is empty"),
+        ("basic_auth_users:\n  ann:".into(), "ann has no bcrypt hash"),
         ("tls_config: {}".into(), "tls_config"),
         ("rate_limit: {interval: 1s}".into(), "rate_limit"),
         ("tls_server_config:\n".into(), "cert_file"),

@@ -22,7 +22,7 @@ pub struct WebConfig {
     pub tls_server_config: Option<TlsConfig>,
     pub http_server_config: Option<HttpConfig>,
     #[serde(deserialize_with = "present")]
-    pub basic_auth_users: Option<BTreeMap<String, String>>,
+    pub basic_auth_users: Option<BTreeMap<String, Option<String>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,7 +64,7 @@ impl WebConfig {
         // The lines around an error could hold a private key.
         let config: Option<Self> = serde_saphyr::from_reader(bytes)
             .map_err(|error| error.without_snippet().to_string())?;
-        Ok(config.unwrap_or_default())
+        config.ok_or_else(|| "the file is empty; write {} to serve without protection".into())
     }
 }
 

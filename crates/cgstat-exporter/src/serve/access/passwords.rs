@@ -40,17 +40,20 @@ pub struct Users {
 }
 
 impl Users {
-    pub fn new(hashes: BTreeMap<String, String>, checker: &Arc<Checker>) -> Result<Self, String> {
-        if hashes.is_empty() {
+    pub fn new(listed: BTreeMap<String, Option<String>>, checker: &Arc<Checker>) -> Result<Self, String> {
+        if listed.is_empty() {
             return Err("basic_auth_users lists no user; add one, or remove the key".into());
         }
-        for (user, hash) in &hashes {
+        let mut hashes = BTreeMap::new();
+        for (user, hash) in listed {
+            let hash = hash.unwrap_or_default();
             let parts = hash.parse::<bcrypt::HashParts>();
             if !parts.is_ok_and(|parts| (4..=31).contains(&parts.get_cost())) {
                 return Err(format!(
                     "basic_auth_users: {user} has no bcrypt hash; make one with htpasswd -nB"
                 ));
             }
+            hashes.insert(user, hash);
         }
         let checker = checker.clone();
         Ok(Self { hashes, checker })
