@@ -6,7 +6,6 @@
 mod changes;
 mod filter;
 mod inotify;
-mod lenient;
 mod mounts;
 mod node;
 mod reader;
@@ -14,9 +13,9 @@ mod sync;
 
 use std::sync::Arc;
 
+pub use cgstat::Value;
 pub use filter::{Filter, Verdict};
 pub use inotify::{Inotify, Watch, watch_limit};
-pub use lenient::Value;
 pub use mounts::{Mounts, Subsystem};
 pub use reader::{Outcome, Reader, Source};
 

@@ -41,8 +41,7 @@ impl Cgroup {
 
         let [account, control] = on(Version::V2);
         if let Some(member) = account.or(control)
-            && let Some(stat) =
-                reading.read_keyed(&member.dir, v2::CPU_STAT, v2::CpuStat::first_error)
+            && let Some(stat) = reading.read(&member.dir, v2::CPU_STAT)
         {
             if account.is_some() {
                 cpu.usage = stat.usage_usec().map(Duration::from_micros);
@@ -75,15 +74,14 @@ impl Cpu {
         self.usage = reading
             .read(dir, v1::CPUACCT_USAGE)
             .map(Duration::from_nanos);
-        if let Some(stat) = reading.read_keyed(dir, v1::CPUACCT_STAT, v1::CpuacctStat::first_error)
-        {
+        if let Some(stat) = reading.read(dir, v1::CPUACCT_STAT) {
             self.user = stat.user().and_then(from_ticks);
             self.system = stat.system().and_then(from_ticks);
         }
     }
 
     fn read_v1_quota(&mut self, dir: &Dir, reading: &mut Reading) {
-        if let Some(stat) = reading.read_keyed(dir, v1::CPU_STAT, v1::CpuStat::first_error) {
+        if let Some(stat) = reading.read(dir, v1::CPU_STAT) {
             self.periods = stat.nr_periods();
             self.throttled_periods = stat.nr_throttled();
             self.throttled = stat.throttled_time().map(Duration::from_nanos);

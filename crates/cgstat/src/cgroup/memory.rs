@@ -50,12 +50,12 @@ impl Memory {
         );
         self.peak = reading.read(dir, v1::MEMORY_MAX_USAGE_IN_BYTES);
         self.limit = reading.read(dir, v1::MEMORY_LIMIT_IN_BYTES);
-        if let Some(stat) = reading.read_keyed(dir, v1::MEMORY_STAT, v1::MemoryStat::first_error) {
+        if let Some(stat) = reading.read(dir, v1::MEMORY_STAT) {
             self.working_set = less(self.usage, stat.total_inactive_file());
             self.anon = stat.total_rss();
             self.file = stat.total_cache();
         }
-        let control = reading.read_keyed(dir, v1::MEMORY_OOM_CONTROL, v1::OomControl::first_error);
+        let control = reading.read(dir, v1::MEMORY_OOM_CONTROL);
         self.oom_kills = control.and_then(|control| control.oom_kill());
     }
 
@@ -64,12 +64,12 @@ impl Memory {
         self.swap = reading.read(dir, v2::MEMORY_SWAP_CURRENT);
         self.peak = reading.read(dir, v2::MEMORY_PEAK);
         self.limit = reading.read(dir, v2::MEMORY_MAX);
-        if let Some(stat) = reading.read_keyed(dir, v2::MEMORY_STAT, v2::MemoryStat::first_error) {
+        if let Some(stat) = reading.read(dir, v2::MEMORY_STAT) {
             self.working_set = less(self.usage, stat.inactive_file());
             self.anon = stat.anon();
             self.file = stat.file();
         }
-        let events = reading.read_keyed(dir, v2::MEMORY_EVENTS, v2::MemoryEvents::first_error);
+        let events = reading.read(dir, v2::MEMORY_EVENTS);
         self.oom_kills = events.and_then(|events| events.oom_kill());
     }
 }

@@ -154,18 +154,11 @@ struct Reading {
 
 impl Reading {
     fn read<T: Value>(&mut self, dir: &Dir, file: File<T>) -> Option<T> {
-        self.keep(dir.read(file))
-    }
-
-    /// Also notes a bad line that was skipped.
-    fn read_keyed<T: Value>(
-        &mut self,
-        dir: &Dir,
-        file: File<T>,
-        skipped: fn(&T) -> Option<&Error>,
-    ) -> Option<T> {
-        let value = self.read(dir, file)?;
-        self.first_error = self.first_error.take().or_else(|| skipped(&value).cloned());
+        let value = self.keep(dir.read(file))?;
+        self.first_error = self
+            .first_error
+            .take()
+            .or_else(|| value.first_error().cloned());
         Some(value)
     }
 

@@ -22,7 +22,7 @@ impl Cgroup {
         let mut all = Pressures::absent();
         let mut reading = Reading::default();
         if let Some(dir) = self.unified() {
-            let mut read = |file| reading.read_keyed(dir, file, Pressure::first_error);
+            let mut read = |file| reading.read(dir, file);
             all.cpu = read(v2::CPU_PRESSURE);
             all.memory = read(v2::MEMORY_PRESSURE);
             all.io = read(v2::IO_PRESSURE);

@@ -301,6 +301,10 @@ macro_rules! flat_keyed {
                 };
                 Ok(Self { table, first_error })
             }
+
+            fn skipped(&self) -> Option<&$crate::Error> {
+                self.first_error()
+            }
         }
 
         impl std::fmt::Debug for $type {

@@ -17,7 +17,13 @@ use crate::file::Delivery;
 use crate::{Error, ErrorKind, File, Result};
 
 /// A type that a file is read into whole, by [`Dir::read`](crate::Dir::read). Sealed.
-pub trait Value: ParseValue + Clone + Debug + Send + Sync + 'static {}
+pub trait Value: ParseValue + Clone + Debug + Send + Sync + 'static {
+    /// Why the first bad line was skipped, if there was one. Always `None` for a one-line format.
+    #[inline]
+    fn first_error(&self) -> Option<&Error> {
+        self.skipped()
+    }
+}
 
 impl<T: ParseValue + Clone + Debug + Send + Sync + 'static> Value for T {}
 
@@ -39,6 +45,11 @@ pub trait ParseValue: Sized {
 
     #[doc(hidden)]
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self>;
+
+    #[doc(hidden)]
+    fn skipped(&self) -> Option<&Error> {
+        None
+    }
 }
 
 pub trait ParseRow: Sized {

@@ -51,6 +51,10 @@ impl Pressure {
 }
 
 impl ParseValue for Pressure {
+    fn skipped(&self) -> Option<&Error> {
+        self.first_error()
+    }
+
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
         scanner.first_line()?;
         let mut pressure = Self {

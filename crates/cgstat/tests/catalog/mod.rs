@@ -46,7 +46,8 @@ fn show(out: &mut dyn Write, value: impl fmt::Debug) {
 fn value<T: Value>(item: &'static str, file: File<T>) -> Reader {
     let read = Box::new(move |dir: &Dir, out: &mut dyn Write| {
         show(out, dir.read(file)?);
-        dir.hold(file)?.read().map(drop)
+        let skipped = dir.hold(file)?.read()?.first_error().cloned();
+        skipped.map_or(Ok(()), Err)
     });
     Reader {
         item,
@@ -169,7 +170,7 @@ pub fn audit(path: &std::path::Path, version: Version) -> (usize, Vec<String>) {
             None => Some("no typed reader".into()),
             Some(reader) => match (reader.read)(&dir, &mut shown) {
                 Err(error) => Some(format!("{}: {error}", reader.item)),
-                Ok(()) => flaw(&dir, &name, &shown),
+                Ok(()) => unknown_key(&dir, &name, &shown),
             },
         };
         complaints.extend(complaint.map(|why| format!("{}: {why}", entry.path().display())));
@@ -178,14 +179,8 @@ pub fn audit(path: &std::path::Path, version: Version) -> (usize, Vec<String>) {
     (count, complaints)
 }
 
-/// A line that was skipped as bad, or a `key value` line whose key has no accessor.
-fn flaw(dir: &Dir, name: &str, shown: &str) -> Option<String> {
-    if shown
-        .replace("first_error: None", "")
-        .contains("first_error")
-    {
-        return Some(format!("a line was skipped: {shown}"));
-    }
+/// A `key value` line whose key has no accessor.
+fn unknown_key(dir: &Dir, name: &str, shown: &str) -> Option<String> {
     let is_keyed = [".stat", ".events", ".local", ".oom_control"]
         .iter()
         .any(|end| name.ends_with(end));
