@@ -244,7 +244,7 @@ fn bad_values_are_named() {
     }
 }
 
-/// Compares the table that starts with `head` in a page of `docs/`. `UPDATE_DOCS=1` rewrites it.
+/// Compares the table that starts with `head` in a page of `docs/`. `UPDATE_EXPECTED=1` rewrites it.
 fn assert_documented(page: &str, head: &str, rows: impl Iterator<Item = String>) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../docs")
@@ -255,12 +255,12 @@ fn assert_documented(page: &str, head: &str, rows: impl Iterator<Item = String>)
     let rule = "|---".repeat(head.matches('|').count() - 1);
     let rows: String = rows.map(|row| format!("\n| {row} |")).collect();
     let current = format!("{before}{head}\n{rule}|{rows}{after}");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
         std::fs::write(path, current).unwrap();
     } else {
         assert!(
             text == current,
-            "docs/{page} is stale; run this test with UPDATE_DOCS=1"
+            "docs/{page} is stale; run this test with UPDATE_EXPECTED=1"
         );
     }
 }

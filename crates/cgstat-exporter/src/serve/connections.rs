@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::lock;
 use super::refusals::Refusal;
@@ -54,7 +54,10 @@ enum Phase {
     Sending(Pinned),
     /// Between requests. There is no deadline, so a quiet exporter has no timer.
     Idle,
-    Ended(Refusal),
+    Ended {
+        reason: Refusal,
+        was_sending: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +105,7 @@ impl Connection {
         loop {
             let state = self.state();
             let deadline = match state.phase {
-                Phase::Ended(reason) => return reason,
+                Phase::Ended { reason, .. } => return reason,
                 Phase::Collecting | Phase::Idle => {
                     self.changed.notified().await;
                     continue;
@@ -112,7 +115,8 @@ impl Connection {
                     .min(state.last_write + self.limits.patience),
             };
             if deadline <= Instant::now() {
-                return Refusal::Slow;
+                self.end(Refusal::Slow);
+                continue;
             }
             tokio::select! {
                 () = self.changed.notified() => {}
@@ -121,13 +125,32 @@ impl Connection {
         }
     }
 
+    /// Whether it was ended in the middle of a response.
+    pub fn is_cut_off(&self) -> bool {
+        matches!(
+            self.state().phase,
+            Phase::Ended {
+                was_sending: true,
+                ..
+            }
+        )
+    }
+
+    fn end(&self, reason: Refusal) {
+        let was_sending = matches!(self.state().phase, Phase::Sending(_));
+        self.enter(Phase::Ended {
+            reason,
+            was_sending,
+        });
+    }
+
     fn state(&self) -> State {
         *lock(&self.state)
     }
 
     fn enter(&self, phase: Phase) {
         let mut state = lock(&self.state);
-        if !matches!(state.phase, Phase::Ended(_)) {
+        if !matches!(state.phase, Phase::Ended { .. }) {
             *state = State::new(phase);
             self.changed.notify_one();
         }
@@ -139,7 +162,7 @@ impl Connection {
         match state.phase {
             Phase::Receiving | Phase::Idle => Some(state.since + QUIET_GRACE),
             Phase::Sending(_) => Some(state.since + SENDING_GRACE),
-            Phase::Collecting | Phase::Ended(_) => None,
+            Phase::Collecting | Phase::Ended { .. } => None,
         }
     }
 }
@@ -188,27 +211,30 @@ impl Connections {
 
     async fn make_room(&self) -> Option<OwnedSemaphorePermit> {
         let give_up = Instant::now() + SENDING_GRACE;
-        while Instant::now() <= give_up {
-            let look_again = self.evict()?;
-            if let Ok(slot) = timeout_at(look_again, self.slots.clone().acquire_owned()).await {
+        loop {
+            let due = self.evict().filter(|due| *due <= give_up)?;
+            let now = Instant::now();
+            let pause = if due > now {
+                QUIET_GRACE.min(due - now)
+            } else {
+                QUIET_GRACE
+            };
+            if let Ok(slot) = timeout(pause, self.slots.clone().acquire_owned()).await {
                 return slot.ok();
             }
         }
-        None
     }
 
-    /// Ends the connection that has been stalled longest, if its grace is over. Returns by when
-    /// there may be room, or `None` if every connection is waiting for a collection.
+    /// Ends the connection whose grace runs out first, if it has. Returns when that was or will
+    /// be, or `None` if every connection is waiting for a collection.
     pub fn evict(&self) -> Option<Instant> {
         let (due, victim) = (self.open().into_iter())
             .filter_map(|connection| Some((connection.evictable_at()?, connection)))
             .min_by_key(|(due, _)| *due)?;
-        let now = Instant::now();
-        if due > now {
-            return Some(due.min(now + QUIET_GRACE));
+        if due <= Instant::now() {
+            victim.end(Refusal::Evicted);
         }
-        victim.enter(Phase::Ended(Refusal::Evicted));
-        Some(now + QUIET_GRACE)
+        Some(due)
     }
 
     /// Starts a response. If too much memory is then pinned, the scrapes that have gone unread
@@ -239,15 +265,14 @@ impl Connections {
                 total <= budget
             };
             if !*is_kept.entry(pinned).or_insert_with(fits) {
-                connection.enter(Phase::Ended(Refusal::Evicted));
+                connection.end(Refusal::Evicted);
             }
         }
     }
 
-    /// Admits no more connections, and returns once no request is being answered.
+    /// Returns once no request is being answered.
     pub async fn drain(&self) {
         const POLL_INTERVAL: Duration = Duration::from_millis(10);
-        self.slots.close();
         let is_busy = |connection: &Arc<Connection>| {
             matches!(
                 connection.state().phase,

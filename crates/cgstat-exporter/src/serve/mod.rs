@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::Error;
@@ -108,13 +109,15 @@ async fn serve(config: Config, options: Options) -> Result<(), Error> {
             let most = descriptors.connections;
             log::warn!("the limit on open files (ulimit -n) leaves room for {most} connections");
         }
+        // Dropped on a signal, which closes the listeners.
+        let mut accepting = JoinSet::new();
         for listener in listeners {
             if let Ok(address) = listener.local_addr() {
                 let rules = server.access.rules();
                 let (scheme, path) = (rules.scheme(), &server.paths.metrics);
                 log::info!("listening on {scheme}://{address}{path}{}", rules.demands());
             }
-            tokio::spawn(accept::accept(listener, server.clone()));
+            accepting.spawn(accept::accept(listener, server.clone()));
         }
         match discovery.recv().await {
             Some(Err(error)) => error,

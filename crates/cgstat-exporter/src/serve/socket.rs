@@ -47,7 +47,7 @@ impl Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         // A reset frees what the kernel has queued, and no client takes it for the response's end.
-        if self.is_write_blocked {
+        if self.is_write_blocked || self.connection.is_cut_off() {
             let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
         }
     }

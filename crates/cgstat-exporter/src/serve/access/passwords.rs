@@ -40,7 +40,10 @@ pub struct Users {
 }
 
 impl Users {
-    pub fn new(listed: BTreeMap<String, Option<String>>, checker: &Arc<Checker>) -> Result<Self, String> {
+    pub fn new(
+        listed: BTreeMap<String, Option<String>>,
+        checker: &Arc<Checker>,
+    ) -> Result<Self, String> {
         if listed.is_empty() {
             return Err("basic_auth_users lists no user; add one, or remove the key".into());
         }
