@@ -16,7 +16,8 @@ figures! {
     }
 }
 
-/// Bytes and requests. The families count the same I/O, so only the first to have any is used.
+/// Bytes and requests. The families count the same I/O, but a scheduler's sees only its own devices
+/// and the throttler's may see only those with a rule. So the highest count is the nearest.
 const V1_FAMILIES: [[File<BlkioStat>; 2]; 4] = [
     [
         v1::BLKIO_BFQ_IO_SERVICE_BYTES_RECURSIVE,
@@ -37,7 +38,9 @@ const V1_FAMILIES: [[File<BlkioStat>; 2]; 4] = [
 ];
 
 impl Cgroup {
-    /// Reads block I/O, summed over devices. The figures are `None` while no device is listed.
+    /// Reads block I/O, summed over devices. The figures are `None` until the kernel has counted
+    /// some. That need not mean idle: on v1, recent kernels count only under the BFQ scheduler or
+    /// a throttle rule, and write zeros otherwise.
     ///
     /// I/O through a stack such as LVM or RAID is listed for each layer, and so is summed more than
     /// once. [`io_on`](Self::io_on) reads one device.
@@ -54,16 +57,7 @@ impl Cgroup {
         let mut io = Io::absent();
         let mut reading = Reading::default();
         match self.dir(Controller::Io) {
-            Some((dir, Version::V1)) => {
-                for [bytes, requests] in V1_FAMILIES {
-                    [io.read_bytes, io.written_bytes] =
-                        sum_v1(dir, bytes, &is_wanted, &mut reading);
-                    [io.reads, io.writes] = sum_v1(dir, requests, &is_wanted, &mut reading);
-                    if io != Io::absent() {
-                        break;
-                    }
-                }
-            }
+            Some((dir, Version::V1)) => io.read_v1(dir, &is_wanted, &mut reading),
             Some((dir, Version::V2)) => for_each_row(dir, v2::IO_STAT, &mut reading, |row| {
                 if is_wanted(row.device()) {
                     add(&mut io.read_bytes, row.rbytes());
@@ -76,6 +70,21 @@ impl Cgroup {
         }
         io.first_error = reading.finish(self, "the cgroup has no I/O statistics")?;
         Ok(io)
+    }
+}
+
+impl Io {
+    fn read_v1(&mut self, dir: &Dir, is_wanted: impl Fn(Device) -> bool, reading: &mut Reading) {
+        for files in V1_FAMILIES {
+            let sums = files.map(|file| sum_v1(dir, file, &is_wanted, reading));
+            if sums.as_flattened().iter().any(|&sum| sum > Some(0)) {
+                let [[read_bytes, written_bytes], [reads, writes]] = sums;
+                self.read_bytes = self.read_bytes.max(read_bytes);
+                self.written_bytes = self.written_bytes.max(written_bytes);
+                self.reads = self.reads.max(reads);
+                self.writes = self.writes.max(writes);
+            }
+        }
     }
 }
 

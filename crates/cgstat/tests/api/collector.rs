@@ -20,7 +20,8 @@ fn register(cgroup: Cgroup) -> impl Fn() -> Vec<String> {
 
 #[test]
 fn captures_export_their_figures() {
-    for (name, usage) in [(V2, "2.087904"), (HYBRID, "2.382236417")] {
+    // Neither has a memory or pids limit, and the hybrid kernel counted no I/O.
+    for (name, usage, count) in [(V2, "2.087904", 25), (HYBRID, "2.382236417", 21)] {
         let samples = register(captured(name, "/demo"))();
         for expected in [
             &format!("cgroup_cpu_usage_seconds_total {usage}"),
@@ -33,11 +34,7 @@ fn captures_export_their_figures() {
                 "{expected} is not in {samples:#?}"
             );
         }
-        assert_eq!(
-            samples.len(),
-            25,
-            "all but the two limits that are not set: {samples:#?}"
-        );
+        assert_eq!(samples.len(), count, "{samples:#?}");
     }
 }
 

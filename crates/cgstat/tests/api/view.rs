@@ -205,6 +205,32 @@ fn v1_io_comes_from_one_family() {
 }
 
 #[test]
+fn v1_io_is_not_hidden_by_a_scheduler_that_sees_less() {
+    let tree = Tree::new(&[(
+        "blkio.throttle.io_serviced_recursive",
+        "8:0 Read 2\n8:0 Write 0\n259:0 Read 900\n",
+    )]);
+    for seen in [0, 2] {
+        tree.write(
+            "blkio.bfq.io_serviced_recursive",
+            format!("8:0 Read {seen}\n"),
+        );
+        let io = tree.cgroup("/").io().unwrap();
+        assert_eq!((io.reads(), io.writes()), (Some(902), Some(0)));
+    }
+}
+
+/// That cgroup wrote 8 MiB, but had no throttle rule, so its files hold only zeros.
+#[test]
+fn v1_io_that_the_kernel_did_not_count_is_absent() {
+    let io = captured(HYBRID, "/demo/io").io().unwrap();
+    assert_eq!(
+        [io.read_bytes(), io.written_bytes(), io.reads(), io.writes()],
+        [None; 4]
+    );
+}
+
+#[test]
 fn a_v1_cgroup_need_not_be_in_every_tree() {
     let tree = Tree::new(&[
         ("memory/a/memory.usage_in_bytes", "1"),
