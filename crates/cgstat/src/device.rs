@@ -103,6 +103,15 @@ impl ParseRow for IoWeight {
         while scanner.next_line() {
             let device = match scanner.word() {
                 word if word.bytes == b"default" => None,
+                // Before Linux 5.4, `io.bfq.weight` held the default weight alone.
+                word if word.bytes.iter().all(u8::is_ascii_digit) => {
+                    let weight = word.uint()?;
+                    scanner.end_of_line()?;
+                    return Ok(Some(Self {
+                        device: None,
+                        weight,
+                    }));
+                }
                 word => match Device::parse(word)? {
                     None => continue,
                     device => device,

@@ -9,8 +9,8 @@ use crate::file::Delivery;
 use crate::parse::{self, Source};
 use crate::{File, Result, Row, Rows, Value, sys};
 
-/// A file kept open by [`Dir::hold`](crate::Dir::hold). Each read is fresh, and is one `pread` if
-/// the file is shorter than 4 KiB.
+/// A file kept open by [`Dir::hold`](crate::Dir::hold). Each read is fresh, and is one `pread` for
+/// a statistics or limit file shorter than 4 KiB.
 ///
 /// A held file pins about a page of kernel memory, but does not keep its cgroup alive. Once the
 /// cgroup is removed or the controller is turned off, reads fail with

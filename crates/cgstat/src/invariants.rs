@@ -43,6 +43,7 @@ pub fn nested_keyed(contents: &[u8], sizes: &[usize]) {
     rows(v2::MEMORY_NUMA_STAT, contents, sizes);
     rows(v2::RDMA_CURRENT, contents, sizes);
     rows(v2::RDMA_MAX, contents, sizes);
+    rows(v2::RDMA_EVENTS, contents, sizes);
     rows(v2::IO_STAT.entries(), contents, sizes);
 }
 

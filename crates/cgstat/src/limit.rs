@@ -62,7 +62,7 @@ impl<T: fmt::Display> fmt::Display for Limit<T> {
         match self {
             Self::Value(value) => value.fmt(f),
             // `pad` would take a precision meant for the number as a length to cut the word to.
-            Self::Max => write!(f, "{:>1$}", "max", f.width().unwrap_or(0)),
+            Self::Max => f.pad_integral(true, "", "max"),
         }
     }
 }

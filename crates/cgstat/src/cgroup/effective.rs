@@ -9,10 +9,11 @@ use crate::{Controller, Dir, Error, ErrorKind, File, Limit, Result, Version, v1,
 
 impl Cgroup {
     /// The bytes of memory that the cgroup may use: the tightest `memory.max` or
-    /// `memory.limit_in_bytes` here or above. [`Limit::Max`] means that only the host bounds it.
+    /// `memory.limit_in_bytes` here or above. [`Limit::Max`] means that none is visible.
     ///
     /// An ancestor's limit is shared with its other descendants. On v2, ancestors above the mount
-    /// (outside a container's cgroup namespace) cannot be seen; v1 reports those too.
+    /// (outside a container's cgroup namespace) cannot be seen; v1 reports those too, but only if
+    /// its memory tree is mounted.
     ///
     /// A limit that cannot be read is an error, because leaving it out could overstate the answer.
     pub fn effective_memory_limit(&self) -> Result<Limit> {

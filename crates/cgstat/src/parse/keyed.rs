@@ -38,6 +38,12 @@ impl Stored for Limit {
     }
 }
 
+/// Every way of writing "unlimited" is stored alike, so that equal files compare equal.
+#[inline]
+fn store_limit(limit: Limit) -> u64 {
+    limit.value().unwrap_or(u64::MAX)
+}
+
 impl Stored for bool {
     const KIND: Kind = Kind::Flag;
 
@@ -86,7 +92,7 @@ impl Key {
     fn parse(&self, value: Word<'_>) -> Result<u64> {
         match self.kind {
             Kind::Statistic => value.statistic(),
-            Kind::Limit => Ok(value.limit()?.value().unwrap_or(u64::MAX)),
+            Kind::Limit => value.limit().map(store_limit),
             Kind::Flag => value.flag().map(u64::from),
         }
     }
@@ -164,9 +170,12 @@ impl<const N: usize> Table<N> {
             let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
                 break;
             };
-            if len > available - taken || key.kind == Kind::Flag {
-                break;
-            }
+            let value = match key.kind {
+                _ if len > available - taken => break,
+                Kind::Statistic => value,
+                Kind::Limit => store_limit(Limit::from_number(value)),
+                Kind::Flag => break,
+            };
             self.set(index, value);
             *expected = index + 1;
             taken += len;

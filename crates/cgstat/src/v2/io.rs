@@ -45,6 +45,8 @@ device_keyed! {
         cost_indebt = "cost.indebt": u64,
         /// microseconds of delay imposed for debt.
         cost_indelay = "cost.indelay": u64,
+        /// the number of requests that `io.latency` allows in flight, with debug statistics.
+        depth: Limit,
         /// the moving average of latency in microseconds, with `io.latency` and debug statistics.
         avg_lat: u64,
         /// the window of that average, in milliseconds.

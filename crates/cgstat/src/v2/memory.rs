@@ -102,6 +102,8 @@ flat_keyed! {
         zswap: u64,
         /// bytes that those pages had before compression.
         zswapped: u64,
+        /// bytes of those pages that would not compress, and are held as they are.
+        zswap_incomp: u64,
         /// bytes of page cache mapped by a process.
         file_mapped: u64,
         /// bytes of page cache waiting to be written.

@@ -10,6 +10,12 @@ files! {
     RDMA_CURRENT: Rdma<u64> = "rdma.current";
     /// limits on the number of handles and objects, by RDMA device.
     RDMA_MAX: Rdma<Limit> = "rdma.max";
+    /// the most handles and objects ever in use, by RDMA device.
+    RDMA_PEAK: Rdma<u64> = "rdma.peak";
+    /// counts of limits reached and allocations refused, by RDMA device.
+    RDMA_EVENTS: RdmaEvents = "rdma.events";
+    /// the same counts without descendants.
+    RDMA_EVENTS_LOCAL: RdmaEvents = "rdma.events.local";
     /// the units of each resource that the host has. Root only.
     MISC_CAPACITY: Resource<u64> = "misc.capacity";
     /// the units of each resource in use.
@@ -26,6 +32,8 @@ files! {
     DMEM_CAPACITY: Resource<u64> = "dmem.capacity";
     /// bytes of device memory in use, by region.
     DMEM_CURRENT: Resource<u64> = "dmem.current";
+    /// the most bytes of device memory ever in use, by region.
+    DMEM_PEAK: Resource<u64> = "dmem.peak";
     /// bytes of device memory that are never evicted, by region.
     DMEM_MIN: Resource<Limit> = "dmem.min";
     /// bytes of device memory that are evicted only as a last resort, by region.
@@ -53,7 +61,7 @@ impl<T: Copy> Resource<T> {
     }
 }
 
-/// One device of `rdma.current`, where `T` is `u64`, or of `rdma.max`, where it is [`Limit`].
+/// One device of `rdma.current` or `rdma.peak` (`T` is `u64`), or of `rdma.max` (`T` is [`Limit`]).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rdma<T> {
     device: Text,
@@ -78,8 +86,45 @@ impl<T: Copy> Rdma<T> {
     }
 }
 
+/// One device of `rdma.events` or `rdma.events.local`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RdmaEvents {
+    device: Text,
+    hca_handle_max: Option<u64>,
+    hca_handle_alloc_fail: Option<u64>,
+    hca_object_max: Option<u64>,
+    hca_object_alloc_fail: Option<u64>,
+}
+
+impl RdmaEvents {
+    /// The device, such as `mlx4_0`.
+    pub fn device(&self) -> &str {
+        self.device.as_str()
+    }
+
+    /// `hca_handle.max`: times that the limit on handles was reached.
+    pub fn hca_handle_max(&self) -> Option<u64> {
+        self.hca_handle_max
+    }
+
+    /// `hca_handle.alloc_fail`: the number of handles refused.
+    pub fn hca_handle_alloc_fail(&self) -> Option<u64> {
+        self.hca_handle_alloc_fail
+    }
+
+    /// `hca_object.max`: times that the limit on objects was reached.
+    pub fn hca_object_max(&self) -> Option<u64> {
+        self.hca_object_max
+    }
+
+    /// `hca_object.alloc_fail`: the number of objects refused.
+    pub fn hca_object_alloc_fail(&self) -> Option<u64> {
+        self.hca_object_alloc_fail
+    }
+}
+
 mod sealed {
-    pub trait Amount: Sized {
+    pub trait Amount: Copy {
         fn parse(word: super::Word<'_>) -> super::Result<Self>;
     }
 }
@@ -116,22 +161,60 @@ impl<T: sealed::Amount> ParseRow for Rdma<T> {
         if !scanner.next_line() {
             return Ok(None);
         }
-        let mut row = Self {
-            device: scanner.text()?,
-            hca_handle: None,
-            hca_object: None,
-        };
-        while scanner.has_word() {
-            let word = scanner.word();
-            let (key, value) = word
-                .split(b'=')
-                .ok_or_else(|| word.malformed("expected key=value"))?;
-            match key.bytes {
-                b"hca_handle" => row.hca_handle = Some(T::parse(value)?),
-                b"hca_object" => row.hca_object = Some(T::parse(value)?),
-                _ => {}
-            }
-        }
-        Ok(Some(row))
+        let device = scanner.text()?;
+        let [hca_handle, hca_object] = scan_fields(scanner, ["hca_handle", "hca_object"])?;
+        Ok(Some(Self {
+            device,
+            hca_handle,
+            hca_object,
+        }))
     }
+}
+
+impl ParseRow for RdmaEvents {
+    type State = ();
+
+    fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
+        const KEYS: [&str; 4] = [
+            "hca_handle.max",
+            "hca_handle.alloc_fail",
+            "hca_object.max",
+            "hca_object.alloc_fail",
+        ];
+        if !scanner.next_line() {
+            return Ok(None);
+        }
+        let device = scanner.text()?;
+        let [
+            hca_handle_max,
+            hca_handle_alloc_fail,
+            hca_object_max,
+            hca_object_alloc_fail,
+        ] = scan_fields(scanner, KEYS)?;
+        Ok(Some(Self {
+            device,
+            hca_handle_max,
+            hca_handle_alloc_fail,
+            hca_object_max,
+            hca_object_alloc_fail,
+        }))
+    }
+}
+
+/// The values of `keys` among the `key=value` fields that remain on the line.
+fn scan_fields<T: sealed::Amount, const N: usize>(
+    scanner: &mut Scanner<'_>,
+    keys: [&str; N],
+) -> Result<[Option<T>; N]> {
+    let mut values = [None; N];
+    while scanner.has_word() {
+        let word = scanner.word();
+        let (key, value) = word
+            .split(b'=')
+            .ok_or_else(|| word.malformed("expected key=value"))?;
+        if let Some(index) = keys.iter().position(|known| known.as_bytes() == key.bytes) {
+            values[index] = Some(T::parse(value)?);
+        }
+    }
+    Ok(values)
 }

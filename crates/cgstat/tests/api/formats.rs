@@ -49,6 +49,10 @@ fn limits() {
         format!("{:.1} {:5.1}", Limit::Value(1.25), Limit::<f64>::Max),
         "1.2   max"
     );
+    assert_eq!(
+        [Limit::Value(100), Limit::Max].map(|limit| format!("{limit:.<5}")),
+        ["100..", "max.."]
+    );
 }
 
 #[test]
@@ -116,6 +120,10 @@ fn files_that_people_saved_read_like_clean_ones() {
     value(v2::MEMORY_MAX, "max\n");
     value(v2::CPU_MAX, "1 2\n");
     value(v2::MEMORY_STAT, "anon 1\nfile 2\n");
+    value(
+        v1::MEMORY_STAT,
+        "hierarchical_memory_limit 9223372036854771712\n",
+    );
     value(v2::IO_PRESSURE, "some total=1\nfull total=2\n");
     value(v2::CGROUP_CONTROLLERS, "cpu pids\n");
     list(v2::IO_STAT, "8:0 rios=1\n8:1 rios=2\n");
@@ -295,6 +303,13 @@ fn io_stat() {
         panic!()
     };
     assert_eq!((row.cost_usage(), row.rbytes()), (Some(4), None));
+    let depths = rows(v2::IO_STAT, "8:0 depth=max\n8:1 depth=4\n");
+    assert!(
+        depths
+            .iter()
+            .map(v2::IoStat::depth)
+            .eq([Some(Limit::Max), Some(Limit::Value(4))])
+    );
 }
 
 #[test]
@@ -320,6 +335,7 @@ fn io_settings() {
             .map(|row| (row.device(), row.weight()))
             .eq([(None, 100), (Some(Device::new(8, 16)), 200)])
     );
+    assert_eq!(rows(v2::IO_BFQ_WEIGHT, "100\n"), weights[..1]);
     assert_eq!(
         rows(v2::IO_LATENCY, "8:0 target=75000\n")[0].target(),
         Some(Limit::Value(75_000))
@@ -359,6 +375,22 @@ fn named_resources() {
     assert_eq!(
         (rdma.device(), rdma.hca_handle(), rdma.hca_object()),
         ("mlx4_0", Some(Limit::Value(2)), Some(Limit::Max))
+    );
+    let [events] = &rows(
+        v2::RDMA_EVENTS,
+        "mlx4_0 hca_handle.max=1 hca_handle.alloc_fail=2 hca_object.max=3 hca_object.alloc_fail=4\n",
+    )[..] else {
+        panic!()
+    };
+    assert_eq!(events.device(), "mlx4_0");
+    assert_eq!(
+        [
+            events.hca_handle_max(),
+            events.hca_handle_alloc_fail(),
+            events.hca_object_max(),
+            events.hca_object_alloc_fail()
+        ],
+        [1, 2, 3, 4].map(Some)
     );
     let misc = rows(v2::MISC_MAX, "sev max\nsev_es 4\n");
     assert!(
@@ -402,7 +434,7 @@ fn a_bad_row_is_one_error_and_the_rest_follow() {
             &long,
         ],
     );
-    check(v2::IO_WEIGHT, "8:0 1", &["default", "8:0 1 2"]);
+    check(v2::IO_WEIGHT, "8:0 1", &["default", "8:0 1 2", "8 1"]);
     check(
         v1::BLKIO_SECTORS,
         "8:0 Read 1",
