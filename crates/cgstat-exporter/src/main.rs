@@ -69,11 +69,11 @@ fn scrape_once(config: Config) -> Result<(), Error> {
     print(TextChunks::new(scraper.collect()?))
 }
 
-fn print(chunks: impl IntoIterator<Item = Vec<u8>>) -> Result<(), Error> {
+fn print(chunks: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
     let written = chunks
         .into_iter()
-        .try_for_each(|chunk| stdout.write_all(&chunk));
+        .try_for_each(|chunk| stdout.write_all(chunk.as_ref()));
     match written.and_then(|()| stdout.flush()) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

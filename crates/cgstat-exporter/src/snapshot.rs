@@ -10,6 +10,12 @@ use crate::metrics::{Collectors, Family, Labels, Scale, pack_time, push_label, u
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Detail(u32);
 
+impl Detail {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
     pub value: u64,
@@ -172,8 +178,12 @@ impl Snapshot {
         &self.subjects
     }
 
+    pub fn detail_count(&self) -> usize {
+        self.detail_bounds.len() - 1
+    }
+
     pub fn detail_text(&self, detail: Detail) -> &str {
-        let index = detail.0 as usize;
+        let index = detail.index();
         &self.detail_text[self.detail_bounds[index]..self.detail_bounds[index + 1]]
     }
 

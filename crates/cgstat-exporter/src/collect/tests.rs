@@ -71,6 +71,7 @@ fn allocations_of_a_scrape_do_not_grow_with_the_tree() {
                 let snapshot = scraper.collect().unwrap();
                 assert_eq!(snapshot.column(Family::FsWriteBytes).len(), cgroups);
                 gzip.encode(&snapshot);
+                TextChunks::new(snapshot).for_each(drop);
             })
         };
         // The first scrapes size the buffers, and formatting the exporter's own numbers varies a little.

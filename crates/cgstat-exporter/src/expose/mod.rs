@@ -1,11 +1,12 @@
 //! Turns a snapshot into Prometheus's text format, plain or compressed.
 
+mod chunks;
 mod gzip;
 #[cfg(test)]
 mod tests;
 mod text;
 
+pub use chunks::TextChunks;
 pub use gzip::Gzip;
-pub use text::TextChunks;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

@@ -1,137 +1,151 @@
 //! The text format.
 
-use std::sync::Arc;
-
 use crate::metrics::{Family, Scale, unpack_time};
-use crate::snapshot::{Sample, Snapshot};
+use crate::snapshot::{Detail, Snapshot};
 
-/// The text is several times the size of the snapshot, so it is never held whole.
-const CHUNK_BYTES: usize = 32 * 1024;
+/// Where text goes.
+pub trait Sink {
+    fn bytes(&mut self, text: &[u8]);
 
-/// A snapshot's text, rendered a piece at a time as it is asked for.
-pub struct TextChunks {
-    snapshot: Arc<Snapshot>,
-    /// An index into `Family::ALL`; the exporter's own metrics follow the last.
-    family: usize,
-    sample: usize,
-}
-
-impl TextChunks {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self {
-            snapshot,
-            family: 0,
-            sample: 0,
-        }
+    /// Within one snapshot, the same `piece` always comes with the same text.
+    fn piece(&mut self, _piece: Piece, text: &str) {
+        self.bytes(text.as_bytes());
     }
 }
 
-impl Iterator for TextChunks {
-    type Item = Vec<u8>;
+/// Numbers the parts of a snapshot's text that are long or that recur.
+#[derive(Clone, Copy)]
+pub struct Piece(pub usize);
 
-    fn next(&mut self) -> Option<Vec<u8>> {
-        if self.family > Family::ALL.len() {
-            return None;
-        }
-        let mut text = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8);
-        while let Some(&family) = Family::ALL.get(self.family) {
-            for sample in &self.snapshot.column(family)[self.sample..] {
-                if text.len() >= CHUNK_BYTES {
-                    return Some(text);
-                }
-                if self.sample == 0 {
-                    write_header(&mut text, family);
-                }
-                write_sample(&mut text, &self.snapshot, family, sample);
-                self.sample += 1;
-            }
-            self.family += 1;
-            self.sample = 0;
-        }
-        text.extend_from_slice(self.snapshot.own_metrics.as_bytes());
-        self.family += 1;
-        Some(text)
+impl Piece {
+    const OWN_METRICS: Self = Self(0);
+    const HELP_MARK: Self = Self(1);
+    const TYPE_MARK: Self = Self(2);
+    const FIRST_NAME: usize = 3;
+    const FIRST_HELP: usize = Self::FIRST_NAME + Family::ALL.len();
+    const FIRST_SUBJECT: usize = Self::FIRST_HELP + Family::ALL.len();
+
+    pub fn count(snapshot: &Snapshot) -> usize {
+        Self::FIRST_SUBJECT + snapshot.subjects().len() + snapshot.detail_count()
+    }
+
+    fn detail(snapshot: &Snapshot, detail: Detail) -> Self {
+        Self(Self::FIRST_SUBJECT + snapshot.subjects().len() + detail.index())
     }
 }
 
-pub(super) fn write_header(text: &mut Vec<u8>, family: Family) {
-    let definition = family.definition();
-    let (name, kind) = (definition.name, definition.kind.name());
-    for piece in [
-        "# HELP ",
-        name,
-        " ",
-        definition.help,
-        "\n# TYPE ",
-        name,
-        " ",
-        kind,
-        "\n",
-    ] {
-        text.extend_from_slice(piece.as_bytes());
+/// Writes the line of a family's sample, after the family's header if it is the first.
+pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, index: usize) {
+    if index == 0 {
+        write_header(sink, family);
     }
-}
-
-/// Writes one line, and returns where in `text` the subject's labels start.
-pub(super) fn write_sample(
-    text: &mut Vec<u8>,
-    snapshot: &Snapshot,
-    family: Family,
-    sample: &Sample,
-) -> usize {
-    let definition = family.definition();
+    let sample = &snapshot.column(family)[index];
     let subject = snapshot.subjects()[sample.subject as usize].as_str();
     let detail = snapshot.detail_text(sample.detail);
-    let has_labels = !subject.is_empty() || !detail.is_empty();
 
-    text.extend_from_slice(definition.name.as_bytes());
-    if has_labels {
-        text.push(b'{');
+    write_name(sink, family);
+    if !subject.is_empty() {
+        sink.bytes(b"{");
+        sink.piece(
+            Piece(Piece::FIRST_SUBJECT + sample.subject as usize),
+            subject,
+        );
     }
-    let labels_start = text.len();
-    text.extend_from_slice(subject.as_bytes());
-    if !subject.is_empty() && !detail.is_empty() {
-        text.push(b',');
+    if !detail.is_empty() {
+        sink.bytes(if subject.is_empty() { b"{" } else { b"," });
+        sink.piece(Piece::detail(snapshot, sample.detail), detail);
     }
-    text.extend_from_slice(detail.as_bytes());
-    if has_labels {
-        text.push(b'}');
+
+    let mut end = LineEnd::new();
+    if !subject.is_empty() || !detail.is_empty() {
+        end.push(b'}');
     }
-    text.push(b' ');
-    match definition.scale {
-        Scale::Whole => write_integer(text, sample.value),
-        Scale::Signed => write_integer(text, sample.value.cast_signed()),
-        Scale::Millionths => write_decimal(
-            text,
-            sample.value / 1_000_000,
-            (sample.value % 1_000_000) as u32 * 1000,
-        ),
-        Scale::Seconds => {
-            let time = unpack_time(sample.value);
-            write_decimal(text, time.as_secs(), time.subsec_nanos());
-        }
-    }
+    end.push(b' ');
+    end.push_value(sample.value, family.definition().scale);
     // A timestamp turns staleness off, so the sample outlives its cgroup. Alerts on vanished
     // containers need that of this family; in any other it would leave ghosts.
     if family == Family::LastSeen {
-        text.push(b' ');
-        write_integer(text, snapshot.taken_at.as_millis() as u64);
+        end.push(b' ');
+        end.push_integer(snapshot.taken_at.as_millis() as u64);
     }
-    text.push(b'\n');
-    labels_start
+    end.push(b'\n');
+    sink.bytes(&end.bytes[..end.length]);
 }
 
-fn write_integer(text: &mut Vec<u8>, value: impl itoa::Integer) {
-    text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+pub fn write_own_metrics(sink: &mut impl Sink, snapshot: &Snapshot) {
+    sink.piece(Piece::OWN_METRICS, &snapshot.own_metrics);
 }
 
-fn write_decimal(text: &mut Vec<u8>, whole: u64, billionths: u32) {
-    write_integer(text, whole);
-    if billionths > 0 {
-        // The added 1 keeps the fraction's leading zeros, and then becomes the point.
-        let point = text.len();
-        write_integer(text, 1_000_000_000 + billionths);
-        text[point] = b'.';
-        while text.pop_if(|digit| *digit == b'0').is_some() {}
+#[cold]
+fn write_header(sink: &mut impl Sink, family: Family) {
+    let definition = family.definition();
+    sink.piece(Piece::HELP_MARK, "# HELP ");
+    write_name(sink, family);
+    sink.bytes(b" ");
+    sink.piece(Piece(Piece::FIRST_HELP + family as usize), definition.help);
+    sink.piece(Piece::TYPE_MARK, "\n# TYPE ");
+    write_name(sink, family);
+    for text in [" ", definition.kind.name(), "\n"] {
+        sink.bytes(text.as_bytes());
+    }
+}
+
+fn write_name(sink: &mut impl Sink, family: Family) {
+    let piece = Piece(Piece::FIRST_NAME + family as usize);
+    sink.piece(piece, family.definition().name);
+}
+
+/// What follows the labels: at most a 30-character value, a 20-digit time and four separators.
+struct LineEnd {
+    bytes: [u8; 64],
+    length: usize,
+}
+
+impl LineEnd {
+    fn new() -> Self {
+        Self {
+            bytes: [0; 64],
+            length: 0,
+        }
+    }
+
+    fn push(&mut self, byte: u8) {
+        self.bytes[self.length] = byte;
+        self.length += 1;
+    }
+
+    fn push_value(&mut self, value: u64, scale: Scale) {
+        match scale {
+            _ if value == 0 => self.push(b'0'),
+            Scale::Whole => self.push_integer(value),
+            Scale::Signed => self.push_integer(value.cast_signed()),
+            Scale::Millionths => {
+                self.push_decimal(value / 1_000_000, (value % 1_000_000) as u32 * 1000);
+            }
+            Scale::Seconds => {
+                let time = unpack_time(value);
+                self.push_decimal(time.as_secs(), time.subsec_nanos());
+            }
+        }
+    }
+
+    fn push_integer(&mut self, value: impl itoa::Integer) {
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(value).as_bytes();
+        self.bytes[self.length..][..digits.len()].copy_from_slice(digits);
+        self.length += digits.len();
+    }
+
+    fn push_decimal(&mut self, whole: u64, billionths: u32) {
+        self.push_integer(whole);
+        if billionths > 0 {
+            // The added 1 keeps the fraction's leading zeros, and then becomes the point.
+            let point = self.length;
+            self.push_integer(1_000_000_000 + billionths);
+            self.bytes[point] = b'.';
+            while self.bytes[self.length - 1] == b'0' {
+                self.length -= 1;
+            }
+        }
     }
 }

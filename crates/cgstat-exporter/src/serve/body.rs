@@ -81,7 +81,7 @@ impl hyper::body::Body for Body {
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let data = match self.get_mut() {
             Self::Whole(bytes) => bytes.take(),
-            Self::Streamed { chunks, .. } => chunks.next().map(Bytes::from),
+            Self::Streamed { chunks, .. } => chunks.next(),
         };
         Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }

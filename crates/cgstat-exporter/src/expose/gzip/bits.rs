@@ -1,0 +1,178 @@
+//! One deflate block (RFC 1951), in a Huffman code that is fixed at compile time.
+//!
+//! Most of what cannot be copied from earlier text is container ids and numbers, so the code
+//! favours hex digits. Because it never changes, literals can be encoded once and written often.
+
+/// How far back a copy can reach.
+pub const WINDOW: usize = 32 * 1024;
+pub const MIN_COPY: usize = 3;
+const MAX_COPY: usize = 258;
+
+const END_OF_BLOCK: usize = 256;
+const FIRST_LENGTH_SYMBOL: usize = 257;
+const MAX_CODE_BITS: u32 = 15;
+
+static SYMBOLS: [Bits; 286] = canonical_code(symbol_widths());
+static DISTANCES: [Bits; 30] = canonical_code(distance_widths());
+
+const fn symbol_widths() -> [u32; 286] {
+    let mut widths = [7; 286];
+    let mut byte = 0;
+    while byte < END_OF_BLOCK {
+        widths[byte] = match byte as u8 {
+            b'0'..=b'9' | b'a'..=b'f' => 5,
+            b'g'..=b'z' | b'"' | b'/' | b'-' | b'_' | b'.' | b'=' | b',' | b'}' => 7,
+            b' ' | b'\n' => 7,
+            other if other.is_ascii_graphic() => 11,
+            // The range ends where it makes the code complete.
+            0x80..=0xce => 13,
+            _ => 14,
+        };
+        byte += 1;
+    }
+    widths[END_OF_BLOCK] = 14;
+    widths
+}
+
+const fn distance_widths() -> [u32; 30] {
+    let mut widths = [5; 30];
+    // 129 to 256 bytes, which is the line before.
+    (widths[14], widths[15]) = (4, 4);
+    widths
+}
+
+const fn canonical_code<const N: usize>(widths: [u32; N]) -> [Bits; N] {
+    let mut code = [Bits::EMPTY; N];
+    let (mut next, mut width) = (0, 1);
+    while width <= MAX_CODE_BITS {
+        next <<= 1;
+        let mut symbol = 0;
+        while symbol < N {
+            if widths[symbol] == width {
+                code[symbol] = Bits::reversed(next, width);
+                next += 1;
+            }
+            symbol += 1;
+        }
+        width += 1;
+    }
+    assert!(next == 1 << MAX_CODE_BITS, "decoders need a complete code");
+    code
+}
+
+/// A few bits of output, the first one lowest.
+#[derive(Clone, Copy)]
+pub struct Bits {
+    value: u64,
+    count: u32,
+}
+
+impl Bits {
+    pub const EMPTY: Self = Self::new(0, 0);
+    /// With up to seven bits that wait for their byte, this many still fit a word.
+    const CAPACITY: u32 = 56;
+
+    const fn new(value: usize, count: u32) -> Self {
+        Self {
+            value: value as u64,
+            count,
+        }
+    }
+
+    /// Huffman codes are sent highest bit first.
+    const fn reversed(value: usize, count: u32) -> Self {
+        Self::new(value.reverse_bits() >> (usize::BITS - count), count)
+    }
+
+    const fn then(self, next: Self) -> Self {
+        Self {
+            value: self.value | next.value << self.count,
+            count: self.count + next.count,
+        }
+    }
+}
+
+/// Encodes `text` as literals, in as few [`Bits`] as will hold them.
+pub fn literals(text: &[u8], mut each: impl FnMut(Bits)) {
+    let mut bits = Bits::EMPTY;
+    for &byte in text {
+        let code = SYMBOLS[usize::from(byte)];
+        if bits.count + code.count > Bits::CAPACITY {
+            each(std::mem::replace(&mut bits, Bits::EMPTY));
+        }
+        bits = bits.then(code);
+    }
+    if bits.count > 0 {
+        each(bits);
+    }
+}
+
+pub struct Block {
+    output: Vec<u8>,
+    unfinished_byte: Bits,
+}
+
+impl Block {
+    /// Appends to `output` the start of a final block, which spells out the code.
+    pub fn start(output: Vec<u8>) -> Self {
+        let mut block = Self {
+            output,
+            unfinished_byte: Bits::EMPTY,
+        };
+        let (is_final, has_own_code) = (Bits::new(1, 1), Bits::new(2, 2));
+        block.write(is_final.then(has_own_code));
+        block.write(Bits::new(SYMBOLS.len() - FIRST_LENGTH_SYMBOL, 5));
+        block.write(Bits::new(DISTANCES.len() - 1, 5));
+        // The code for the widths: none for the three run symbols, and four bits for each of 0 to 15.
+        block.write(Bits::new(19 - 4, 4));
+        for width in [0; 3].into_iter().chain([4; 16]) {
+            block.write(Bits::new(width, 3));
+        }
+        for code in SYMBOLS.iter().chain(&DISTANCES) {
+            block.write(Bits::reversed(code.count as usize, 4));
+        }
+        block
+    }
+
+    pub fn write(&mut self, bits: Bits) {
+        let Bits { value, count } = self.unfinished_byte.then(bits);
+        // Writing a whole word and taking some back is faster than a write of varying length.
+        let length = self.output.len() + count as usize / 8;
+        self.output.extend_from_slice(&value.to_le_bytes());
+        self.output.truncate(length);
+        self.unfinished_byte = Bits {
+            value: value >> (count & !7),
+            count: count & 7,
+        };
+    }
+
+    /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back.
+    pub fn copy(&mut self, mut length: usize, distance: usize) {
+        let distance = ranged(&DISTANCES, distance - 1, 1);
+        while length > MAX_COPY {
+            let part = MAX_COPY.min(length - MIN_COPY);
+            self.write(length_bits(part).then(distance));
+            length -= part;
+        }
+        self.write(length_bits(length).then(distance));
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.write(SYMBOLS[END_OF_BLOCK].then(Bits::new(0, 7)));
+        self.output
+    }
+}
+
+fn length_bits(length: usize) -> Bits {
+    match length {
+        MAX_COPY => SYMBOLS[SYMBOLS.len() - 1],
+        _ => ranged(&SYMBOLS[FIRST_LENGTH_SYMBOL..], length - MIN_COPY, 2),
+    }
+}
+
+/// A symbol gives a number's highest bit and the `precision` bits below it. The rest follow as they are.
+fn ranged(code: &[Bits], number: usize, precision: u32) -> Bits {
+    let extra = (number | 1).ilog2().saturating_sub(precision);
+    let symbol = ((extra as usize) << precision) + (number >> extra);
+    code[symbol].then(Bits::new(number & ((1 << extra) - 1), extra))
+}
