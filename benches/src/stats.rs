@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::path::Path;
 
-use cgstat::{File, Row, Rows, Value, Version, v1, v2};
+use cgstat::{File, Held, Row, Rows, Value, Version, v1, v2};
 
 use crate::subject::{Subject, Work, captured_v2, fixtures, open};
 use crate::{Case, Goal, Group, Target, forever, peers};
@@ -35,6 +35,12 @@ pub fn drain<T: Row>(rows: Rows<'_, T>) {
     for row in rows {
         black_box(row.unwrap());
     }
+}
+
+/// The floor under a held read: its system call, into a buffer that is set up once.
+pub fn bare_pread<T>(held: Held<T>) -> impl FnMut() + Send {
+    let mut buffer = [0; 4096];
+    move || _ = black_box(nix::sys::uio::pread(&held, &mut buffer, 0).unwrap())
 }
 
 pub fn parse_memory_v2() -> Group {
@@ -99,6 +105,7 @@ fn read_memory<T: Value>(dir: &Path, file: File<T>) -> Group {
             let mut held = dir.hold(file).unwrap();
             move || held.read().unwrap()
         }),
+        Case::new("bare pread", move || bare_pread(dir.hold(file).unwrap())),
     ];
     Group::new("memory.stat", path, cases)
 }
@@ -114,6 +121,9 @@ pub fn io(subject: &Subject) -> Option<Group> {
         Case::new("held", move || {
             let mut held = dir.hold(v2::IO_STAT).unwrap();
             move || drain(held.rows().unwrap())
+        }),
+        Case::new("bare pread", move || {
+            bare_pread(dir.hold(v2::IO_STAT).unwrap())
         }),
     ];
     cases.extend(peers::cases(Work::IoStat, subject));

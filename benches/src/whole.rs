@@ -5,25 +5,35 @@ use std::path::Path;
 
 use cgstat::{Dir, File, Row, Value, Version, v1, v2};
 
-use crate::stats::drain;
+use crate::stats::{bare_pread, drain};
 use crate::subject::{Subject, Work, open};
 use crate::{Case, Goal, Group, Target, forever, peers};
 
 type Read = Box<dyn FnMut() + Send>;
 
-/// Prepares to read one file: held if the argument is true, and opened each time if not.
-type Plan = Box<dyn Fn(bool) -> Read>;
+#[derive(Clone, Copy)]
+enum Way {
+    Opened,
+    Held,
+    /// Held and not parsed: the kernel's share of the time.
+    Bare,
+}
+
+/// Prepares to read one file. One that the kernel lacks is looked for again on each read.
+type Plan = Box<dyn Fn(Way) -> Read>;
 
 fn value<T: Value>(dir: &'static Dir, file: File<T>) -> Plan {
-    Box::new(move |hold| match hold.then(|| dir.hold(file)) {
-        Some(Ok(mut held)) => Box::new(move || _ = black_box(&held.read().unwrap())),
+    Box::new(move |way| match (way, dir.hold(file)) {
+        (Way::Held, Ok(mut held)) => Box::new(move || _ = black_box(&held.read().unwrap())),
+        (Way::Bare, Ok(held)) => Box::new(bare_pread(held)),
         _ => Box::new(move || _ = black_box(&dir.read_opt(file).unwrap())),
     })
 }
 
 fn rows<T: Row>(dir: &'static Dir, file: File<T>) -> Plan {
-    Box::new(move |hold| match hold.then(|| dir.hold(file)) {
-        Some(Ok(mut held)) => Box::new(move || drain(held.rows().unwrap())),
+    Box::new(move |way| match (way, dir.hold(file)) {
+        (Way::Held, Ok(mut held)) => Box::new(move || drain(held.rows().unwrap())),
+        (Way::Bare, Ok(held)) => Box::new(bare_pread(held)),
         _ => Box::new(move || dir.rows(file).into_iter().for_each(drain)),
     })
 }
@@ -97,9 +107,13 @@ pub fn core_files(subject: &Subject) -> Option<Group> {
 
 fn group(name: &'static str, source: &Path, plans: Vec<Plan>, mut cases: Vec<Case>) -> Group {
     let plans = forever(plans);
-    for (name, hold) in [("Dir::read", false), ("held", true)] {
+    for (name, way) in [
+        ("Dir::read", Way::Opened),
+        ("held", Way::Held),
+        ("bare pread", Way::Bare),
+    ] {
         cases.push(Case::new(name, move || {
-            let mut reads: Vec<_> = plans.iter().map(|plan| plan(hold)).collect();
+            let mut reads: Vec<_> = plans.iter().map(|plan| plan(way)).collect();
             move || reads.iter_mut().for_each(|read| read())
         }));
     }
