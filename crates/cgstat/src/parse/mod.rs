@@ -62,7 +62,8 @@ pub trait ParseRow: Sized {
     fn scan(scanner: &mut Scanner<'_>, state: &mut Self::State) -> Result<Option<Self>>;
 }
 
-#[inline]
+// Inlined, a number stays in a register instead of passing through a `Result` in memory.
+#[inline(always)]
 pub(crate) fn value<T: Value>(source: Source<'_>, name: &[u8], delivery: Delivery) -> Result<T> {
     // Setting up the scanner's window would cost a tenth of the system call.
     if T::SHORT {

@@ -149,9 +149,14 @@ pub(super) fn digits(bytes: &[u8]) -> Option<u64> {
     if bytes.is_empty() {
         return None;
     }
-    bytes.iter().try_fold(0_u64, |number, byte| {
-        let digit = byte.is_ascii_digit().then(|| byte - b'0')?;
-        number.checked_mul(10)?.checked_add(digit.into())
+    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
+    // Nineteen digits cannot overflow, so they are spared the slower checked multiplication.
+    let (safe, rest) = bytes.split_at(bytes.len().min(19));
+    let number = safe
+        .iter()
+        .try_fold(0, |number, byte| Some(number * 10 + digit(byte)?))?;
+    rest.iter().try_fold(number, |number: u64, byte| {
+        number.checked_mul(10)?.checked_add(digit(byte)?)
     })
 }
 
