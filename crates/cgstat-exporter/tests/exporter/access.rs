@@ -333,6 +333,14 @@ fn a_faulty_file_stops_start_up_and_is_named() {
         ),
         ("basic_auth_users: {ann: hunter2".into(), "line 1"),
         ("basic_auth_users: hunter2".into(), "line 1"),
+        (
+            "basic_auth_users:\n  ann:\u{a0}hunter2".into(),
+            "line 2 has a no-break space",
+        ),
+        (
+            "http_server_config:\n  headers:\n    X-Frame-Options:\n".into(),
+            "null is not allowed",
+        ),
         ("http_server_config: {http2: true}".into(), "http2"),
         (
             "http_server_config: {headers: {Server: a}}".into(),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::UserMessageFormatter;
 
 const ALLOWED_HEADERS: [HeaderName; 5] = [
     header::CONTENT_SECURITY_POLICY,
@@ -61,10 +62,25 @@ where
 
 impl WebConfig {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        // The lines around an error could hold a private key.
-        let config: Option<Self> = serde_saphyr::from_reader(bytes)
-            .map_err(|error| error.without_snippet().to_string())?;
+        let config: Option<Self> =
+            serde_saphyr::from_reader(bytes).map_err(|error| explain(&error, bytes))?;
         config.ok_or_else(|| "the file is empty; write {} to serve without protection".into())
+    }
+}
+
+fn explain(error: &serde_saphyr::Error, file: &[u8]) -> String {
+    // The lines around an error could hold a private key.
+    let message = error
+        .without_snippet()
+        .render_with_formatter(&UserMessageFormatter);
+    // Text copied from a web page has these, and no editor shows them.
+    let text = String::from_utf8_lossy(file);
+    match text.lines().position(|line| line.contains('\u{a0}')) {
+        Some(index) => format!(
+            "{message}; line {} has a no-break space, which YAML does not take for a space",
+            index + 1
+        ),
+        None => message,
     }
 }
 
