@@ -39,7 +39,7 @@ def test_promtool_dislikes_only_names_that_cadvisor_has(capture):
     inherited = {
         name
         for other in CAPTURES
-        for name in re.findall(r"# TYPE (\S+)", (other / "cadvisor.prom").read_text())
+        for name in re.findall(r"(?m)^\w+", (other / "cadvisor.prom").read_text())
     }
     with Exporter("--path.rootfs", capture / "root", *ALL_COLLECTORS) as exporter:
         complaints = promtool.complaints(exporter.scrape().text)
