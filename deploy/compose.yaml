@@ -23,7 +23,7 @@ services:
 
   prometheus:
     <<: *confined
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.3
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus:/etc/prometheus:ro
@@ -31,7 +31,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:12.3.5
+    image: grafana/grafana:12.4.13
     ports: ["127.0.0.1:3000:3000"]
     environment:
       # Everyone may look, and there is no account whose password could be guessed.

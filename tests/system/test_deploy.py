@@ -1,0 +1,144 @@
+"""The files of deploy/, judged by the tools that read them. tests/guest/deploy runs them."""
+
+import contextlib
+import json
+import secrets
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from harness.exporter import REPOSITORY, binary, scrape
+from harness.server import LOOPBACK, Server, free_port
+from harness.wait import until
+
+DEPLOY = REPOSITORY / "deploy"
+ALERTS = DEPLOY / "prometheus/alerts.yml"
+ALERT_CASES = REPOSITORY / "tests/system/alert_cases.yml"
+SERVICE = DEPLOY / "systemd/cgstat-exporter.service"
+
+
+def run(*command, stdin=None):
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def test_the_dashboard_is_current():
+    generated = run(DEPLOY / "grafana/generate-dashboard").stdout
+    assert generated == (DEPLOY / "grafana/dashboards/cgstat.json").read_text()
+
+
+def test_alerts_fire_when_they_should():
+    run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    run("promtool", "test", "rules", ALERT_CASES)
+
+
+def test_every_alert_has_a_case_in_which_it_fires():
+    groups = yaml.safe_load(ALERTS.read_text())["groups"]
+    tests = yaml.safe_load(ALERT_CASES.read_text())["tests"]
+    fired = {c["alertname"] for test in tests for c in test["alert_rule_test"] if "exp_alerts" in c}
+    assert fired == {rule["alert"] for group in groups for rule in group["rules"]}
+
+
+def test_systemd_has_no_complaint_about_the_units(tmp_path):
+    for unit in SERVICE.parent.iterdir():
+        text = unit.read_text().replace("/usr/local/bin", str(binary().parent))
+        (tmp_path / unit.name).write_text(text)
+    result = run("systemd-analyze", "verify", *tmp_path.iterdir())
+    # It also judges the host's own units, which ours depend on.
+    assert "cgstat" not in result.stdout + result.stderr
+
+
+def test_the_service_is_confined():
+    # The scale runs from 0 to 100.
+    run("systemd-analyze", "security", "--offline=true", "--threshold=15", SERVICE)
+
+
+def test_a_connection_activates_the_exporter():
+    port = free_port()
+    activate = ["systemd-socket-activate", f"--listen={LOOPBACK}:{port}"]
+    with Server([*activate, binary(), "--web.systemd-socket"], port) as exporter:
+        assert scrape(port).value("cgstat_exporter_cgroups") > 0
+        assert exporter.stop() == 0
+
+
+@pytest.fixture(scope="module")
+def tools():
+    return Path(run(REPOSITORY / "tests/guest/deploy/fetch-tools").stdout.strip())
+
+
+@pytest.fixture(scope="module")
+def kubectl(tools, tmp_path_factory):
+    """The command that reaches a real API server, which has no nodes."""
+    folder = tmp_path_factory.mktemp("kubernetes")
+    token, key = secrets.token_hex(), folder / "accounts.key"
+    (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
+    run("openssl", "genrsa", "-out", key)
+    with contextlib.ExitStack() as stack:
+        port = free_port()
+        store = f"http://{LOOPBACK}:{port}"
+        etcd = [
+            tools / "etcd",
+            f"--data-dir={folder}/etcd",
+            f"--listen-client-urls={store}",
+            f"--advertise-client-urls={store}",
+            f"--listen-peer-urls=http://{LOOPBACK}:0",
+        ]
+        stack.enter_context(Server(etcd, port))
+        port = free_port()
+        api_server = [
+            tools / "kube-apiserver",
+            f"--etcd-servers={store}",
+            f"--bind-address={LOOPBACK}",
+            f"--advertise-address={LOOPBACK}",
+            f"--secure-port={port}",
+            f"--cert-dir={folder}",
+            f"--token-auth-file={folder}/tokens",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+            "--service-account-issuer=test",
+            "--service-cluster-ip-range=192.0.2.0/24",
+            "--endpoint-reconciler-type=none",
+        ]
+        stack.enter_context(Server(api_server, port))
+        command = [
+            tools / "kubectl",
+            "--kubeconfig=/dev/null",
+            f"--cache-dir={folder}/cache",
+            f"--server=https://{LOOPBACK}:{port}",
+            f"--certificate-authority={folder}/apiserver.crt",
+            f"--token={token}",
+        ]
+        probe = [*command, "get", "--raw=/readyz"]
+        until("the API server", lambda: subprocess.call(probe) == 0)
+        yield command
+
+
+def test_an_api_server_accepts_the_manifests(kubectl):
+    folder = DEPLOY / "kubernetes/exporter"
+    run(*kubectl, "apply", "--validate=strict", "--warnings-as-errors", "--kustomize", folder)
+    get = ["get", "--namespace=cgstat", "--output=json", "daemonset,service"]
+    daemon_set, service = json.loads(run(*kubectl, *get).stdout)["items"]
+    pod = daemon_set["spec"]["template"]
+    assert service["spec"]["selector"] == pod["metadata"]["labels"]
+    [container] = pod["spec"]["containers"]
+    assert service["spec"]["ports"][0]["targetPort"] == container["ports"][0]["name"]
+    assert container["image"].replace(":", " ") == run(binary(), "--version").stdout.strip()
+
+
+@pytest.mark.parametrize(
+    ("variant", "job"), [("with-operator", "cgstat"), ("as-kubelet", "kubelet")]
+)
+def test_the_service_monitor_selects_the_service(tools, variant, job):
+    text = run(tools / "kubectl", "kustomize", DEPLOY / "kubernetes" / variant).stdout
+    by_kind = {document["kind"]: document for document in yaml.safe_load_all(text)}
+    monitor, service = by_kind["ServiceMonitor"], by_kind["Service"]
+    assert monitor["metadata"]["namespace"] == service["metadata"]["namespace"]
+    assert monitor["spec"]["selector"]["matchLabels"] == service["metadata"]["labels"]
+    [endpoint] = monitor["spec"]["endpoints"]
+    assert endpoint["port"] == service["spec"]["ports"][0]["name"]
+    assigned = {
+        rule.get("targetLabel"): rule.get("replacement") for rule in endpoint["relabelings"]
+    }
+    assert assigned["job"] == job
