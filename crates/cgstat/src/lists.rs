@@ -76,7 +76,7 @@ impl ParseRow for NumaStat {
                     Some((node, value)) => Some(Self {
                         key,
                         node: Some(node.uint32()?),
-                        value: value.statistic()?,
+                        value: value.gauge()?,
                     }),
                     None => None,
                 };
@@ -87,7 +87,7 @@ impl ParseRow for NumaStat {
             } else if scanner.next_line() {
                 let word = scanner.word();
                 if let Some((key, total)) = word.split(b'=') {
-                    let (key, value) = (key.text()?, total.statistic()?);
+                    let (key, value) = (key.text()?, total.gauge()?);
                     *line_key = Some(key);
                     return Ok(Some(Self {
                         key,

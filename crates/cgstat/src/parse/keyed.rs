@@ -8,7 +8,9 @@ use crate::{Error, Limit, Result};
 /// What the value of a key is read as.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    Statistic,
+    Number,
+    /// A number that reads as 0 if it has drifted below that.
+    Gauge,
     Limit,
     Flag,
 }
@@ -21,7 +23,7 @@ pub(crate) trait Stored {
 }
 
 impl Stored for u64 {
-    const KIND: Kind = Kind::Statistic;
+    const KIND: Kind = Kind::Number;
 
     #[inline]
     fn load(stored: u64) -> Self {
@@ -91,7 +93,8 @@ impl Key {
     #[inline]
     fn parse(&self, value: Word<'_>) -> Result<u64> {
         match self.kind {
-            Kind::Statistic => value.statistic(),
+            Kind::Number => value.uint(),
+            Kind::Gauge => value.gauge(),
             Kind::Limit => value.limit().map(store_limit),
             Kind::Flag => value.flag().map(u64::from),
         }
@@ -172,7 +175,7 @@ impl<const N: usize> Table<N> {
             };
             let value = match key.kind {
                 _ if len > available - taken => break,
-                Kind::Statistic => value,
+                Kind::Number | Kind::Gauge => value,
                 Kind::Limit => store_limit(Limit::from_number(value)),
                 Kind::Flag => break,
             };
@@ -214,7 +217,7 @@ impl<const N: usize> Table<N> {
         for (index, key) in keys.iter().enumerate() {
             match (self.get::<u64>(index), key.kind) {
                 (None, _) => continue,
-                (Some(value), Kind::Statistic) => out.field(key.name, &value),
+                (Some(value), Kind::Number | Kind::Gauge) => out.field(key.name, &value),
                 (Some(value), Kind::Limit) => out.field(key.name, &Limit::load(value)),
                 (Some(value), Kind::Flag) => out.field(key.name, &bool::load(value)),
             };
@@ -252,11 +255,21 @@ macro_rules! key_name {
     };
 }
 
+/// The kind of a key: that of its type, unless the table names another.
+macro_rules! key_kind {
+    ($value:ty) => {
+        <$value as $crate::parse::keyed::Stored>::KIND
+    };
+    ($value:ty, $kind:ident) => {
+        $crate::parse::keyed::Kind::$kind
+    };
+}
+
 /// Gives a type with a `table` field its `KEYS` and an accessor for each.
 macro_rules! accessors {
-    ($type:ident { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty,)+ }) => {
+    ($type:ident { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty $(as $kind:ident)?,)+ }) => {
         const _: () = {
-            use $crate::parse::keyed::{Key, Stored, key_name};
+            use $crate::parse::keyed::{Key, key_kind, key_name};
 
             #[allow(non_camel_case_types)]
             enum Index { $($accessor,)+ }
@@ -264,7 +277,7 @@ macro_rules! accessors {
             impl $type {
                 const COUNT: usize = [$(Index::$accessor,)+].len();
                 const KEYS: &[Key; Self::COUNT] =
-                    &[$(Key::new(key_name!($accessor $($key)?), <$value>::KIND),)+];
+                    &[$(Key::new(key_name!($accessor $($key)?), key_kind!($value $(, $kind)?)),)+];
                 $(
                     #[doc = concat!("`", key_name!($accessor $($key)?), "`:")]
                     $(#[$doc])+
@@ -370,4 +383,4 @@ macro_rules! device_keyed {
     };
 }
 
-pub(crate) use {accessors, device_keyed, flat_keyed, key_name};
+pub(crate) use {accessors, device_keyed, flat_keyed, key_kind, key_name};

@@ -98,9 +98,9 @@ impl<'a> Word<'a> {
         value.try_into().map_err(|_| self.too_large())
     }
 
-    /// A statistic. The kernel sums some from per-CPU deltas, which can leave them below zero.
+    /// An amount of memory. The kernel sums it from per-CPU deltas, which can leave it below zero.
     #[inline]
-    pub(crate) fn statistic(self) -> Result<u64> {
+    pub(crate) fn gauge(self) -> Result<u64> {
         match self.negated() {
             Some(_) => Ok(0),
             None => self.uint(),

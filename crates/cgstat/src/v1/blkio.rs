@@ -206,9 +206,9 @@ impl ParseRow for BlkioStat {
             let operation = operations.find(|known| known.name().as_bytes() == second.bytes);
             let is_name = second.bytes.first().is_some_and(u8::is_ascii_uppercase);
             let value = match operation {
-                Some(_) => scanner.word().statistic()?,
+                Some(_) => scanner.word().uint()?,
                 None if is_name => continue,
-                None => second.statistic()?,
+                None => second.uint()?,
             };
             scanner.end_of_line()?;
             return Ok(Some(Self {

@@ -63,29 +63,31 @@ flat_keyed! {
 
 flat_keyed! {
     /// The contents of `memory.stat`. Only the `total_` keys include descendants, as v2's keys do.
+    ///
+    /// A size that has drifted below zero, as a sum of per-CPU deltas can, reads as 0.
     MemoryStat {
         /// bytes of page cache, tmpfs and shared memory included.
-        cache: u64,
+        cache: u64 as Gauge,
         /// bytes of anonymous memory and swap cache.
-        rss: u64,
+        rss: u64 as Gauge,
         /// bytes of anonymous transparent huge pages.
-        rss_huge: u64,
+        rss_huge: u64 as Gauge,
         /// bytes of tmpfs and shared memory.
-        shmem: u64,
+        shmem: u64 as Gauge,
         /// bytes of page cache mapped by a process.
-        mapped_file: u64,
+        mapped_file: u64 as Gauge,
         /// bytes of page cache waiting to be written.
-        dirty: u64,
+        dirty: u64 as Gauge,
         /// bytes being written to disk.
-        writeback: u64,
+        writeback: u64 as Gauge,
         /// evicted anonymous pages that were needed again.
         workingset_refault_anon: u64,
         /// evicted file pages that were needed again.
         workingset_refault_file: u64,
         /// bytes of swap.
-        swap: u64,
+        swap: u64 as Gauge,
         /// bytes that are both in memory and in swap.
-        swapcached: u64,
+        swapcached: u64 as Gauge,
         /// times that a page was charged.
         pgpgin: u64,
         /// times that a page was uncharged.
@@ -95,41 +97,41 @@ flat_keyed! {
         /// the number of page faults that needed I/O.
         pgmajfault: u64,
         /// bytes on the inactive list of swap-backed memory.
-        inactive_anon: u64,
+        inactive_anon: u64 as Gauge,
         /// bytes on the active list of swap-backed memory.
-        active_anon: u64,
+        active_anon: u64 as Gauge,
         /// bytes on the inactive list of page cache.
-        inactive_file: u64,
+        inactive_file: u64 as Gauge,
         /// bytes on the active list of page cache.
-        active_file: u64,
+        active_file: u64 as Gauge,
         /// bytes that cannot be reclaimed.
-        unevictable: u64,
+        unevictable: u64 as Gauge,
         /// the tightest limit on memory here or above, in bytes.
         hierarchical_memory_limit: Limit,
         /// the tightest limit on memory plus swap here or above, in bytes.
         hierarchical_memsw_limit: Limit,
         /// bytes of page cache, tmpfs and shared memory included, here and below.
-        total_cache: u64,
+        total_cache: u64 as Gauge,
         /// bytes of anonymous memory and swap cache, here and below.
-        total_rss: u64,
+        total_rss: u64 as Gauge,
         /// bytes of anonymous transparent huge pages, here and below.
-        total_rss_huge: u64,
+        total_rss_huge: u64 as Gauge,
         /// bytes of tmpfs and shared memory, here and below.
-        total_shmem: u64,
+        total_shmem: u64 as Gauge,
         /// bytes of page cache mapped by a process, here and below.
-        total_mapped_file: u64,
+        total_mapped_file: u64 as Gauge,
         /// bytes of page cache waiting to be written, here and below.
-        total_dirty: u64,
+        total_dirty: u64 as Gauge,
         /// bytes being written to disk, here and below.
-        total_writeback: u64,
+        total_writeback: u64 as Gauge,
         /// evicted anonymous pages that were needed again, here and below.
         total_workingset_refault_anon: u64,
         /// evicted file pages that were needed again, here and below.
         total_workingset_refault_file: u64,
         /// bytes of swap, here and below.
-        total_swap: u64,
+        total_swap: u64 as Gauge,
         /// bytes that are both in memory and in swap, here and below.
-        total_swapcached: u64,
+        total_swapcached: u64 as Gauge,
         /// times that a page was charged, here and below.
         total_pgpgin: u64,
         /// times that a page was uncharged, here and below.
@@ -139,14 +141,14 @@ flat_keyed! {
         /// the number of page faults that needed I/O, here and below.
         total_pgmajfault: u64,
         /// bytes on the inactive list of swap-backed memory, here and below.
-        total_inactive_anon: u64,
+        total_inactive_anon: u64 as Gauge,
         /// bytes on the active list of swap-backed memory, here and below.
-        total_active_anon: u64,
+        total_active_anon: u64 as Gauge,
         /// bytes on the inactive list of page cache, here and below.
-        total_inactive_file: u64,
+        total_inactive_file: u64 as Gauge,
         /// bytes on the active list of page cache, here and below.
-        total_active_file: u64,
+        total_active_file: u64 as Gauge,
         /// bytes that cannot be reclaimed, here and below.
-        total_unevictable: u64,
+        total_unevictable: u64 as Gauge,
     }
 }

@@ -77,65 +77,67 @@ flat_keyed! {
 
 flat_keyed! {
     /// The contents of `memory.stat`. The kernel updates it lazily, so it may lag by two seconds.
+    ///
+    /// A size that has drifted below zero, as a sum of per-CPU deltas can, reads as 0.
     MemoryStat {
         /// bytes of anonymous memory.
-        anon: u64,
+        anon: u64 as Gauge,
         /// bytes of page cache, tmpfs and shared memory included.
-        file: u64,
+        file: u64 as Gauge,
         /// bytes of kernel memory of all kinds.
-        kernel: u64,
+        kernel: u64 as Gauge,
         /// bytes of kernel stacks.
-        kernel_stack: u64,
+        kernel_stack: u64 as Gauge,
         /// bytes of page tables.
-        pagetables: u64,
+        pagetables: u64 as Gauge,
         /// bytes of secondary page tables, for KVM and the IOMMU.
-        sec_pagetables: u64,
+        sec_pagetables: u64 as Gauge,
         /// bytes of per-CPU kernel data.
-        percpu: u64,
+        percpu: u64 as Gauge,
         /// bytes of network buffers.
-        sock: u64,
+        sock: u64 as Gauge,
         /// bytes of kernel memory from `vmalloc`.
-        vmalloc: u64,
+        vmalloc: u64 as Gauge,
         /// bytes of swap-backed cache: tmpfs, shared segments and shared anonymous mappings.
-        shmem: u64,
+        shmem: u64 as Gauge,
         /// bytes that zswap uses to hold compressed pages.
-        zswap: u64,
+        zswap: u64 as Gauge,
         /// bytes that those pages had before compression.
-        zswapped: u64,
+        zswapped: u64 as Gauge,
         /// bytes of those pages that would not compress, and are held as they are.
-        zswap_incomp: u64,
+        zswap_incomp: u64 as Gauge,
         /// bytes of page cache mapped by a process.
-        file_mapped: u64,
+        file_mapped: u64 as Gauge,
         /// bytes of page cache waiting to be written.
-        file_dirty: u64,
+        file_dirty: u64 as Gauge,
         /// bytes of page cache being written.
-        file_writeback: u64,
+        file_writeback: u64 as Gauge,
         /// bytes that are both in memory and in swap.
-        swapcached: u64,
+        swapcached: u64 as Gauge,
         /// bytes of anonymous transparent huge pages.
-        anon_thp: u64,
+        anon_thp: u64 as Gauge,
         /// bytes of page cache in transparent huge pages.
-        file_thp: u64,
+        file_thp: u64 as Gauge,
         /// bytes of shared memory in transparent huge pages.
-        shmem_thp: u64,
+        shmem_thp: u64 as Gauge,
         /// bytes on the inactive list of swap-backed memory.
-        inactive_anon: u64,
+        inactive_anon: u64 as Gauge,
         /// bytes on the active list of swap-backed memory.
-        active_anon: u64,
+        active_anon: u64 as Gauge,
         /// bytes on the inactive list of page cache, the first to be reclaimed.
-        inactive_file: u64,
+        inactive_file: u64 as Gauge,
         /// bytes on the active list of page cache.
-        active_file: u64,
+        active_file: u64 as Gauge,
         /// bytes that cannot be reclaimed, such as locked memory.
-        unevictable: u64,
+        unevictable: u64 as Gauge,
         /// bytes of slab that can be reclaimed, such as dentries and inodes.
-        slab_reclaimable: u64,
+        slab_reclaimable: u64 as Gauge,
         /// bytes of slab that cannot be reclaimed.
-        slab_unreclaimable: u64,
+        slab_unreclaimable: u64 as Gauge,
         /// bytes of slab of both kinds.
-        slab: u64,
+        slab: u64 as Gauge,
         /// bytes of hugetlb pages, if the mount has `memory_hugetlb_accounting`.
-        hugetlb: u64,
+        hugetlb: u64 as Gauge,
         /// evicted pages that were needed again, before Linux 5.9.
         workingset_refault: u64,
         /// refaulted pages that were activated at once, before Linux 5.9.

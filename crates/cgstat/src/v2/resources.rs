@@ -131,7 +131,7 @@ mod sealed {
 
 impl sealed::Amount for u64 {
     fn parse(word: Word<'_>) -> Result<Self> {
-        word.statistic()
+        word.uint()
     }
 }
 

@@ -171,6 +171,22 @@ fn a_gauge_below_zero_is_zero() {
 }
 
 #[test]
+fn a_counter_below_zero_is_an_error() {
+    let cpu = parse(v2::CPU_STAT, "usage_usec -5\nuser_usec 2\n");
+    assert_eq!((cpu.usage_usec(), cpu.user_usec()), (None, Some(2)));
+    assert_eq!(cpu.first_error().unwrap().kind(), Malformed);
+    assert_eq!(parse(v2::MEMORY_EVENTS, "oom_kill -1\n").oom_kill(), None);
+
+    let paging = "pgfault -1\ninactive_file -4096\n";
+    let (old, new) = (
+        parse(v1::MEMORY_STAT, paging),
+        parse(v2::MEMORY_STAT, paging),
+    );
+    assert_eq!((old.pgfault(), old.inactive_file()), (None, Some(0)));
+    assert_eq!((new.pgfault(), new.inactive_file()), (None, Some(0)));
+}
+
+#[test]
 fn keys_come_go_and_move() {
     let stat = parse(
         v2::MEMORY_STAT,
@@ -427,6 +443,7 @@ fn a_bad_row_is_one_error_and_the_rest_follow() {
         "8:0 rios=1",
         &[
             "8:0 rios=x wios=y",
+            "8:0 rios=-1",
             "8 rios=1",
             "rios=1",
             "8:4294967296 rios=1",
@@ -438,7 +455,14 @@ fn a_bad_row_is_one_error_and_the_rest_follow() {
     check(
         v1::BLKIO_SECTORS,
         "8:0 Read 1",
-        &["8:0 Read", "8:0", "8:0 1x", "sda Read 1"],
+        &[
+            "8:0 Read",
+            "8:0 Read -1",
+            "8:0 -1",
+            "8:0",
+            "8:0 1x",
+            "sda Read 1",
+        ],
     );
     check(v2::CGROUP_PROCS, "0", &["-1", "4294967296", &long]);
     check(v2::CPUSET_CPUS, "0-3", &["3-0", "1-", "1-2-3", ","]);
@@ -453,7 +477,7 @@ fn a_bad_row_is_one_error_and_the_rest_follow() {
         "mlx hca_handle=1",
         &["mlx hca_handle=max", "mlx 1"],
     );
-    check(v2::MISC_CURRENT, "sev 1", &["sev", "sev max"]);
+    check(v2::MISC_CURRENT, "sev 1", &["sev", "sev max", "sev -1"]);
     check(v2::MEMORY_STAT.entries(), "anon 1", &["a b c d", &long]);
 }
 
