@@ -25,7 +25,10 @@ impl Hierarchy {
         Cgroup::from_found(path, self.trees().map(|mount| Member::open(mount, path)))
     }
 
-    /// The cgroup of process `pid`, from `/proc/PID/cgroup`. On v1 its path may differ by tree.
+    /// The cgroup of process `pid`, from `/proc/PID/cgroup`.
+    ///
+    /// On v1 its path may differ by tree, and each figure is that of the cgroup in its own tree: a
+    /// process at the root of the cpuacct tree gets the CPU time of the whole host.
     ///
     /// A cgroup that no visible mount shows, as when it is outside this process's cgroup
     /// namespace, is an [`InvalidPath`](ErrorKind::InvalidPath) error.
@@ -43,7 +46,11 @@ impl Hierarchy {
         let contents = mountinfo::read_file(&file)?;
         let found = self.trees().filter_map(|tree| {
             let member = self.member(tree, path_in(&contents, tree)?, pid);
-            (member.is_ok() || self.holds_limits(tree)).then_some(member)
+            // A passing failure, such as a lack of descriptors, must not become absence for good.
+            let is_out_of_reach = member
+                .as_ref()
+                .is_err_and(|error| error.kind() != ErrorKind::Io);
+            (!is_out_of_reach || self.holds_limits(tree)).then_some(member)
         });
         Cgroup::from_found(
             &file,
@@ -55,8 +62,15 @@ impl Hierarchy {
     fn holds_limits(&self, tree: &Mount) -> bool {
         use Controller::{Cpu, Cpuset, Memory, Pids};
 
-        let limiting = [Cpu, Cpuset, Memory, Pids];
-        self.mode() == Mode::V2 || limiting.iter().any(|&c| tree.controllers.contains(c))
+        let controllers = match tree.version {
+            Version::V1 => tree.controllers,
+            Version::V2 if self.mode() == Mode::V2 => return true,
+            Version::V2 => Dir::open(tree.path())
+                .and_then(|top| top.read(v2::CGROUP_CONTROLLERS))
+                .unwrap_or_default(),
+        };
+        let mut limiting = [Cpu, Cpuset, Memory, Pids].into_iter();
+        limiting.any(|controller| controllers.contains(controller))
     }
 
     fn member(&self, tree: &Mount, path: &Path, pid: u32) -> Result<Member> {

@@ -256,6 +256,32 @@ fn a_process_has_a_path_in_each_tree() {
 }
 
 #[test]
+fn a_hybrid_hosts_v2_tree_is_not_left_out_if_it_holds_limits() {
+    let host = host(
+        "30 1 0:9 / /n rw - cgroup none rw,net_cls\n31 1 0:8 / /u rw - cgroup2 none rw",
+        &["n", "u"],
+    );
+    let outside = "4:net_cls:/\n0::/../z\n";
+    host.0.write("u/cgroup.controllers", "hugetlb\n");
+    assert_eq!(cgroup_of(&host, outside), Ok("/".into()));
+    host.0.write("u/cgroup.controllers", "hugetlb memory\n");
+    assert_eq!(cgroup_of(&host, outside), Err(ErrorKind::InvalidPath));
+}
+
+#[test]
+fn a_tree_that_fails_to_open_is_an_error_and_not_absent() {
+    let host = host(
+        "30 1 0:9 / /m rw - cgroup none rw,memory\n31 1 0:8 / /c rw - cgroup none rw,cpuacct",
+        &["m/a", "c"],
+    );
+    let contents = "4:memory:/a\n2:cpuacct:/a\n";
+    assert_eq!(cgroup_of(&host, contents), Ok("/a".into()));
+    // A loop of links stands in for a lack of descriptors.
+    symlink("a", host.0.at("c/a")).unwrap();
+    assert_eq!(cgroup_of(&host, contents), Err(ErrorKind::Io));
+}
+
+#[test]
 fn bare_trees_are_recognised() {
     let v1 = fixture(HYBRID).join("sys/fs/cgroup");
     for (dir, mode, controller) in [
