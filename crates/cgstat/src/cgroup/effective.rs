@@ -13,7 +13,8 @@ impl Cgroup {
     ///
     /// An ancestor's limit is shared with its other descendants. On v2, ancestors above the mount
     /// (outside a container's cgroup namespace) cannot be seen; v1 reports those too, but only if
-    /// its memory tree is mounted.
+    /// its memory tree is mounted and has this cgroup. For the limit on a process, start from
+    /// [`Hierarchy::of_pid`](crate::Hierarchy::of_pid), which finds it in each tree.
     ///
     /// A limit that cannot be read is an error, because leaving it out could overstate the answer.
     pub fn effective_memory_limit(&self) -> Result<Limit> {
@@ -26,8 +27,7 @@ impl Cgroup {
         };
         // The kernel's own answer also knows where old kernels have `memory.use_hierarchy` off.
         if member.version() == Version::V1
-            && let Ok(stat) = member.dir.read(v1::MEMORY_STAT)
-            && let Some(inherited) = stat.hierarchical_memory_limit()
+            && let Some(inherited) = inherited_v1_limit(&member.dir)?
         {
             return Ok(inherited.min(member.dir.read_opt(file)?.unwrap_or(Limit::Max)));
         }
@@ -83,6 +83,17 @@ impl Member {
             ));
         }
         Ok(())
+    }
+}
+
+fn inherited_v1_limit(dir: &Dir) -> Result<Option<Limit>> {
+    let Some(stat) = dir.read_opt(v1::MEMORY_STAT)? else {
+        return Ok(None);
+    };
+    match (stat.hierarchical_memory_limit(), stat.first_error()) {
+        // The bad line may be the limit's.
+        (None, Some(error)) => Err(error.clone()),
+        (limit, _) => Ok(limit),
     }
 }
 

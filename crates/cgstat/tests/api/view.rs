@@ -285,6 +285,19 @@ fn the_memory_limit_is_the_tightest_above() {
         contained.cgroup("/").effective_memory_limit(),
         Ok(Limit::Value(100))
     );
+    for (stat, limit) in [
+        ("hierarchical_memory_limit 1x\n", Err(ErrorKind::Malformed)),
+        ("", Err(ErrorKind::Empty)),
+        (
+            "rss x\nhierarchical_memory_limit 100\n",
+            Ok(Limit::Value(100)),
+        ),
+        ("rss 1\n", Ok(Limit::Value(200))),
+    ] {
+        contained.write("memory.stat", stat);
+        let found = contained.cgroup("/").effective_memory_limit();
+        assert_eq!(found.map_err(|error| error.kind()), limit, "{stat:?}");
+    }
 }
 
 #[test]
