@@ -42,6 +42,7 @@ impl Entry {
 #[derive(Default)]
 pub struct Line {
     subject: Option<Text>,
+    has_fields: bool,
     /// False once the line is known to be bad.
     is_open: bool,
 }
@@ -52,7 +53,7 @@ impl ParseRow for Entry {
     fn scan(scanner: &mut Scanner<'_>, line: &mut Line) -> Result<Option<Self>> {
         loop {
             if !(line.is_open && scanner.has_word()) {
-                line.subject = None;
+                *line = Line::default();
                 if !scanner.next_line() {
                     return Ok(None);
                 }
@@ -60,12 +61,15 @@ impl ParseRow for Entry {
             line.is_open = false;
             let word = scanner.word();
             let entry = if let Some((key, value)) = word.split(b'=') {
+                line.has_fields = true;
                 let (subject, key, value) = (line.subject, key.text()?, value.text()?);
                 Some(Self {
                     subject,
                     key,
                     value,
                 })
+            } else if line.has_fields {
+                return Err(word.malformed("expected key=value"));
             } else {
                 let is_device = word.split(b':').is_some() || word.bytes == b"(unknown)";
                 let value = word.text()?;

@@ -548,6 +548,16 @@ fn entries_reach_any_key() {
             (disk, "Read", "4")
         ]
     );
+    let stray = v2::IO_STAT.entries().parse_rows(b"8:0 a=1 odd\n8:1 a=2\n");
+    let values = stray.map(|entry| {
+        entry
+            .map(|entry| entry.value().to_owned())
+            .map_err(|error| error.line())
+    });
+    assert_eq!(
+        values.collect::<Vec<_>>(),
+        [Ok("1".into()), Err(Some(1)), Ok("2".into())]
+    );
     for bad in ["", "a/b", "a\0", &"n".repeat(64)] {
         assert!(File::<u64>::named(bad).is_none());
     }
