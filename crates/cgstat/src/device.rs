@@ -5,6 +5,7 @@ use std::fmt;
 use crate::Result;
 use crate::parse::keyed::{Key, Table};
 use crate::parse::{ParseRow, Scanner, Word};
+use crate::text::Text;
 
 /// A block device's numbers. Displays as `major:minor`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,7 +43,7 @@ impl Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.major, self.minor)
+        f.pad(Text::format(format_args!("{}:{}", self.major, self.minor))?.as_str())
     }
 }
 

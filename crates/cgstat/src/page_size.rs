@@ -47,11 +47,8 @@ impl PageSize {
     }
 
     pub(crate) fn file<T>(self, suffix: &str) -> File<T> {
-        use fmt::Write;
-
-        let mut name = Text::EMPTY;
-        write!(name, "hugetlb.{self}.{suffix}").expect("the longest such name has 46 bytes");
-        File::new(name.as_str())
+        let name = Text::format(format_args!("hugetlb.{self}.{suffix}"));
+        File::new(name.expect("the longest such name has 46 bytes").as_str())
     }
 }
 
@@ -59,7 +56,7 @@ impl fmt::Display for PageSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fitting = UNITS.into_iter().find(|&(shift, _)| shift <= self.shift);
         let (shift, unit) = fitting.ok_or(fmt::Error)?;
-        write!(f, "{}{unit}", self.bytes() >> shift)
+        f.pad(Text::format(format_args!("{}{unit}", self.bytes() >> shift))?.as_str())
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Text {
 impl Text {
     const CAPACITY: usize = 63;
 
-    pub(crate) const EMPTY: Self = Self {
+    const EMPTY: Self = Self {
         bytes: [0; Self::CAPACITY],
         len: 0,
     };
@@ -22,7 +22,7 @@ impl Text {
     }
 
     /// `None` if the result would be too long.
-    pub(crate) const fn join(mut self, more: &str) -> Option<Self> {
+    const fn join(mut self, more: &str) -> Option<Self> {
         let (_, free) = self.bytes.split_at_mut(self.len as usize);
         let Some((target, _)) = free.split_at_mut_checked(more.len()) else {
             return None;
@@ -30,6 +30,12 @@ impl Text {
         target.copy_from_slice(more.as_bytes());
         self.len += more.len() as u8;
         Some(self)
+    }
+
+    /// Fails if the result would be too long.
+    pub(crate) fn format(arguments: fmt::Arguments<'_>) -> Result<Self, fmt::Error> {
+        let mut text = Self::EMPTY;
+        fmt::write(&mut text, arguments).map(|()| text)
     }
 
     #[inline]

@@ -529,6 +529,12 @@ fn hugetlb_names() {
 }
 
 #[test]
+fn devices_and_page_sizes_line_up_in_columns() {
+    let (device, size) = (Device::new(8, 16), PageSize::from_bytes(2 << 20).unwrap());
+    assert_eq!(format!("{device:>6}|{size:<5}|"), "  8:16|2MB  |");
+}
+
+#[test]
 fn entries_reach_any_key() {
     let contents = "novel 1\n7:1 8:0 a=2 b=max\ntotal=3 N0=3\n8:0 Read 4\n7:1 7:2\nlonely\n";
     let entries = rows(v2::IO_STAT.entries(), contents);
