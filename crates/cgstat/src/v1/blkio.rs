@@ -1,5 +1,6 @@
 use crate::file::files;
 use crate::parse::{ParseRow, Scanner};
+use crate::v2::IoPrioClass;
 use crate::{Device, IoWeight, Result};
 
 files! {
@@ -19,6 +20,8 @@ files! {
     BLKIO_THROTTLE_WRITE_BPS_DEVICE: BlkioStat = "blkio.throttle.write_bps_device";
     /// the limit on writes per second, for each device that has one.
     BLKIO_THROTTLE_WRITE_IOPS_DEVICE: BlkioStat = "blkio.throttle.write_iops_device";
+    /// the policy that overrides the I/O priority class of requests.
+    BLKIO_PRIO_CLASS: IoPrioClass = "blkio.prio.class";
     /// the default relative weight under BFQ.
     BLKIO_BFQ_WEIGHT: u64 = "blkio.bfq.weight";
     /// relative weights under BFQ, by device.

@@ -24,4 +24,4 @@ pub use crate::v2::{
     PIDS_EVENTS_LOCAL, PIDS_MAX, PIDS_PEAK, RDMA_CURRENT, RDMA_EVENTS, RDMA_EVENTS_LOCAL, RDMA_MAX,
     RDMA_PEAK,
 };
-pub use crate::v2::{PidsEvents, Rdma, RdmaEvents, Resource, Uclamp};
+pub use crate::v2::{IoPrioClass, PidsEvents, Rdma, RdmaEvents, Resource, Uclamp};

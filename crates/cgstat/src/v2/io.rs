@@ -76,7 +76,7 @@ device_keyed! {
     }
 }
 
-/// The contents of `io.prio.class`.
+/// The contents of `io.prio.class` or `blkio.prio.class`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum IoPrioClass {

@@ -377,6 +377,10 @@ fn blkio() {
         expected.map(|(op, n)| (Some(op), n))
     );
     assert_eq!(read("Total 0\n"), []);
+    assert_eq!(
+        parse(v1::BLKIO_PRIO_CLASS, "restrict-to-be\n"),
+        v1::IoPrioClass::RestrictToBe
+    );
     assert_eq!(read("8:0 4096\n"), [(None, 4096)]);
 }
 
