@@ -34,29 +34,29 @@ files! {
     BLKIO_BFQ_IO_SERVICED: BlkioStat = "blkio.bfq.io_serviced";
     /// requests issued under BFQ, here and below.
     BLKIO_BFQ_IO_SERVICED_RECURSIVE: BlkioStat = "blkio.bfq.io_serviced_recursive";
-    /// nanoseconds from dispatch to completion under BFQ.
+    /// nanoseconds from dispatch to completion under BFQ, on debug kernels.
     BLKIO_BFQ_IO_SERVICE_TIME: BlkioStat = "blkio.bfq.io_service_time";
-    /// nanoseconds from dispatch to completion under BFQ, here and below.
+    /// nanoseconds from dispatch to completion under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_IO_SERVICE_TIME_RECURSIVE: BlkioStat = "blkio.bfq.io_service_time_recursive";
-    /// nanoseconds that requests were queued under BFQ.
+    /// nanoseconds that requests were queued under BFQ, on debug kernels.
     BLKIO_BFQ_IO_WAIT_TIME: BlkioStat = "blkio.bfq.io_wait_time";
-    /// nanoseconds that requests were queued under BFQ, here and below.
+    /// nanoseconds that requests were queued under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_IO_WAIT_TIME_RECURSIVE: BlkioStat = "blkio.bfq.io_wait_time_recursive";
-    /// requests merged into others under BFQ.
+    /// requests merged into others under BFQ, on debug kernels.
     BLKIO_BFQ_IO_MERGED: BlkioStat = "blkio.bfq.io_merged";
-    /// requests merged into others under BFQ, here and below.
+    /// requests merged into others under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_IO_MERGED_RECURSIVE: BlkioStat = "blkio.bfq.io_merged_recursive";
-    /// requests queued now under BFQ.
+    /// requests queued now under BFQ, on debug kernels.
     BLKIO_BFQ_IO_QUEUED: BlkioStat = "blkio.bfq.io_queued";
-    /// requests queued now under BFQ, here and below.
+    /// requests queued now under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_IO_QUEUED_RECURSIVE: BlkioStat = "blkio.bfq.io_queued_recursive";
-    /// 512-byte sectors transferred under BFQ.
+    /// 512-byte sectors transferred under BFQ, on debug kernels.
     BLKIO_BFQ_SECTORS: BlkioStat = "blkio.bfq.sectors";
-    /// 512-byte sectors transferred under BFQ, here and below.
+    /// 512-byte sectors transferred under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_SECTORS_RECURSIVE: BlkioStat = "blkio.bfq.sectors_recursive";
-    /// milliseconds of disk time under BFQ.
+    /// milliseconds of disk time under BFQ, on debug kernels.
     BLKIO_BFQ_TIME: BlkioStat = "blkio.bfq.time";
-    /// milliseconds of disk time under BFQ, here and below.
+    /// milliseconds of disk time under BFQ, here and below, on debug kernels.
     BLKIO_BFQ_TIME_RECURSIVE: BlkioStat = "blkio.bfq.time_recursive";
     /// the mean number of queued requests under BFQ, on debug kernels.
     BLKIO_BFQ_AVG_QUEUE_SIZE: BlkioStat = "blkio.bfq.avg_queue_size";
@@ -100,9 +100,9 @@ files! {
     BLKIO_SECTORS: BlkioStat = "blkio.sectors";
     /// 512-byte sectors transferred under CFQ, here and below.
     BLKIO_SECTORS_RECURSIVE: BlkioStat = "blkio.sectors_recursive";
-    /// milliseconds of disk time under CFQ.
+    /// disk time under CFQ: nanoseconds since Linux 4.8, jiffies before.
     BLKIO_TIME: BlkioStat = "blkio.time";
-    /// milliseconds of disk time under CFQ, here and below.
+    /// disk time under CFQ, here and below: nanoseconds since Linux 4.8, jiffies before.
     BLKIO_TIME_RECURSIVE: BlkioStat = "blkio.time_recursive";
     /// the mean number of queued requests under CFQ, on debug kernels.
     BLKIO_AVG_QUEUE_SIZE: BlkioStat = "blkio.avg_queue_size";

@@ -42,7 +42,7 @@ files! {
     DMEM_MAX: Resource<Limit> = "dmem.max";
 }
 
-/// One line of a `misc.*` or `dmem.*` file. `T` is `u64` or [`Limit`].
+/// One line of `misc.*`, `dmem.*` or `net_prio.ifpriomap`. `T` is `u64` or [`Limit`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource<T> {
     name: Text,
@@ -50,7 +50,7 @@ pub struct Resource<T> {
 }
 
 impl<T: Copy> Resource<T> {
-    /// The resource or region, such as `sev` or `drm/0000:03:00.0/vram0`.
+    /// The resource, region or interface, such as `sev` or `drm/0000:03:00.0/vram0`.
     pub fn name(&self) -> &str {
         self.name.as_str()
     }
