@@ -92,7 +92,8 @@ class Cgroup:
         """Kills the processes of the whole subtree, and removes it."""
         for top in self.directories():
             for directory, _, _ in os.walk(top, topdown=False):
-                for pid in Path(directory, "cgroup.procs").read_text().split():
+                # A threaded cgroup refuses to list processes.
+                for pid in Path(directory, "cgroup.threads" if V2 else "tasks").read_text().split():
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(int(pid), signal.SIGKILL)
                 _remove_directory(Path(directory))

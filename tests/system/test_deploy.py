@@ -65,7 +65,8 @@ def test_a_connection_activates_the_exporter():
 
 @pytest.fixture(scope="module")
 def tools():
-    return Path(run(REPOSITORY / "tests/guest/deploy/fetch-tools").stdout.strip())
+    folder = run(REPOSITORY / "tests/guest/deploy/fetch-tools").stdout.strip()
+    return Path(folder) if folder else pytest.skip("micromamba is not installed")
 
 
 @pytest.fixture(scope="module")

@@ -29,8 +29,8 @@ def inotify_limit(name, value):
         path.write_text(usual)
 
 
-def fill(parent, count, **options):
-    return [(parent / f"c{index}").create(**options) for index in range(count)]
+def fill(top, count, **options):
+    return [(top / f"c{index}").create(**options) for index in range(count)]
 
 
 def at_once(count, request):

@@ -58,7 +58,7 @@ def test_paths_beyond_path_max(exporter, start, top):
     with chain(["y" * 250] * 20) as paths:
         for scrape in (exporter.scrape(), start().scrape()):
             assert set(scrape.cgroups(top.id)) == set(paths)
-            assert scrape.value("container_cpu_usage_seconds_total", id=paths[-1]) == 0
+            assert scrape.value("container_cpu_user_seconds_total", id=paths[-1]) == 0
             assert scrape.errors() == {}
     assert exporter.scrape().cgroups(top.id) == {}
 
@@ -80,7 +80,7 @@ def test_a_chain_2000_deep_is_cut_and_counted(start, top):
             assert set(scrape.cgroups(top.id)) == {*paths[: DEFAULT_MAX_DEPTH - 1], "/test/z-after"}
             assert omitted(scrape) == {"depth": 1}
             assert scrape.errors() == {}
-        flags = ["--cgroup.max-depth=3000", "--enable_metrics=pids"]
+        flags = ["--cgroup.max-depth=3000", "--enable_metrics=process"]
         scrape = start(*flags).scrape()
         assert omitted(scrape) == {}
         assert scrape.value("cgstat_exporter_cgroups") == len(paths) + 3
@@ -106,7 +106,7 @@ def test_a_child_named_like_a_file(exporter, top):
     scrape = exporter.scrape()
     assert set(scrape.cgroups(parent.id)) == set(children)
     assert scrape.value("container_memory_rss", id=parent.id) is None
-    assert scrape.value("container_cpu_usage_seconds_total", id=parent.id) == 0
+    assert scrape.value("container_cpu_user_seconds_total", id=parent.id) == 0
     assert scrape.errors() == {}
 
 

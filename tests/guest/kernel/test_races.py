@@ -7,6 +7,8 @@ from harness.load import Repeating, churn
 MEMORY_LIMIT = "container_spec_memory_limit_bytes"
 OOM_KILLS = "container_oom_events_total"
 PRESSURE = "container_pressure_cpu_waiting_seconds_total"
+# Unlike the total, it has a series before the cgroup has run.
+USER_CPU = "container_cpu_user_seconds_total"
 
 
 def test_churn_costs_no_stable_series_and_leaves_no_ghost(exporter, top):
@@ -32,7 +34,7 @@ def test_a_reused_name_starts_afresh(exporter, top):
     group.remove()
     group.create()
     scrape = exporter.scrape()
-    for family in (OOM_KILLS, MEMORY_LIMIT, "container_cpu_usage_seconds_total"):
+    for family in (OOM_KILLS, MEMORY_LIMIT, USER_CPU):
         assert scrape.value(family, id=group.id) == 0
     assert scrape.errors() == {}
 
@@ -85,7 +87,7 @@ def test_a_controller_is_turned_off_and_on(exporter, top):
     group.run_out_of_memory()
     assert exporter.scrape().value(OOM_KILLS, id=group.id) == 1
     unseen = toggle("-memory -cpu", "+memory +cpu")
-    assert unseen.cgroups()[group.id] == whole
+    assert unseen.cgroups()[group.id] == {*whole, "container_cpu_usage_seconds_total"}
     assert unseen.value(MEMORY_LIMIT, id=group.id) == 0
     assert unseen.value(OOM_KILLS, id=group.id) == 0
     assert unseen.errors() == {}
@@ -96,7 +98,7 @@ def test_files_that_were_missing_appear(exporter, top):
     parent = (top / "a").create()
     group = (parent / "b").create()
     before = exporter.scrape().cgroups()[group.id]
-    assert "container_cpu_usage_seconds_total" in before
+    assert USER_CPU in before
     assert "container_memory_usage_bytes" not in before
     parent.file("cgroup.subtree_control").write_text("+memory")
     assert "container_memory_usage_bytes" in exporter.scrape().cgroups()[group.id]
@@ -122,7 +124,7 @@ def test_a_threaded_cgroup_has_no_process_list(start, top):
     group = ((top / "a").create() / "threads").create()
     group.file("cgroup.type").write_text("threaded")
     scrape = start("--collector.process").scrape()
-    assert scrape.value("container_cpu_usage_seconds_total", id=group.id) == 0
+    assert scrape.value(USER_CPU, id=group.id) == 0
     assert scrape.value("container_processes", id=group.id) is None
     assert scrape.errors() == {}
 
@@ -144,8 +146,8 @@ def test_a_rename_moves_the_label(exporter, top):
 def test_a_cgroup_in_some_hierarchies_only(exporter):
     def reported():
         families = exporter.scrape().cgroups().get("/test/a", ())
-        usage = {"memory": "memory_usage_bytes", "cpu": "cpu_usage_seconds_total"}
-        return {name for name, family in usage.items() if f"container_{family}" in families}
+        usage = {"memory": "container_memory_usage_bytes", "cpu": USER_CPU}
+        return {name for name, family in usage.items() if family in families}
 
     (SYSFS / "memory/test/a").mkdir()
     assert reported() == {"memory"}
