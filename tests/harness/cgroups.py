@@ -93,7 +93,9 @@ class Cgroup:
         for top in self.directories():
             for directory, _, _ in os.walk(top, topdown=False):
                 # A threaded cgroup refuses to list processes.
-                for pid in Path(directory, "cgroup.threads" if V2 else "tasks").read_text().split():
+                threads = Path(directory, "cgroup.threads")
+                members = threads if threads.exists() else threads.with_name("tasks")
+                for pid in members.read_text().split():
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(int(pid), signal.SIGKILL)
                 _remove_directory(Path(directory))
