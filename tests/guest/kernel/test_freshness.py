@@ -71,6 +71,9 @@ def test_every_limit(exporter, top):
             expected["cgstat_cpu_weight"] = n
         else:
             expected["container_spec_cpu_shares"] = 10 * n
+            # Kernels that have deprecated the soft limit ignore the write.
+            if int(group.file("memory.soft_limit_in_bytes").read_text()) != n * MIB:
+                expected["container_spec_memory_reservation_limit_bytes"] = 0
         scrape = exporter.scrape()
         assert {name: scrape.value(name, id=group.id) for name in expected} == expected
 

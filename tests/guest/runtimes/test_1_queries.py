@@ -167,8 +167,8 @@ def test_inventory(expect, containers):
 
 def test_uptime(expect, containers):
     query = 'time() - container_start_time_seconds{name!=""}'
-    # containerd's files hold no start time; the one of their writing is a little earlier.
-    slack = 30 if KUBERNETES else 1
+    # Only Docker's files hold the start time. The others' are written a little before it.
+    slack = 1 if RUNTIME == "docker" else 30
     starts = {c.name: Between(c.started - slack, c.started + slack) for c in containers.values()}
     expect(f"time() - ({query})", starts, by="name")
 
