@@ -21,6 +21,8 @@ ALL_COLLECTORS = [
     f"--collector.{name}" for name in ("percpu", "process", "hugetlb", "memory_numa", "disk")
 ]
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+# The exporter's default deadline is too short for an emulated CPU on a busy host.
+PATIENT = {"X-Prometheus-Scrape-Timeout-Seconds": "120"}
 _TCP_LISTEN = "0A"
 
 
@@ -38,7 +40,7 @@ def binary() -> Path:
 
 
 def scrape(port: int) -> Scrape:
-    reply = get(port, "/metrics")
+    reply = get(port, "/metrics", PATIENT)
     if reply.status != 200:
         raise RuntimeError(f"status {reply.status}: {reply.body[:500]!r}")
     return Scrape(reply.body)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness.cgroups import MIB, SLEEP, V2
+from harness.exporter import PATIENT
 from harness.exposition import Scrape
 from harness.load import churn
 from harness.server import get
@@ -43,8 +44,7 @@ def test_30_scrapers_each_get_a_whole_scrape(descriptors, start, top):
     fill(top, 40)
     whole = start().scrape().cgroups()
     exporter = start(wrapper=["prlimit", f"--nofile={descriptors}"])
-    patient = {"X-Prometheus-Scrape-Timeout-Seconds": "120"}
-    replies = at_once(SCRAPERS, lambda: get(exporter.port, "/metrics", patient))
+    replies = at_once(SCRAPERS, lambda: get(exporter.port, "/metrics", PATIENT))
     assert [reply.status for reply in replies] == [200] * SCRAPERS
     for body in {reply.body for reply in replies}:
         scrape = Scrape(body)

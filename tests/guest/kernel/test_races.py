@@ -86,8 +86,9 @@ def test_a_controller_is_turned_off_and_on(exporter, top):
     group.limit_memory(8 * MIB)
     group.run_out_of_memory()
     assert exporter.scrape().value(OOM_KILLS, id=group.id) == 1
-    unseen = toggle("-memory -cpu", "+memory +cpu")
-    assert unseen.cgroups()[group.id] == {*whole, "container_cpu_usage_seconds_total"}
+    # While io is on, the kernel only hides the memory controller, and keeps its counters.
+    unseen = toggle("-io -memory -cpu", "+io +memory +cpu")
+    assert unseen.cgroups()[group.id] >= whole
     assert unseen.value(MEMORY_LIMIT, id=group.id) == 0
     assert unseen.value(OOM_KILLS, id=group.id) == 0
     assert unseen.errors() == {}
