@@ -202,6 +202,26 @@ fn a_renewed_certificate_is_picked_up_and_a_broken_one_is_not() {
 }
 
 #[test]
+fn a_file_that_has_lost_its_allowed_names_is_not_taken_up() {
+    let site = Site::new();
+    let unnamed = format!("{TLS}{CLIENT_CERTIFICATES}");
+    let exporter = site.start(&format!("{unnamed}  client_allowed_sans: [a.test]\n"));
+    site.write("web.yml", &unnamed);
+    let status = site.curl(&exporter, "--cert wild.crt --key wild.key");
+    assert_eq!(status, NO_RESPONSE);
+    exporter.wait_for_log("needs a restart");
+}
+
+#[test]
+fn text_that_is_not_utf8_is_found() {
+    let site = Site::new();
+    let flag = site.flag("");
+    fs::write(site.folder.path().join("web.yml"), b"{}\n# caf\xe9\n").unwrap();
+    let (_, line) = failure(&[&flag, "--web.listen-address=127.0.0.1:0"]);
+    assert!(line.contains("line 2 is not UTF-8"), "{line}");
+}
+
+#[test]
 fn passwords_guard_all_but_the_health_check() {
     let site = Site::new();
     let exporter = site.start(&users("pa:ss", 4));
@@ -284,7 +304,9 @@ fn the_file_reads_the_same_however_it_was_saved() {
     let hash = bcrypt::hash("a", 4).unwrap();
     let plain = format!("{TLS}basic_auth_users:\n  123: {hash}\n");
     let quoted = format!(
-        "---\n# note\n\"tls_server_config\": {{cert_file: 'server.crt', key_file: \"server.key\"}}\n\
+        "---\n# note\n\"tls_server_config\": {{cert_file: 'server.crt', key_file: \"server.key\",\n\
+         \x20 cipher_suites: , prefer_server_cipher_suites: 'false'}}\n\
+         http_server_config: {{http2: \"false\", headers: }}\n\
          basic_auth_users:\n    '123': \"{hash}\" # note"
     );
     let inline = |key, name| format!("{key}: |\n    {}", site.read(name).replace('\n', "\n    "));
@@ -333,6 +355,21 @@ fn a_faulty_file_stops_start_up_and_is_named() {
         ),
         ("basic_auth_users: {ann: hunter2".into(), "line 1"),
         ("basic_auth_users: hunter2".into(), "line 1"),
+        ("basic_auth_users: {ann:hunter2}".into(), "a space after"),
+        ("basic_auth_users:\n  ann:hunter2".into(), "line 2"),
+        (
+            TLS.replace("server.key", "|\n    -----BEGIN\n    hunter2"),
+            "takes a path",
+        ),
+        (
+            tls("max_version: TLS12\n  cipher_suites: [TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384]"),
+            "kind of key",
+        ),
+        (
+            "http_server_config: {http2: 'true'}".into(),
+            "only HTTP/1.1",
+        ),
+        ("http_server_config: {http2: maybe}".into(), "true or false"),
         (
             "basic_auth_users:\n  ann:\u{a0}hunter2".into(),
             "line 2 has a no-break space",

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::UserMessageFormatter;
 
 const ALLOWED_HEADERS: [HeaderName; 5] = [
@@ -39,15 +39,20 @@ pub struct TlsConfig {
     pub client_allowed_sans: Vec<String>,
     pub min_version: Option<String>,
     pub max_version: Option<String>,
+    #[serde(deserialize_with = "or_empty")]
     pub cipher_suites: Vec<String>,
+    #[serde(deserialize_with = "boolean")]
     pub prefer_server_cipher_suites: Option<bool>,
+    #[serde(deserialize_with = "or_empty")]
     pub curve_preferences: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HttpConfig {
-    http2: bool,
+    #[serde(deserialize_with = "boolean")]
+    http2: Option<bool>,
+    #[serde(deserialize_with = "or_empty")]
     headers: BTreeMap<String, String>,
 }
 
@@ -57,7 +62,25 @@ where
     D: Deserializer<'de>,
     T: Deserialize<'de> + Default,
 {
-    Option::deserialize(deserializer).map(|section| Some(section.unwrap_or_default()))
+    or_empty(deserializer).map(Some)
+}
+
+fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// Quoted or not.
+fn boolean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    let parse = |word: String| match word.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => Err(de::Error::custom("expected true or false")),
+    };
+    Option::deserialize(deserializer)?.map(parse).transpose()
 }
 
 impl WebConfig {
@@ -69,24 +92,31 @@ impl WebConfig {
 }
 
 fn explain(error: &serde_saphyr::Error, file: &[u8]) -> String {
+    let text = String::from_utf8_lossy(file);
+    let line_with = |character| Some(text.lines().position(|line| line.contains(character))? + 1);
+    if let Some(line) = line_with(char::REPLACEMENT_CHARACTER).filter(|_| !is_utf16(file)) {
+        return format!("line {line} is not UTF-8");
+    }
     // The lines around an error could hold a private key.
     let message = error
         .without_snippet()
         .render_with_formatter(&UserMessageFormatter);
     // Text copied from a web page has these, and no editor shows them.
-    let text = String::from_utf8_lossy(file);
-    match text.lines().position(|line| line.contains('\u{a0}')) {
-        Some(index) => format!(
-            "{message}; line {} has a no-break space, which YAML does not take for a space",
-            index + 1
+    match line_with('\u{a0}') {
+        Some(line) => format!(
+            "{message}; line {line} has a no-break space, which YAML does not take for a space"
         ),
         None => message,
     }
 }
 
+fn is_utf16(file: &[u8]) -> bool {
+    matches!(file, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
 impl HttpConfig {
     pub fn into_headers(self) -> Result<HeaderMap, String> {
-        if self.http2 {
+        if self.http2 == Some(true) {
             return Err("http2: only HTTP/1.1 is supported; set it to false or remove it".into());
         }
         let header = |(name, value): (String, String)| {

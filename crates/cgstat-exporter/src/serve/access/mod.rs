@@ -54,10 +54,10 @@ impl Rules {
     /// What a client has to show, as the end of a sentence.
     pub fn demands(&self) -> &'static str {
         match self.protections() {
-            [_, true, true] => " for clients with a certificate and a password",
-            [_, true, false] => " for clients with a certificate",
-            [_, false, true] => " for clients with a password",
-            [_, false, false] => "",
+            [_, true, _, true] => " for clients with a certificate and a password",
+            [_, true, _, false] => " for clients with a certificate",
+            [_, false, _, true] => " for clients with a password",
+            [_, false, _, false] => "",
         }
     }
 
@@ -68,10 +68,15 @@ impl Rules {
         }
     }
 
-    /// Whether TLS, a client certificate and a password are needed.
-    fn protections(&self) -> [bool; 3] {
-        let needs_certificate = self.tls.as_ref().is_some_and(Tls::needs_certificate);
-        [self.tls.is_some(), needs_certificate, self.users.is_some()]
+    /// Whether TLS, a client certificate, a listed name in it and a password are needed.
+    fn protections(&self) -> [bool; 4] {
+        let tls = self.tls.as_ref();
+        [
+            tls.is_some(),
+            tls.is_some_and(Tls::needs_certificate),
+            tls.is_some_and(Tls::needs_listed_name),
+            self.users.is_some(),
+        ]
     }
 }
 
@@ -90,7 +95,7 @@ impl Access {
         let (mut files, checker) = (Files::default(), Arc::default());
         let rules = Rules::read(path, &mut files, &checker)
             .map_err(|problem| format!("--web.config.file {}: {problem}", path.display()))?;
-        if rules.protections() == [false; 3] {
+        if rules.protections() == [false; 4] {
             log::warn!("{} asks for neither TLS nor passwords", path.display());
         }
         Ok(Self {
@@ -122,11 +127,13 @@ impl Access {
         // A file that is half written can be valid, and ask for less than was meant.
         let mut pairs = old.protections().into_iter().zip(new.protections());
         if pairs.any(|(before, now)| before && !now) {
-            return Err("giving up TLS, client certificates or passwords needs a restart".into());
+            return Err(
+                "giving up TLS, a check of client certificates or passwords needs a restart".into(),
+            );
         }
         // Connections that are open already would escape it.
-        if old.protections()[..2] != new.protections()[..2] {
-            return Err("taking up TLS or client certificates needs a restart".into());
+        if old.protections()[..3] != new.protections()[..3] {
+            return Err("taking up TLS or a check of client certificates needs a restart".into());
         }
         Ok(new)
     }

@@ -49,6 +49,10 @@ impl Users {
         }
         let mut hashes = BTreeMap::new();
         for (user, hash) in listed {
+            // What follows the colon is meant as the secret.
+            if let Some((name, _)) = user.split_once(':') {
+                return Err(format!("basic_auth_users: put a space after \"{name}:\""));
+            }
             let hash = hash.unwrap_or_default();
             let parts = hash.parse::<bcrypt::HashParts>();
             if !parts.is_ok_and(|parts| (4..=31).contains(&parts.get_cost())) {

@@ -32,6 +32,12 @@ impl Tls {
             let bytes = match (text, file.filter(|file| !file.as_os_str().is_empty())) {
                 (None, None) => return Ok(None),
                 (Some(text), None) => text.into(),
+                // An error would quote the path, and with it a private key.
+                (None, Some(file)) if file.to_string_lossy().contains("-----") => {
+                    return Err(format!(
+                        "{key}_file takes a path; PEM text belongs under {key}"
+                    ));
+                }
                 (None, Some(file)) => read(file).map_err(|error| format!("{key}_file: {error}"))?,
                 (Some(_), Some(_)) => return Err(format!("give {key} or {key}_file, not both")),
             };
@@ -71,8 +77,12 @@ impl Tls {
                 "client_allowed_sans: {name}: e-mail addresses are not supported"
             ));
         }
+        let versions = versions(config)?;
+        if !can_sign(&provider, &versions, &key) {
+            return Err("cipher_suites: none of them suits the kind of key in key_file".into());
+        }
         let mut server = ServerConfig::builder_with_provider(provider)
-            .with_protocol_versions(&versions(config)?)
+            .with_protocol_versions(&versions)
             .map_err(|error| format!("cipher_suites: {error}"))?
             .with_client_cert_verifier(verifier)
             .with_single_cert(chain, key)
@@ -88,6 +98,10 @@ impl Tls {
 
     pub(super) fn needs_certificate(&self) -> bool {
         self.needs_certificate
+    }
+
+    pub(super) fn needs_listed_name(&self) -> bool {
+        !self.allowed_names.is_empty()
     }
 
     pub async fn accept(&self, socket: Socket) -> io::Result<TlsStream<Socket>> {
@@ -106,6 +120,20 @@ impl Tls {
             ))
         }
     }
+}
+
+/// Whether any handshake can succeed. A key that cannot be loaded is reported later.
+fn can_sign(
+    provider: &CryptoProvider,
+    versions: &[&SupportedProtocolVersion],
+    key: &PrivateKeyDer<'_>,
+) -> bool {
+    let Ok(key) = provider.key_provider.load_private_key(key.clone_key()) else {
+        return true;
+    };
+    provider.cipher_suites.iter().any(|suite| {
+        versions.contains(&suite.version()) && suite.usable_for_signature_algorithm(key.algorithm())
+    })
 }
 
 fn is_email(name: &str) -> bool {
