@@ -6,7 +6,7 @@ groups:
         expr: |
           increase(container_oom_events_total[5m]) > 0
           or (container_oom_events_total > 0 and time() - container_start_time_seconds < 300)
-          or cgstat_exited_oom_kills > 0
+          or (cgstat_exited_oom_kills > 0 unless cgstat_exited_oom_kills <= container_oom_events_total offset 5m)
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.pod $labels.name $labels.id }} lost a process to the OOM killer"
@@ -44,7 +44,8 @@ groups:
           summary: "{{ or $labels.pod $labels.name $labels.id }} hit a limit on processes and threads"
 
       - alert: ContainerRestarting
-        expr: increase(cgstat_container_restarts_total[15m]) > 2
+        # The id differs while the container is down.
+        expr: max without (id) (increase(cgstat_container_restarts_total[15m])) > 2
         labels: {severity: warning}
         annotations:
           summary: "Docker keeps restarting {{ $labels.name }}"

@@ -14,6 +14,8 @@ tests:
       - {series: 'cgstat_exited_oom_kills{id="/ended"}', values: _x19 1x4 stale}
       - {series: 'container_oom_events_total{id="/long-ago"}', values: 3x28}
       - {series: 'container_start_time_seconds{id="/long-ago"}', values: 0x28}
+      - {series: 'container_oom_events_total{id="/redeployed"}', values: 2x18 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/redeployed"}', values: _x19 2x4 stale}
       - {series: 'cgstat_exited_oom_kills{id="/clean-exit"}', values: _x18 0x4 stale}
     alert_rule_test:
       - alertname: CgroupOomKilled
@@ -83,7 +85,8 @@ tests:
     input_series:
       - {series: 'cgstat_pids_refused_forks_total{id="/bomb"}', values: 0x17 7x2}
       - {series: 'cgstat_pids_refused_forks_total{id="/calm"}', values: 7x20}
-      - {series: 'cgstat_container_restarts_total{name="looping"}', values: 0x10 1 _ 2 _ 3 _ 4x3}
+      - {series: 'cgstat_container_restarts_total{id="/f00d",name="looping"}', values: 0x10 1 _ 2 _ 3 _ 4x3}
+      - {series: 'cgstat_container_restarts_total{id="f00d",name="looping"}', values: _x10 1 _ 2 _ 3 _ 4}
       - {series: 'cgstat_container_restarts_total{name="once"}', values: 8x10 9x9}
     alert_rule_test:
       - alertname: CgroupForksRefused
