@@ -32,8 +32,8 @@ pub struct Selection {
     pub include: Vec<String>,
     /// Subtrees to leave out, written like `include`, which they override.
     pub exclude: Vec<String>,
-    /// The root has depth 0.
-    pub max_depth: u16,
+    /// The root has depth 0. What a chosen depth leaves out is not counted as omitted.
+    pub max_depth: Option<u16>,
     pub max_cgroups: usize,
     /// Keeps only the root, containers, pods and `plain_prefixes`.
     pub containers_only: bool,
@@ -47,7 +47,7 @@ impl Default for Selection {
         Self {
             include: Vec::new(),
             exclude: Vec::new(),
-            max_depth: DEFAULT_MAX_DEPTH,
+            max_depth: None,
             max_cgroups: DEFAULT_MAX_CGROUPS,
             containers_only: false,
             plain_prefixes: Vec::new(),

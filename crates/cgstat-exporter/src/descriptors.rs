@@ -15,23 +15,25 @@ pub struct Descriptors {
 
 impl Descriptors {
     /// Raises the soft limit to the hard one and divides it.
-    pub fn claim(wanted_connections: usize) -> Self {
+    pub fn claim(wanted_connections: usize) -> Result<Self, String> {
         let (soft, hard) =
             getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((ASSUMED_LIMIT, ASSUMED_LIMIT));
         let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-        Self::divide(
-            usize::try_from(limit).unwrap_or(usize::MAX),
-            wanted_connections,
-        )
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        Self::divide(limit, wanted_connections).ok_or_else(|| {
+            format!(
+                "the limit on open files (ulimit -n) is {limit}; raise it to {RESERVED} or more"
+            )
+        })
     }
 
-    fn divide(limit: usize, wanted_connections: usize) -> Self {
-        let spare = limit.saturating_sub(RESERVED);
+    fn divide(limit: usize, wanted_connections: usize) -> Option<Self> {
+        let spare = limit.checked_sub(RESERVED)?;
         let connections = wanted_connections.min(spare.max(1));
-        Self {
+        Some(Self {
             connections,
             held_files: spare.saturating_sub(connections),
-        }
+        })
     }
 }
 
@@ -42,11 +44,11 @@ mod tests {
     #[test]
     fn connections_come_before_held_files() {
         let divide = |limit| {
-            let share = Descriptors::divide(limit, 256);
-            (share.connections, share.held_files)
+            Descriptors::divide(limit, 256).map(|share| (share.connections, share.held_files))
         };
-        assert_eq!(divide(8), (1, 0));
-        assert_eq!(divide(64), (32, 0));
-        assert_eq!(divide(1024), (256, 736));
+        assert_eq!(divide(31), None);
+        assert_eq!(divide(32), Some((1, 0)));
+        assert_eq!(divide(64), Some((32, 0)));
+        assert_eq!(divide(1024), Some((256, 736)));
     }
 }

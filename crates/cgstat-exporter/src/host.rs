@@ -41,3 +41,7 @@ impl Host {
             .unwrap_or_else(|| self.preferred.join(relative))
     }
 }
+
+pub fn page_bytes() -> usize {
+    rustix::param::page_size()
+}

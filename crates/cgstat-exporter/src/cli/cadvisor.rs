@@ -78,8 +78,8 @@ pub const RULES: &[Rule] = &[
         |to, on| set(&mut to.identity.all_labels, boolean(on)?)),
     implemented("whitelisted_container_labels=", "the container labels to keep",
         |to, names| set(&mut to.identity.allowed_labels, list(names))),
-    implemented("docker_root=", "the same as --path.docker",
-        |to, root| set(&mut to.identity.docker_root, (!root.is_empty()).then(|| root.into()))),
+    implemented("docker_root=", "one more place to look for Docker's files",
+        |to, root| set(&mut to.identity.docker_fallback_root, (!root.is_empty()).then(|| root.into()))),
 
     rule("housekeeping_interval= max_housekeeping_interval= global_housekeeping_interval= \
         allow_dynamic_housekeeping initial_splay_factor= jitter_factor= \

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, ValueHint::DirPath};
 
-use crate::config::{DEFAULT_MAX_CGROUPS, DEFAULT_MAX_DEPTH};
+use crate::config::DEFAULT_MAX_CGROUPS;
 use crate::logging;
 use crate::serve::{self, Address};
 
@@ -76,10 +76,9 @@ pub struct Flags {
     #[arg(long = "cgroup.exclude", value_name = "CGROUP", help_heading = SELECTION)]
     #[arg(value_parser = cgroup_pattern)]
     pub exclude: Vec<String>,
-    /// Leave out deeper cgroups; the root has depth 0
+    /// Leave out deeper cgroups; the root has depth 0. Without it, only extreme depths are cut
     #[arg(long = "cgroup.max-depth", value_name = "N", help_heading = SELECTION)]
-    #[arg(default_value_t = DEFAULT_MAX_DEPTH)]
-    pub max_depth: u16,
+    pub max_depth: Option<u16>,
     /// Leave out cgroups beyond this many
     #[arg(long = "cgroup.max-count", value_name = "N", help_heading = SELECTION)]
     #[arg(default_value_t = DEFAULT_MAX_CGROUPS)]

@@ -165,7 +165,7 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
             ..cadvisor.selection
         },
         identity: identity::Options {
-            docker_root: flags.docker_root.or(cadvisor.identity.docker_root),
+            docker_root: flags.docker_root,
             containerd_state: flags.containerd_state,
             containers_storage: flags.containers_storage,
             containers_runroot: flags.containers_runroot,

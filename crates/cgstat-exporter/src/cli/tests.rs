@@ -90,7 +90,7 @@ fn own_flags_reach_their_fields() {
         selection: Selection {
             include: vec!["/a".into(), "/b/*".into()],
             exclude: vec!["/a/x".into()],
-            max_depth: 3,
+            max_depth: Some(3),
             max_cgroups: 4,
             ..Selection::default()
         },
@@ -128,7 +128,7 @@ fn cadvisor_flags_reach_their_fields() {
     assert!(selection.containers_only && selection.skip_root && !identity.all_labels);
     assert_eq!(selection.plain_prefixes, ["/a", "/b"]);
     assert_eq!(identity.allowed_labels, ["x", "y"]);
-    assert_eq!(identity.docker_root, Some("/d".into()));
+    assert_eq!(identity.docker_fallback_root, Some("/d".into()));
     assert_eq!(web.listen, addresses(&["[::1]:2"]));
     assert_eq!((&*web.path_prefix, &*web.metrics_path), ("/p", "/m"));
 

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use cgstat::{Hierarchy, Mode};
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::{SysconfVar, sysconf};
 
 use super::lifecycle::{Lifecycle, State};
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use crate::config::Config;
 use crate::exits;
-use crate::host::Host;
+use crate::host::{Host, page_bytes};
 use crate::identity::Resolver;
 use crate::metrics::{Collector, Collectors, Family, Labels};
 use crate::snapshot::Snapshot;
@@ -247,11 +246,7 @@ fn no_cgroups(cause: impl fmt::Display) -> ScrapeError {
 }
 
 fn default_held_files() -> usize {
-    let page = sysconf(SysconfVar::PAGE_SIZE)
-        .ok()
-        .flatten()
-        .map_or(4096, |bytes| bytes as usize);
-    HELD_KERNEL_BYTES / (page + HELD_FILE_OVERHEAD_BYTES)
+    HELD_KERNEL_BYTES / (page_bytes() + HELD_FILE_OVERHEAD_BYTES)
 }
 
 fn thread_cpu_time() -> Duration {

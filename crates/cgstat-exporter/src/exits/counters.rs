@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cgstat::{Version, v1, v2};
 
-use crate::identity::Role;
+use crate::identity::{Role, is_inside_container};
 use crate::tree::{Incarnation, Mounts, Subsystem};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,13 +94,15 @@ impl LastReading {
     }
 
     /// As in `container_oom_events_total`, only a container answers for its descendants' kills.
-    pub fn counters(&self, role: Role) -> Counters {
-        match role {
-            Role::Container => self.counters,
-            _ => Counters {
-                oom_kills: self.local_oom_kills.or(self.counters.oom_kills),
-                ..self.counters
-            },
+    pub fn counters(&self, path: &[u8], role: Role) -> Counters {
+        let oom_kills = match self.local_oom_kills {
+            Some(_) if role == Role::Container => self.counters.oom_kills,
+            Some(_) if is_inside_container(path) => Some(0),
+            local => local.or(self.counters.oom_kills),
+        };
+        Counters {
+            oom_kills,
+            ..self.counters
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Recent exits, by path, within fixed bounds.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use prometheus::IntCounter;
 
 use super::Counters;
+use crate::lock::lock;
 use crate::metrics::{Family, Labels};
 use crate::snapshot::Snapshot;
 use crate::tree::Incarnation;
@@ -178,7 +179,7 @@ impl Table {
     }
 
     fn lock(&self) -> MutexGuard<'_, Records> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.records)
     }
 }
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::folder::{Folder, Seen};
 use super::metadata::{Metadata, Network, Reader};
 use super::path::{ContainerId, Place, SCOPE};
 use super::pods::Pods;
 use super::processes::{Incarnation, Pid, Processes};
 use super::runtimes::{Runtime, Store, Stores};
 use super::status::Problems;
-use super::{Fault, Identity, Role};
+use super::{Identity, Role};
+use crate::files::{Fault, Folder, Seen};
 
 pub struct Container {
     pub id: ContainerId,

@@ -1,11 +1,11 @@
 //! Chooses, for this scrape, the live process that each container and pod is read through.
 
-use super::Fault;
 use super::containers::{Container, Containers};
 use super::metadata::{Network, Reader};
 use super::pods::Pods;
 use super::processes::{Pid, Processes};
 use super::runtimes::{Runtime, Stores};
+use crate::files::Fault;
 use crate::metrics::Collector;
 
 pub struct Chooser<'a> {

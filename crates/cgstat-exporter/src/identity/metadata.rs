@@ -8,9 +8,10 @@ use std::time::SystemTime;
 
 use serde::de::{Deserialize, Deserializer, Visitor};
 
-use super::folder::{Folder, Seen};
+use super::Options;
 use super::processes::Pid;
-use super::{Fault, Options};
+use crate::files::kernel::number;
+use crate::files::{Fault, Folder, Seen};
 use crate::metrics::{Collector, Collectors, push_label};
 
 /// For all `container_label_*` of one container, as they go on the wire.
@@ -62,10 +63,19 @@ impl std::ops::Deref for Text {
     }
 }
 
-/// Unix seconds of an RFC 3339 time in UTC. Go's zero time, which means "never", gives `None`.
+/// Unix seconds of an RFC 3339 time. Go's zero time, which means "never", gives `None`.
 pub fn unix_time(text: &[u8]) -> Option<u64> {
-    let time = humantime::parse_rfc3339(str::from_utf8(text).ok()?).ok()?;
-    Some(time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs())
+    // humantime knows only UTC, and CRI-O and Podman can write local time.
+    let (clock, seconds_behind) = match *text {
+        [ref clock @ .., sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => {
+            let minutes = number::<i64>(&[h1, h2])? * 60 + number::<i64>(&[m1, m2])?;
+            (clock, minutes * if sign == b'+' { -60 } else { 60 })
+        }
+        _ => (text.strip_suffix(b"Z")?, 0),
+    };
+    let time = humantime::parse_rfc3339_weak(str::from_utf8(clock).ok()?).ok()?;
+    let seconds = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
+    seconds.checked_add_signed(seconds_behind)
 }
 
 /// Labels or annotations, in the order of their keys.
@@ -292,4 +302,21 @@ fn label_name(key: &[u8]) -> String {
         }
     });
     "container_label_".chars().chain(valid).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn times_of_any_zone() {
+        for (text, seconds) in [
+            ("2026-01-01T10:00:00Z", Some(1_767_261_600)),
+            ("2026-01-01T12:00:00.123456789+02:00", Some(1_767_261_600)),
+            ("2026-01-01T06:30:00-03:30", Some(1_767_261_600)),
+            ("0001-01-01T00:00:00Z", None),
+            ("2026-01-01T10:00:00", None),
+            ("", None),
+        ] {
+            assert_eq!(super::unix_time(text.as_bytes()), seconds, "{text}");
+        }
+    }
 }

@@ -4,9 +4,6 @@
 //! ([`runtimes`]). Each scrape checks those files for changes and parses only what has changed.
 
 mod containers;
-mod fault;
-mod folder;
-pub mod kernel_files;
 mod live;
 mod metadata;
 mod owners;
@@ -32,12 +29,11 @@ use crate::host::Host;
 use crate::metrics::{Collector, Collectors, Labels};
 use crate::telemetry::Telemetry;
 use containers::Containers;
-pub use fault::{Fault, optional};
-pub use folder::Folder;
 pub use metadata::Layer;
 use metadata::Reader;
 use owners::Owners;
 use path::Shape;
+pub use path::is_inside_container;
 use pods::Pods;
 use processes::Processes;
 pub use processes::{Pid, is_outside_our_namespace};
@@ -49,6 +45,8 @@ use stopped::StoppedContainers;
 pub struct Options {
     /// Each root is a path on the host; `None` tries the usual places.
     pub docker_root: Option<PathBuf>,
+    /// Tried after the usual places.
+    pub docker_fallback_root: Option<PathBuf>,
     pub containerd_state: Option<PathBuf>,
     /// The graph root that Podman and CRI-O share.
     pub containers_storage: Option<PathBuf>,
@@ -64,6 +62,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             docker_root: None,
+            docker_fallback_root: None,
             containerd_state: None,
             containers_storage: None,
             containers_runroot: None,

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use slab::Slab;
 
-use super::fault::optional;
-use super::folder::{Folder, Seen};
-use super::kernel_files::{lines, number};
+use super::Identity;
 use super::processes::Processes;
 use super::units::Owner;
-use super::{Fault, Identity};
+use crate::files::kernel::{lines, number};
+use crate::files::{Fault, Folder, Seen, optional};
 use crate::host::Host;
 use crate::metrics::push_label;
 

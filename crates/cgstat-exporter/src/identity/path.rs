@@ -4,9 +4,9 @@ use std::fmt;
 
 use memchr::memmem;
 
-use super::kernel_files::number;
 use super::runtimes::Runtime;
 use super::units::{self, Unit};
+use crate::files::kernel::number;
 
 const ID_DIGITS: usize = 64;
 pub const SCOPE: &[u8] = b".scope";
@@ -180,6 +180,14 @@ impl<'a> Step<'a> {
             None => ContainerId::parse(parent.name),
         }
     }
+}
+
+pub fn is_inside_container(path: &[u8]) -> bool {
+    let mut ancestors = Step::last_of(path)
+        .into_iter()
+        .flat_map(Step::lineage)
+        .skip(1);
+    ancestors.any(|ancestor| ancestor.container().is_some())
 }
 
 pub fn classify(path: &[u8]) -> Option<Shape> {

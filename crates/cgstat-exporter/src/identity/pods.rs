@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use slab::Slab;
 
-use super::folder::{Folder, Seen};
 use super::metadata::pod_labels;
 use super::path::PodUid;
-use super::{Fault, Identity, Role};
+use super::{Identity, Role};
+use crate::files::{Fault, Folder, Seen};
 use crate::host::Host;
 
 pub struct Pod {

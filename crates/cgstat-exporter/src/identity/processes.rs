@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use nix::sys::stat::stat;
 
-use super::Fault;
-use super::kernel_files::{KernelFiles, lines, number, open_file, word_after};
 use super::path::ContainerId;
+use crate::files::Fault;
+use crate::files::kernel::{KernelFiles, lines, number, open_file, word_after};
 
 pub type Pid = NonZeroU32;
 

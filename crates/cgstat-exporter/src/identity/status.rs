@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::RuntimeStatus;
 use super::containers::Containers;
 use super::path::ContainerId;
 use super::runtimes::{Runtime, Store, Stores};
-use super::{Fault, RuntimeStatus};
+use crate::files::Fault;
 use crate::telemetry::{ErrorKind, Telemetry};
 
 const RUNTIMES: usize = Runtime::ALL.len();
@@ -48,13 +49,18 @@ impl Problem {
             }
             _ => "it is tried again on every scrape",
         };
+        // Nothing in a cgroup's path tells Docker's containers from nerdctl's.
+        let unless = match runtime {
+            Runtime::Docker => " (those of nerdctl and ctr look alike, and cannot be named)",
+            _ => "",
+        };
         match self {
             Self::NoStore => format!(
-                "{name} containers have no names: {} was not found; mount it read-only, or name the runtime's root with a flag",
+                "{name} containers have no names: {} was not found; mount it read-only, or name the runtime's root with a flag{unless}",
                 stores.usual_path(runtime).display()
             ),
             Self::NoRecord => format!(
-                "some {name} containers have no names: {} has no metadata for them; if the runtime's root is elsewhere, mount it read-only and name it with a flag",
+                "some {name} containers have no names: {} has no metadata for them; if the runtime's root is elsewhere, mount it read-only and name it with a flag{unless}",
                 stores.usual_path(runtime).display()
             ),
             Self::Unusable {

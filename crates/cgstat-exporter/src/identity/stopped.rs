@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::Stopped;
 use super::containers::Containers;
-use super::folder::{Folder, Seen};
 use super::metadata::{Metadata, Reader};
 use super::path::ContainerId;
 use super::runtimes::{Runtime, Store, Stores};
-use super::{Fault, Stopped};
+use crate::files::{Fault, Folder, Seen};
 use crate::metrics::Labels;
 
 #[derive(Default)]

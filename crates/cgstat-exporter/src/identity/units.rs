@@ -1,8 +1,8 @@
 //! Describes systemd units, Slurm jobs and guests, from the path alone.
 
 use super::Role;
-use super::kernel_files::{decode_escapes, number};
 use super::path::Step;
+use crate::files::kernel::{decode_escapes, number};
 use crate::metrics::push_label;
 
 const UNIT_TYPES: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];

@@ -39,7 +39,7 @@ collectors! {
     Exits "exits" true "Last counters of cgroups that have ended";
     Machine "machine" true "Processors and memory of the host";
     Filesystem "filesystem" true "Space on the host's filesystems";
-    PerCpu "percpu" false "CPU time per processor, in place of the total (v1)";
+    PerCpu "percpu" false "CPU time per processor, in place of the total of the cpu collector (v1)";
     Process "process" false "Processes, descriptors and sockets";
     Hugetlb "hugetlb" false "Huge pages";
     MemoryNuma "memory_numa" false "Memory per NUMA node";

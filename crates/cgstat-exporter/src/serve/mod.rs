@@ -17,7 +17,7 @@ mod status;
 mod tests;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,6 +28,7 @@ use tokio::time::timeout;
 use crate::Error;
 use crate::config::Config;
 use crate::descriptors::Descriptors;
+use crate::lock::lock;
 use crate::telemetry::Telemetry;
 use access::Access;
 use connections::{Connections, Limits};
@@ -79,7 +80,7 @@ fn runtime() -> Result<tokio::runtime::Runtime, String> {
 async fn serve(config: Config, options: Options) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let descriptors = Descriptors::claim(options.max_connections);
+    let descriptors = Descriptors::claim(options.max_connections)?;
     let telemetry = Arc::new(Telemetry::new()?);
     let access = Access::load(options.access_file.as_deref())?;
     let listeners = options.listen.bind()?;
@@ -132,9 +133,4 @@ async fn serve(config: Config, options: Options) -> Result<(), Error> {
     log::info!("stopping on {signal}");
     let _ = timeout(DRAIN_TIME, server.connections.drain()).await;
     Ok(())
-}
-
-/// No state here is left invalid by a panic, and one connection's must not stop the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! Counts every fault, and logs few enough that a lasting one cannot flood the log.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use prometheus::{IntCounter, IntCounterVec};
@@ -58,10 +58,7 @@ impl Errors {
     pub fn report(&self, kind: ErrorKind, message: fmt::Arguments<'_>) {
         self.count(kind);
         let tally = &self.0[kind as usize];
-        let mut last_logged = tally
-            .last_logged
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut last_logged = crate::lock::lock(&tally.last_logged);
         if last_logged.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
             *last_logged = Some(Instant::now());
             drop(last_logged);

@@ -3,12 +3,11 @@
 //! The `prometheus` crate's own collector lists `/proc/self/fd` on kernels before 6.2, which with
 //! thousands of held files would cost as much as reading them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::resource::{Resource, getrlimit};
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::{SysconfVar, sysconf};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge};
@@ -93,7 +92,7 @@ impl Collector for ProcessMetrics {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let _updating = self.updating.lock().unwrap_or_else(PoisonError::into_inner);
+        let _updating = crate::lock::lock(&self.updating);
         let mut families = self.start_time.collect();
         if let Ok(used) = clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID) {
             self.cpu.reset();
@@ -113,5 +112,5 @@ impl Collector for ProcessMetrics {
 fn statm_bytes(field: usize) -> Option<u64> {
     let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
     let pages: u64 = statm.split(' ').nth(field)?.parse().ok()?;
-    Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()??.cast_unsigned())
+    Some(pages * crate::host::page_bytes() as u64)
 }

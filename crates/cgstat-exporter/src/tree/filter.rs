@@ -1,6 +1,6 @@
 //! Which paths are walked, and which are exported.
 
-use crate::config::Selection;
+use crate::config::{DEFAULT_MAX_DEPTH, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -14,6 +14,7 @@ pub struct Filter {
     include: Patterns,
     exclude: Patterns,
     pub max_depth: usize,
+    pub is_depth_chosen: bool,
     containers_only: bool,
     plain_prefixes: Vec<String>,
     skip_root: bool,
@@ -24,7 +25,8 @@ impl Filter {
         Self {
             include: Patterns::new(&selection.include),
             exclude: Patterns::new(&selection.exclude),
-            max_depth: selection.max_depth.into(),
+            max_depth: selection.max_depth.unwrap_or(DEFAULT_MAX_DEPTH).into(),
+            is_depth_chosen: selection.max_depth.is_some(),
             containers_only: selection.containers_only,
             plain_prefixes: selection.plain_prefixes.clone(),
             skip_root: selection.skip_root,

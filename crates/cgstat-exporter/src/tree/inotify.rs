@@ -86,7 +86,7 @@ impl Inotify {
                 report(
                     &self.telemetry,
                     "no inotify watch is left",
-                    "raise fs.inotify.max_user_watches",
+                    "raise fs.inotify.max_user_watches and restart the exporter",
                 );
                 None
             }

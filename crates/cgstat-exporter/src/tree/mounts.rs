@@ -5,6 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use cgstat::{Controller, Dir, Hierarchy, Version};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 use nix::sys::statfs::{self, FsType, fstatfs};
 
 use super::{Failure, is_exhaustion};
@@ -165,6 +168,13 @@ impl Mounts {
                 true => Failure::Exhausted(error),
                 false => Failure::Root(format!("cannot open the cgroups at {path}: {error}")),
             })?;
+            // Opening needed no permission on the directory itself, which every cgroup is behind.
+            let listing = openat(&dir, ".", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty());
+            if listing.is_err_and(|errno| errno == Errno::EACCES) {
+                return Err(Failure::Root(format!(
+                    "cannot list the cgroups at {path}: permission denied"
+                )));
+            }
             let filesystem = fstatfs(&dir).ok().map(|info| info.filesystem_type());
             if filesystem != mount.filesystem {
                 return Err(Failure::Root(format!(

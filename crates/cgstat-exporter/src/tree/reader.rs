@@ -118,6 +118,19 @@ impl<'a> Reader<'a> {
         Some(value)
     }
 
+    /// Asks `stand_in` if the file is absent. Nothing stands in for a faulty one.
+    pub fn read_or<T: Value>(
+        &mut self,
+        source: Source<T>,
+        stand_in: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        let faults = self.faults;
+        match self.read(source) {
+            None if self.faults == faults => stand_in(self),
+            value => value,
+        }
+    }
+
     /// Passes each good row to `each`. False if the file is absent or could not be read to its end.
     pub fn rows<T: Row>(&mut self, source: Source<T>, mut each: impl FnMut(T)) -> bool {
         let errors = self.errors;

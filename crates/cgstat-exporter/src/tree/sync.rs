@@ -219,9 +219,10 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         let verdict = tree
             .filter
             .judge(&tree.cursor.path, tree.nodes[parent].is_included);
-        let omission = if verdict == Verdict::Pruned {
+        let is_too_deep = depth > tree.filter.max_depth;
+        let omission = if verdict == Verdict::Pruned || is_too_deep && tree.filter.is_depth_chosen {
             return;
-        } else if depth > tree.filter.max_depth {
+        } else if is_too_deep {
             Omission::Depth
         } else if tree.cursor.path.len() > MAX_PATH_BYTES {
             Omission::PathLength

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Exporter, Scrape, Tree, eventually, once};
 
@@ -70,6 +71,19 @@ fn a_tree_that_is_gone_is_a_503_until_it_returns() {
     );
     tree.add("other");
     assert_eq!(ids(&exporter.scrape()), ["/", "/other"]);
+}
+
+#[test]
+fn a_tree_that_is_closed_to_us_is_a_503() {
+    let tree = Tree::small();
+    // Root obeys permissions only without its capabilities.
+    let setup = r#"{ [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all "$@"; }"#;
+    let exporter = Exporter::start_after(setup, &[&tree.flag()]);
+    let status_at = |mode| {
+        fs::set_permissions(tree.path(), fs::Permissions::from_mode(mode)).unwrap();
+        exporter.get("/metrics").status
+    };
+    assert_eq!([0o000, 0o600, 0o700].map(status_at), [503, 503, 200]);
 }
 
 #[test]
@@ -168,6 +182,11 @@ fn what_a_limit_leaves_out_is_counted_until_there_is_room() {
         (scrape.ids().len(), omitted(&scrape, "depth")),
         (2 + 128, 1.0)
     );
+    let scrape = once(&[&tree.flag(), "--cgroup.max-depth=2"]);
+    assert_eq!(
+        (scrape.ids().len(), omitted(&scrape, "depth")),
+        (2 + 2, 0.0)
+    );
 
     let tree = Tree::small();
     ["b", "c", "d"].iter().for_each(|path| drop(tree.add(path)));
@@ -222,4 +241,42 @@ fn without_inotify_an_exit_has_the_last_scrapes_counters() {
         scrape.value("cgstat_exited_cpu_usage_seconds", &[]),
         Some(1.0)
     );
+}
+
+#[test]
+fn exits_need_no_other_collector() {
+    let v1 = [
+        ("memory/memory.usage_in_bytes", "1"),
+        ("memory/job/memory.oom_control", "oom_kill 2\n"),
+        ("memory/job/memory.max_usage_in_bytes", "7"),
+        ("cpuacct/cpuacct.usage", "1"),
+        ("cpuacct/job/cpuacct.usage", "3000000000"),
+    ];
+    let v2 = [
+        ("cgroup.controllers", "memory\n"),
+        ("job/memory.events", "oom_kill 2\n"),
+        ("job/memory.peak", "7"),
+        ("job/cpu.stat", "usage_usec 3000000\n"),
+    ];
+    for files in [&v1[..], &v2] {
+        let root = tempfile::tempdir().unwrap();
+        for (path, contents) in files {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, contents).unwrap();
+        }
+        let exporter = Exporter::start(&[
+            &format!("--path.cgroupfs={}", root.path().display()),
+            "--collector.disable-defaults",
+            "--collector.exits",
+            "--max-watches=0",
+        ]);
+        for job in ["job", "memory/job", "cpuacct/job"] {
+            let _ = fs::remove_dir_all(root.path().join(job));
+        }
+        let scrape = exporter.scrape();
+        let last = ["oom_kills", "memory_peak_bytes", "cpu_usage_seconds"]
+            .map(|name| scrape.value(&format!("cgstat_exited_{name}"), &[("id", "/job")]));
+        assert_eq!(last, [2.0, 7.0, 3.0].map(Some), "{files:?}");
+    }
 }

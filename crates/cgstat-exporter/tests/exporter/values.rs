@@ -265,11 +265,15 @@ fn a_parent_does_not_repeat_its_childrens_oom_kills() {
         format!("{container}/memory.events"),
         format!("{container}/memory.events.local"),
     );
-    let scrape = scrape(&[(&subtree, "oom_kill 3\n"), (&local, "oom_kill 0\n")], &[]);
-    assert_eq!(
-        scrape.value(OOM, &[("id", &format!("/{container}"))]),
-        Some(3.0)
-    );
+    let inner = format!("{container}/container/memory.events");
+    let files = [
+        (&*subtree, "oom_kill 3\n"),
+        (&local, "oom_kill 0\n"),
+        (&inner, "oom_kill 3\n"),
+    ];
+    let scrape = scrape(&files, &[]);
+    let kills = |below| scrape.value(OOM, &[("id", &format!("/{container}{below}"))]);
+    assert_eq!(["", "/container"].map(kills), [Some(3.0), Some(0.0)]);
 }
 
 #[test]
@@ -404,4 +408,39 @@ fn a_collector_that_is_off_reads_no_file() {
         scrape.value("cgstat_exporter_errors_total", &[("kind", "parse")]),
         Some(0.0)
     );
+}
+
+#[test]
+fn nothing_stands_in_for_a_faulty_file() {
+    let files = [
+        ("memory.max", "junk\n"),
+        ("cpu.max", "junk\n"),
+        ("a/memory.max", "200\n"),
+        ("a/cpu.max", "1000 100000\n"),
+    ];
+    let quota = "cgstat_cpu_effective_quota_cores";
+    check(
+        &files,
+        2,
+        &[(LIMIT, Some(200.0)), (EFFECTIVE_LIMIT, None), (quota, None)],
+    );
+
+    let files = [
+        ("a/hugetlb.2MB.max", "max\n"),
+        ("a/hugetlb.2MB.current", "5\n"),
+        ("a/hugetlb.2MB.rsvd.current", "junk\n"),
+    ];
+    let usage =
+        |files| scrape(files, &["--collector.hugetlb"]).value("container_hugetlb_usage_bytes", &[]);
+    assert_eq!([usage(&files[..2]), usage(&files)], [Some(5.0), None]);
+}
+
+#[test]
+fn a_repeated_numa_row_repeats_no_series() {
+    let stat = (
+        "memory/a/memory.numa_stat",
+        "anon=9 N0=4 N0=5\nanon=1 N0=1\n",
+    );
+    let scrape = scrape(&[stat], &["--collector.memory_numa"]);
+    assert_eq!(scrape.value("container_memory_numa_pages", &[]), Some(4.0));
 }

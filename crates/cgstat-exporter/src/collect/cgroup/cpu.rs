@@ -46,6 +46,14 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>) {
     }
 }
 
+/// The least that an exit's record needs.
+pub fn collect_total(cgroup: &mut Cgroup<'_, '_>) {
+    match cgroup.files.version(Subsystem::Cpuacct) {
+        Some(Version::V1) => v1_total(cgroup),
+        _ => drop(v2(cgroup)),
+    }
+}
+
 fn v2(cgroup: &mut Cgroup<'_, '_>) -> Option<Throttling> {
     let stat = cgroup.files.read(sources::CPU_STAT)?;
     let time = |microseconds: Option<u64>| microseconds.map(Duration::from_micros);
@@ -66,8 +74,7 @@ fn v2(cgroup: &mut Cgroup<'_, '_>) -> Option<Throttling> {
 fn v1_usage(cgroup: &mut Cgroup<'_, '_>) {
     // Queries sum over `cpu`, so the total and its parts must never be there together.
     if !(cgroup.is_on(Collector::PerCpu) && v1_usage_per_cpu(cgroup)) {
-        let usage = cgroup.files.read(sources::V1_CPU_USAGE);
-        put_total(cgroup, usage.map(Duration::from_nanos));
+        v1_total(cgroup);
     }
     if let Some(modes) = cgroup.files.read(sources::V1_CPU_MODES) {
         let time = |ticks: u64| Duration::from_millis(ticks.saturating_mul(TICK_MILLISECONDS));
@@ -76,6 +83,11 @@ fn v1_usage(cgroup: &mut Cgroup<'_, '_>) {
             .out
             .put_time(Family::CpuSystem, modes.system().map(time));
     }
+}
+
+fn v1_total(cgroup: &mut Cgroup<'_, '_>) {
+    let usage = cgroup.files.read(sources::V1_CPU_USAGE);
+    put_total(cgroup, usage.map(Duration::from_nanos));
 }
 
 /// False if the file gave no number.

@@ -52,7 +52,7 @@ fn read(
     size: PageSize,
     reserved_then_used: [FileOfSize; 2],
 ) -> Option<u64> {
-    reserved_then_used
-        .into_iter()
-        .find_map(|file| files.read(Source::transient(Subsystem::Hugetlb, file(size))))
+    let [reserved, used] =
+        reserved_then_used.map(|file| Source::transient(Subsystem::Hugetlb, file(size)));
+    files.read_or(reserved, |files| files.read(used))
 }

@@ -28,6 +28,12 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>) -> Option<v2::MemoryEvents> {
     let needs_stat = cgroup
         .collectors()
         .has_any(&[Collector::Memory, Collector::MemoryDetail]);
+    if cgroup.is_on(Collector::Exits) && !cgroup.is_on(Collector::Memory) {
+        cgroup.counters.memory_peak = cgroup.files.read(match version {
+            Version::V1 => sources::V1_MEMORY_PEAK,
+            _ => sources::MEMORY_PEAK,
+        });
+    }
     if version == Version::V1 {
         if needs_stat {
             collect_v1(cgroup);
@@ -39,7 +45,7 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>) -> Option<v2::MemoryEvents> {
     }
     if !cgroup
         .collectors()
-        .has_any(&[Collector::Memory, Collector::Oom])
+        .has_any(&[Collector::Memory, Collector::Oom, Collector::Exits])
     {
         return None;
     }

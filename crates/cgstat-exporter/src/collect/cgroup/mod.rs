@@ -12,6 +12,8 @@ mod settings;
 mod sources;
 mod spec;
 
+use std::collections::HashSet;
+
 pub use pids::list_processes;
 pub use settings::{Inherited, Settings};
 
@@ -24,6 +26,7 @@ use crate::tree::Reader;
 
 /// One cgroup, while its samples are taken.
 pub struct Cgroup<'a, 'tree> {
+    pub path: &'a [u8],
     pub files: &'a mut Reader<'tree>,
     pub out: &'a mut Snapshot,
     pub system: &'a mut System,
@@ -43,6 +46,8 @@ pub struct Shared {
     cpu_total: Detail,
     faults: [Detail; 4],
     devices: io::Devices,
+    /// The node, scope and type of each row met in the current file.
+    numa_rows: HashSet<(u32, &'static str, &'static str)>,
 }
 
 impl Shared {
@@ -60,9 +65,14 @@ impl Cgroup<'_, '_> {
         spec::collect(self);
         if self.is_on(Collector::Cpu) {
             cpu::collect(self);
+        } else if self.is_on(Collector::Exits) {
+            cpu::collect_total(self);
         }
         let events = memory::collect(self);
-        if self.is_on(Collector::Oom) {
+        if self
+            .collectors()
+            .has_any(&[Collector::Oom, Collector::Exits])
+        {
             oom::collect(self, events);
         }
         if self.is_on(Collector::MemoryNuma) {

@@ -3,7 +3,7 @@
 use cgstat::{Version, v2};
 
 use super::{Cgroup, sources};
-use crate::identity::Role;
+use crate::identity::{Role, is_inside_container};
 use crate::metrics::Family;
 use crate::tree::Subsystem;
 
@@ -28,10 +28,13 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
 }
 
 /// Dashboards sum the family without a filter, so a parent must not repeat its children's kills.
-/// A container does answer for the cgroups that its runtime makes inside it.
+/// A container answers for the cgroups inside it, in their place.
 fn own_kills(cgroup: &mut Cgroup<'_, '_>, in_subtree: u64) -> Option<u64> {
     if in_subtree == 0 || cgroup.role == Role::Container {
         return Some(in_subtree);
+    }
+    if is_inside_container(cgroup.path) {
+        return Some(0);
     }
     let faults = cgroup.files.faults();
     match cgroup.files.read(sources::MEMORY_EVENTS_LOCAL) {

@@ -14,23 +14,10 @@ pub fn collect(
         ..
     }: &mut Cgroup<'_, '_>,
 ) {
-    let faults = files.faults();
-    let mut threads = files.read(sources::PIDS_CURRENT);
-    if threads.is_none()
-        && files.faults() == faults
-        && files.version(Subsystem::Pids) == Some(Version::V2)
-    {
-        // cAdvisor's stand-in. A threaded cgroup refuses to list processes.
-        threads = [v2::CGROUP_PROCS, v2::CGROUP_THREADS]
-            .into_iter()
-            .find_map(|file| {
-                let mut count = 0;
-                files
-                    .rows(Source::transient(Subsystem::Pids, file), |_| count += 1)
-                    .then_some(count)
-            });
-    }
-    out.put(Family::Threads, threads);
+    out.put(
+        Family::Threads,
+        files.read_or(sources::PIDS_CURRENT, count_members),
+    );
     out.put(Family::ThreadsMax, settings.pids_limit.zero_if_unlimited());
     out.put(
         Family::ForksRefused,
@@ -38,6 +25,21 @@ pub fn collect(
             .read(sources::PIDS_EVENTS)
             .and_then(|events| events.max()),
     );
+}
+
+/// cAdvisor's stand-in on v2. A threaded cgroup refuses to list processes.
+fn count_members(files: &mut Reader<'_>) -> Option<u64> {
+    if files.version(Subsystem::Pids) != Some(Version::V2) {
+        return None;
+    }
+    [v2::CGROUP_PROCS, v2::CGROUP_THREADS]
+        .into_iter()
+        .find_map(|file| {
+            let mut count = 0;
+            files
+                .rows(Source::transient(Subsystem::Pids, file), |_| count += 1)
+                .then_some(count)
+        })
 }
 
 /// Replaces `pids` with the processes directly in the cgroup. False if they cannot be listed.

@@ -6,12 +6,13 @@ use crate::metrics::{Collector, Collectors};
 use crate::tree::{Reader, Source, Subsystem, Value};
 
 /// An `Option<Limit>` in half the room, since every cgroup keeps nine.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setting(u64);
 
 impl Setting {
     const ABSENT: Self = Self(u64::MAX);
-    const UNLIMITED: Self = Self(u64::MAX - 1);
+    const FAULTY: Self = Self(u64::MAX - 1);
+    const UNLIMITED: Self = Self(u64::MAX - 2);
 
     fn new(limit: Option<Limit>) -> Self {
         match limit {
@@ -21,14 +22,23 @@ impl Setting {
         }
     }
 
-    /// `None` when absent or unlimited.
+    /// The tighter of two limits, which is unknown if either is.
+    fn and(self, other: Self) -> Self {
+        if self == Self::FAULTY || other == Self::FAULTY {
+            Self::FAULTY
+        } else {
+            Self(self.0.min(other.0))
+        }
+    }
+
+    /// `None` when absent, faulty or unlimited.
     pub fn value(self) -> Option<u64> {
         (self.0 < Self::UNLIMITED.0).then_some(self.0)
     }
 
     /// As cAdvisor's families have it, which dashboards rely on.
     pub fn zero_if_unlimited(self) -> Option<u64> {
-        (self.0 != Self::ABSENT.0).then(|| self.value().unwrap_or(0))
+        (self.0 <= Self::UNLIMITED.0).then(|| self.value().unwrap_or(0))
     }
 }
 
@@ -76,12 +86,15 @@ impl Settings {
             return;
         };
         if collectors.has_any(&[Cpu, Spec, Limits]) {
+            let faults = files.faults();
             if version == Version::V1 {
                 self.cpu_quota = limit(files, CPU, v1::CPU_CFS_QUOTA_US);
                 self.cpu_period = number(files, CPU, v1::CPU_CFS_PERIOD_US);
             } else if let Some(max) = read(files, CPU, v2::CPU_MAX) {
                 self.cpu_quota = Setting::new(Some(max.quota()));
                 self.cpu_period = Setting::new(Some(Limit::Value(max.period())));
+            } else if files.faults() != faults {
+                self.cpu_quota = Setting::FAULTY;
             }
         }
         if version == Version::V1 && collectors.has(Spec) {
@@ -121,20 +134,28 @@ impl Settings {
 
     /// The limits in force here, given those that the ancestors pass down.
     pub fn within(&self, ancestors: Inherited) -> Inherited {
-        let tighter = |a: Option<u64>, b| a.into_iter().chain(b).min();
-        let quota = self.cpu_quota.value().zip(self.cpu_period.value());
-        let microcores =
-            quota.and_then(|(quota, period)| quota.saturating_mul(1_000_000).checked_div(period));
+        let microcores = self.cpu_quota.value().map_or(self.cpu_quota, |quota| {
+            let period = self.cpu_period.value();
+            let share =
+                period.and_then(|period| quota.saturating_mul(1_000_000).checked_div(period));
+            share.map_or(Setting::FAULTY, |share| {
+                Setting::new(Some(Limit::Value(share)))
+            })
+        });
         Inherited {
-            memory: tighter(ancestors.memory, self.memory_limit.value()),
-            microcores: tighter(ancestors.microcores, microcores),
+            memory: ancestors.memory.and(self.memory_limit),
+            microcores: ancestors.microcores.and(microcores),
         }
     }
 
     /// What of the limits in force here binds the children too.
     pub fn pass_down(&self, in_force: Inherited) -> Inherited {
         Inherited {
-            memory: in_force.memory.filter(|_| !self.is_memory_flat),
+            memory: if self.is_memory_flat {
+                Setting::ABSENT
+            } else {
+                in_force.memory
+            },
             ..in_force
         }
     }
@@ -143,8 +164,8 @@ impl Settings {
 /// The tightest limits on the way from the root.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Inherited {
-    pub memory: Option<u64>,
-    pub microcores: Option<u64>,
+    pub memory: Setting,
+    pub microcores: Setting,
 }
 
 fn read<T: Value>(files: &mut Reader<'_>, subsystem: Subsystem, file: File<T>) -> Option<T> {
@@ -152,7 +173,11 @@ fn read<T: Value>(files: &mut Reader<'_>, subsystem: Subsystem, file: File<T>) -
 }
 
 fn limit(files: &mut Reader<'_>, subsystem: Subsystem, file: File<Limit>) -> Setting {
-    Setting::new(read(files, subsystem, file))
+    let faults = files.faults();
+    match read(files, subsystem, file) {
+        None if files.faults() != faults => Setting::FAULTY,
+        limit => Setting::new(limit),
+    }
 }
 
 fn number(files: &mut Reader<'_>, subsystem: Subsystem, file: File<u64>) -> Setting {

@@ -22,7 +22,7 @@ fn cpu(
 ) {
     out.put(Family::SpecCpuPeriod, settings.cpu_period.value());
     out.put(Family::SpecCpuQuota, settings.cpu_quota.value());
-    out.put(Family::CpuEffectiveQuota, inherited.microcores);
+    out.put(Family::CpuEffectiveQuota, inherited.microcores.value());
     let weight = settings.cpu_weight.value();
     if files.version(Subsystem::Cpu) == Some(Version::V1) {
         out.put(Family::SpecCpuShares, weight);
@@ -63,7 +63,7 @@ fn memory(
         settings.memory_reservation.zero_if_unlimited(),
     );
 
-    out.put(Family::MemoryEffectiveLimit, inherited.memory);
+    out.put(Family::MemoryEffectiveLimit, inherited.memory.value());
     out.put(Family::MemoryHigh, settings.memory_high.value());
     out.put(Family::MemoryLow, settings.memory_low.value());
     let swap_alone = match files.version(Subsystem::Memory) {

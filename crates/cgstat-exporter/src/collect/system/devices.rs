@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::mounts::{Mounts, parse_device};
 use super::{Device, Faults};
+use crate::files::kernel::KernelFiles;
+use crate::files::{Fault, Folder, optional};
 use crate::host::Host;
-use crate::identity::kernel_files::KernelFiles;
-use crate::identity::{Fault, Folder, optional};
 
 /// A number can be given to another device, so names are looked up again when they are this old.
 const MAX_AGE: Duration = Duration::from_secs(60);

@@ -4,7 +4,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 
 use super::Faults;
 use super::mounts::Mount;
-use crate::identity::Fault;
+use crate::files::Fault;
 use crate::metrics::Family;
 use crate::snapshot::Snapshot;
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::AtFlags;
@@ -11,7 +11,9 @@ use nix::sys::stat::{FileStat, SFlag, fstat, fstatat, major, minor};
 use nix::sys::statvfs::fstatvfs;
 
 use super::{Device, Faults, filesystems};
-use crate::identity::{Fault, Folder, Layer, optional};
+use crate::files::{Fault, Folder, optional};
+use crate::identity::Layer;
+use crate::lock::lock;
 use crate::metrics::Family;
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
@@ -84,10 +86,6 @@ impl Layers {
         }
         measurement.usage
     }
-}
-
-fn lock(results: &Results) -> MutexGuard<'_, HashMap<Arc<Layer>, Measurement>> {
-    results.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &Faults) {

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{Faults, HostMemory};
+use crate::files::kernel::{KernelFiles, lines, number, read_file, word_after};
+use crate::files::{Fault, optional};
 use crate::host::Host;
-use crate::identity::kernel_files::{KernelFiles, lines, number, read_file, word_after};
-use crate::identity::{Fault, optional};
 use crate::metrics::{Family, Labels, push_label};
 use crate::snapshot::Snapshot;
 

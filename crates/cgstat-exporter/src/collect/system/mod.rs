@@ -12,9 +12,10 @@ use std::collections::HashSet;
 use std::fmt::Arguments;
 use std::sync::Arc;
 
+use crate::files::kernel::KernelFiles;
+use crate::files::{Fault, optional};
 use crate::host::Host;
-use crate::identity::kernel_files::KernelFiles;
-use crate::identity::{Fault, Identity, Pid};
+use crate::identity::{Identity, Pid};
 use crate::metrics::{Collector, Collectors};
 use crate::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
@@ -169,7 +170,7 @@ struct Faults(Arc<Telemetry>);
 impl Faults {
     /// Reports a fault. A missing file is none: the process has ended, or the host has no such file.
     fn check<T>(&self, result: Result<T, Fault>, file: Arguments<'_>) -> Result<Option<T>, Fault> {
-        crate::identity::optional(result).inspect_err(|fault| {
+        optional(result).inspect_err(|fault| {
             self.0
                 .errors
                 .report(fault.kind(), format_args!("cannot read {file}: {fault}"));

@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Device, Faults};
+use crate::files::Fault;
+use crate::files::kernel::{decode_escapes, lines, number, open_file, read_whole};
 use crate::host::Host;
-use crate::identity::Fault;
-use crate::identity::kernel_files::{decode_escapes, lines, number, open_file, read_whole};
 
 const MAX_TABLE_BYTES: u64 = 64 << 20;
 /// Filesystems on block devices, which answer `statfs` from memory.

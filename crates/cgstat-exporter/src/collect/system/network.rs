@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use crate::identity::kernel_files::{KernelFiles, lines, number, words};
-use crate::identity::{Fault, Pid};
+use crate::files::Fault;
+use crate::files::kernel::{KernelFiles, lines, number, words};
+use crate::identity::Pid;
 use crate::metrics::Family;
 use crate::snapshot::Snapshot;
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::Faults;
 use super::mounts::Row;
+use crate::files::kernel::{KernelFiles, lines, number, word_after};
+use crate::files::{Fault, Folder, optional};
 use crate::host::Host;
-use crate::identity::kernel_files::{KernelFiles, lines, number, word_after};
-use crate::identity::{Fault, Folder, Pid, is_outside_our_namespace, optional};
+use crate::identity::{Pid, is_outside_our_namespace};
 use crate::metrics::Family;
 use crate::snapshot::Snapshot;
 

@@ -1,8 +1,7 @@
 //! The bundles of containerd's CRI plugin.
 
 use super::oci::Spec;
-use crate::identity::Fault;
-use crate::identity::folder::{Folder, Seen};
+use crate::files::{Fault, Folder, Seen};
 use crate::identity::metadata::{CONTAINER_NAME, Metadata, POD_NAME, POD_NAMESPACE, Pairs, Reader};
 use crate::identity::path::ContainerId;
 

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::oci::Spec;
 use super::podman::storage_layer;
-use crate::identity::Fault;
-use crate::identity::folder::{Folder, Seen};
+use crate::files::{Fault, Folder, Seen};
 use crate::identity::metadata::{
     CONTAINER_NAME, Metadata, Network, POD_NAME, POD_NAMESPACE, Pairs, Reader, unix_time,
 };

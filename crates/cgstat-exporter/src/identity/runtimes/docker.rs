@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::identity::Fault;
-use crate::identity::folder::{Folder, Seen};
+use crate::files::{Fault, Folder, Seen};
 use crate::identity::metadata::{Layer, Metadata, Network, Pairs, Reader, Text, unix_time};
 use crate::identity::path::ContainerId;
 use crate::identity::processes::Pid;

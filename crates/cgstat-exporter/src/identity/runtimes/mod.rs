@@ -9,12 +9,11 @@ mod roots;
 
 use std::path::PathBuf;
 
-use super::Fault;
-use super::folder::{Folder, Seen};
-use super::kernel_files::number;
 use super::metadata::{Metadata, Reader};
 use super::path::{ContainerId, Place};
 use super::processes::Pid;
+use crate::files::kernel::number;
+use crate::files::{Fault, Folder, Seen};
 pub use roots::Stores;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

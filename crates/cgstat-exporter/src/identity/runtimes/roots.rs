@@ -7,10 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::{Runtime, Store};
+use crate::files::kernel::{lines, number, read_file};
+use crate::files::{Fault, Folder, Seen};
 use crate::host::Host;
-use crate::identity::folder::{Folder, Seen};
-use crate::identity::kernel_files::{lines, number, read_file};
-use crate::identity::{Fault, Options};
+use crate::identity::Options;
 
 const DOCKER_ROOTS: [&str; 2] = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"];
 const CONTAINERD_STATES: [&str; 4] = [
@@ -118,6 +118,7 @@ impl Stores {
                 .docker_data_root()
                 .into_iter()
                 .chain(DOCKER_ROOTS.map(PathBuf::from))
+                .chain(options.docker_fallback_root.clone())
                 .collect(),
             (Runtime::Containerd, _, None) => CONTAINERD_STATES.map(PathBuf::from).into(),
             (Runtime::Crio, ..) => {

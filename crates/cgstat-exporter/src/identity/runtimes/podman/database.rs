@@ -8,8 +8,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::Deserialize;
 
 use super::image;
-use crate::identity::Fault;
-use crate::identity::folder::{Folder, Seen};
+use crate::files::{Fault, Folder, Seen};
 use crate::identity::metadata::{Pairs, Reader};
 use crate::identity::path::ContainerId;
 

@@ -11,9 +11,7 @@ use std::os::unix::fs::FileExt;
 
 use rusqlite::{Connection, MAIN_DB};
 
-use crate::identity::Fault;
-use crate::identity::fault::optional;
-use crate::identity::folder::{Folder, Seen, Stamp};
+use crate::files::{Fault, Folder, Seen, Stamp, optional};
 
 pub const NAME: &str = "db.sql";
 const MAX_BYTES: u64 = 64 << 20;

@@ -10,8 +10,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::oci::Spec;
-use crate::identity::Fault;
-use crate::identity::folder::{Folder, Seen};
+use crate::files::{Fault, Folder, Seen};
 use crate::identity::metadata::{Layer, Metadata, Network, Reader, Text, unix_time};
 use crate::identity::path::ContainerId;
 use crate::metrics::Collector;
