@@ -139,6 +139,7 @@ impl Snapshot {
     }
 
     /// Adds a sample, unless the value is absent or the family's collector is off.
+    #[inline]
     pub fn put(&mut self, family: Family, value: impl Into<Option<u64>>) {
         self.put_with(family, Detail::default(), value);
     }
@@ -147,6 +148,7 @@ impl Snapshot {
         self.put(family, time.map(pack_time));
     }
 
+    #[inline]
     pub fn put_with(&mut self, family: Family, detail: Detail, value: impl Into<Option<u64>>) {
         let is_on = family
             .definition()
@@ -170,10 +172,12 @@ impl Snapshot {
         self.collectors
     }
 
+    #[inline]
     pub fn column(&self, family: Family) -> &[Sample] {
         &self.columns[family as usize]
     }
 
+    #[inline]
     pub fn subjects(&self) -> &[Labels] {
         &self.subjects
     }
@@ -182,6 +186,7 @@ impl Snapshot {
         self.detail_bounds.len() - 1
     }
 
+    #[inline]
     pub fn detail_text(&self, detail: Detail) -> &str {
         let index = detail.index();
         &self.detail_text[self.detail_bounds[index]..self.detail_bounds[index + 1]]

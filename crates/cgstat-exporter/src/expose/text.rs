@@ -35,6 +35,7 @@ impl Piece {
 }
 
 /// Writes the line of a family's sample, after the family's header if it is the first.
+#[inline]
 pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, index: usize) {
     if index == 0 {
         write_header(sink, family);
@@ -90,6 +91,7 @@ fn write_header(sink: &mut impl Sink, family: Family) {
     }
 }
 
+#[inline]
 fn write_name(sink: &mut impl Sink, family: Family) {
     let piece = Piece(Piece::FIRST_NAME + family as usize);
     sink.piece(piece, family.definition().name);
@@ -114,6 +116,7 @@ impl LineEnd {
         self.length += 1;
     }
 
+    #[inline]
     fn push_value(&mut self, value: u64, scale: Scale) {
         match scale {
             _ if value == 0 => self.push(b'0'),
@@ -129,6 +132,7 @@ impl LineEnd {
         }
     }
 
+    #[inline]
     fn push_integer(&mut self, value: impl itoa::Integer) {
         let mut digits = itoa::Buffer::new();
         let digits = digits.format(value).as_bytes();

@@ -93,6 +93,7 @@ impl Bits {
 }
 
 /// Encodes `text` as literals, in as few [`Bits`] as will hold them.
+#[inline]
 pub fn literals(text: &[u8], mut each: impl FnMut(Bits)) {
     let mut bits = Bits::EMPTY;
     for &byte in text {
@@ -134,6 +135,7 @@ impl Block {
         block
     }
 
+    #[inline]
     pub fn write(&mut self, bits: Bits) {
         let Bits { value, count } = self.unfinished_byte.then(bits);
         // Writing a whole word and taking some back is faster than a write of varying length.
@@ -147,6 +149,7 @@ impl Block {
     }
 
     /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back.
+    #[inline]
     pub fn copy(&mut self, mut length: usize, distance: usize) {
         let distance = ranged(&DISTANCES, distance - 1, 1);
         while length > MAX_COPY {
@@ -163,6 +166,7 @@ impl Block {
     }
 }
 
+#[inline]
 fn length_bits(length: usize) -> Bits {
     match length {
         MAX_COPY => SYMBOLS[SYMBOLS.len() - 1],
@@ -171,6 +175,7 @@ fn length_bits(length: usize) -> Bits {
 }
 
 /// A symbol gives a number's highest bit and the `precision` bits below it. The rest follow as they are.
+#[inline]
 fn ranged(code: &[Bits], number: usize, precision: u32) -> Bits {
     let extra = (number | 1).ilog2().saturating_sub(precision);
     let symbol = ((extra as usize) << precision) + (number >> extra);

@@ -25,6 +25,7 @@ impl History {
     }
 
     /// Returns the position of `text`. A window's worth before it is still there.
+    #[inline]
     pub fn push(&mut self, text: &[u8]) -> usize {
         if self.text.len() > KEPT_BYTES {
             self.drop_unreachable();
@@ -42,6 +43,7 @@ impl History {
     }
 
     /// `position` must be within reach of the last text pushed.
+    #[inline]
     pub fn since(&self, position: usize) -> &[u8] {
         &self.text[position - self.start..]
     }

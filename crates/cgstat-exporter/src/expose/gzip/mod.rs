@@ -71,6 +71,7 @@ struct Encoder<'a> {
 }
 
 impl Sink for Encoder<'_> {
+    #[inline(always)]
     fn bytes(&mut self, text: &[u8]) {
         let start = self.history.push(text);
         let mut copied = 0;
@@ -81,6 +82,7 @@ impl Sink for Encoder<'_> {
         bits::literals(&text[copied..], |bits| self.output.literals(bits));
     }
 
+    #[inline(always)]
     fn piece(&mut self, Piece(piece): Piece, text: &str) {
         if text.len() < MIN_COPY {
             return self.bytes(text.as_bytes());
@@ -111,11 +113,13 @@ struct Output {
 }
 
 impl Output {
+    #[inline]
     fn literals(&mut self, bits: bits::Bits) {
         self.end_copy();
         self.block.write(bits);
     }
 
+    #[inline]
     fn copy(&mut self, length: usize, distance: usize) {
         if distance != self.distance {
             self.end_copy();
@@ -124,6 +128,7 @@ impl Output {
         self.length += length;
     }
 
+    #[inline]
     fn end_copy(&mut self) {
         if self.length > 0 {
             self.block
@@ -132,6 +137,7 @@ impl Output {
     }
 }
 
+#[inline]
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

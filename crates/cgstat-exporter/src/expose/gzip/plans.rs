@@ -74,6 +74,7 @@ impl Plans {
     }
 
     /// Notes that a piece is written at `start`, and returns how far back it was written last.
+    #[inline]
     pub fn place(&mut self, piece: usize, start: usize, length: usize) -> usize {
         let piece = &mut self.pieces[piece];
         piece.length = length as u32;
@@ -81,15 +82,18 @@ impl Plans {
     }
 
     /// For a copy in the piece at `start`.
+    #[inline]
     pub fn distance(&self, start: usize, copy: Match) -> usize {
         (start - self.pieces[copy.source as usize].start).wrapping_add_signed(copy.shift as isize)
     }
 
+    #[inline]
     pub fn steps(&self, plan: usize) -> &[Step] {
         &self.steps[self.plans[plan].steps.clone()]
     }
 
     /// The oldest plan for the latest piece whose copies are all within reach, or else a new one.
+    #[inline]
     pub fn find(&mut self, piece: usize, history: &History) -> usize {
         let Piece {
             start, first_plan, ..
@@ -117,6 +121,7 @@ impl Plans {
         plan
     }
 
+    #[inline(never)]
     fn search(&mut self, piece: usize, history: &History) -> Range<usize> {
         if let Some(earlier) = self.unindexed.take() {
             let Piece { start, length, .. } = self.pieces[earlier];
