@@ -74,6 +74,8 @@ def test_the_exporter_names_containers_and_counts_their_traffic(services):
         assert metrics.by("name", "container_network_receive_bytes_total")["client"] > 1 << 20
         assert metrics.by("name", "cgstat_container_exit_code") == {"exited": 3, "oom": 137}
         assert metrics.errors() == {}
+        [web] = metrics.samples("container_last_seen", name="web")
+        assert web.labels["id"].startswith("/system.slice/docker-")
 
     eventually(check)
 
