@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{SysconfVar, sysconf};
+
 /// Deployments made for cAdvisor mount the host here.
 const CONVENTIONAL_ROOTFS: &str = "/rootfs";
 
@@ -43,5 +45,6 @@ impl Host {
 }
 
 pub fn page_bytes() -> usize {
-    rustix::param::page_size()
+    let bytes = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
+    bytes.map_or(4096, |bytes| bytes as usize)
 }

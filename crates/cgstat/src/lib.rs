@@ -5,7 +5,7 @@
 //!
 //! ```toml
 //! [target.'cfg(target_os = "linux")'.dependencies]
-//! cgstat = "0.1"
+//! cgstat = { git = "URL of the repository" } # it is not published yet
 //! ```
 //!
 //! # How much memory may I use, and how much do I?

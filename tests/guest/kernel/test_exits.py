@@ -5,6 +5,7 @@ import time
 import pytest
 from harness import promtool
 from harness.cgroups import MIB, SLEEP, V2
+from harness.wait import until
 
 KILLS = "cgstat_exited_oom_kills"
 EXITED = "cgstat_exited_time_seconds"
@@ -98,3 +99,18 @@ def test_quiet_exits_are_kept_for_containers_and_jobs_only(start, top):
         process.wait()
         group.remove()
     assert exporter.scrape().by("id", KILLS) == {container.id: 0, job.id: 0}
+
+
+@pytest.mark.modes("v2")
+def test_a_kill_inside_a_container_counts_once(start, top):
+    exporter = start()
+    container = (top / f"libpod-{'c' * 64}.scope").create(parent=True)
+    victim(container, "container").run_out_of_memory()
+
+    def counted(family):
+        return {path: n for path, n in exporter.scrape().by("id", family).items() if n}
+
+    assert counted("container_oom_events_total") == {container.id: 1}
+    until("the exit to be recorded", lambda: counted(KILLS))
+    container.destroy()
+    assert counted(KILLS) == {container.id: 1}

@@ -91,7 +91,7 @@ pub struct Flags {
     #[arg(long = "collector.disable-defaults", help_heading = SELECTION)]
     pub disable_default_collectors: bool,
 
-    /// Cgroup files kept open between scrapes; each saves CPU and pins kernel memory
+    /// Files kept open between scrapes; each saves CPU and pins kernel memory [default: 20 MiB of it]
     #[arg(long, value_name = "N", help_heading = RESOURCES)]
     pub max_held_files: Option<usize>,
     /// inotify watches; 0 turns inotify off [default: a share of the user's limit]

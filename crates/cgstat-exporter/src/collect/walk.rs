@@ -80,7 +80,6 @@ impl<'a> Walk<'a> {
 
         self.out.begin(state.labels(path, identity, generation));
         let mut cgroup = Cgroup {
-            path,
             files: &mut files,
             out: self.out,
             system: self.system,

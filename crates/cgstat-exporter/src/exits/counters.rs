@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use cgstat::{Version, v1, v2};
+use cgstat::{Dir, File, Version, v1, v2};
 
-use crate::identity::{Role, is_inside_container};
+use crate::identity::{Role, enclosing_container};
 use crate::tree::{Incarnation, Mounts, Subsystem};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,14 +63,9 @@ impl LastReading {
                     .and_then(|control| control.oom_kill());
                 counters.memory_peak = dir.read(v1::MEMORY_MAX_USAGE_IN_BYTES).ok();
             } else {
-                let kills = |file| {
-                    dir.read(file)
-                        .ok()
-                        .and_then(|events: v2::MemoryEvents| events.oom_kill())
-                };
-                counters.oom_kills = kills(v2::MEMORY_EVENTS);
+                counters.oom_kills = kills(&dir, v2::MEMORY_EVENTS);
                 if counters.had_oom_kill() {
-                    last.local_oom_kills = kills(v2::MEMORY_EVENTS_LOCAL);
+                    last.local_oom_kills = kills(&dir, v2::MEMORY_EVENTS_LOCAL);
                 }
                 counters.memory_peak = dir.read(v2::MEMORY_PEAK).ok();
             }
@@ -94,10 +89,10 @@ impl LastReading {
     }
 
     /// As in `container_oom_events_total`, only a container answers for its descendants' kills.
-    pub fn counters(&self, path: &[u8], role: Role) -> Counters {
+    pub fn counters(&self, mounts: &Mounts, path: &[u8], role: Role) -> Counters {
         let oom_kills = match self.local_oom_kills {
             Some(_) if role == Role::Container => self.counters.oom_kills,
-            Some(_) if is_inside_container(path) => Some(0),
+            Some(_) if container_counts_kills_of(mounts, path) => Some(0),
             local => local.or(self.counters.oom_kills),
         };
         Counters {
@@ -105,4 +100,18 @@ impl LastReading {
             ..self.counters
         }
     }
+}
+
+/// Whether a container above `path` has its descendants' kills. It has not before Linux 5.2, nor
+/// under `memory_localevents`.
+pub fn container_counts_kills_of(mounts: &Mounts, path: &[u8]) -> bool {
+    let counts = || {
+        let dir = mounts.open(Subsystem::Memory, enclosing_container(path)?)?;
+        Some(kills(&dir, v2::MEMORY_EVENTS_LOCAL)? < kills(&dir, v2::MEMORY_EVENTS)?)
+    };
+    counts() == Some(true)
+}
+
+fn kills(dir: &Dir, file: File<v2::MemoryEvents>) -> Option<u64> {
+    dir.read(file).ok()?.oom_kill()
 }

@@ -4,6 +4,6 @@ mod counters;
 mod table;
 mod watcher;
 
-pub use counters::Counters;
+pub use counters::{Counters, container_counts_kills_of};
 pub use table::{Exit, Table};
 pub use watcher::Watcher;

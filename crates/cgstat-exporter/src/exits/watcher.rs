@@ -166,7 +166,7 @@ impl Watcher {
                 }
             }
             Deferred::Record(last, earlier_identity) => {
-                let counters = last.counters(path, identity.role);
+                let counters = last.counters(&self.mounts, path, identity.role);
                 if counters.is_worth_keeping(identity.role)
                     && self.filter.exports(path, identity.role.is_workload())
                 {

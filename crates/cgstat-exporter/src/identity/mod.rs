@@ -33,7 +33,7 @@ pub use metadata::Layer;
 use metadata::Reader;
 use owners::Owners;
 use path::Shape;
-pub use path::is_inside_container;
+pub use path::enclosing_container;
 use pods::Pods;
 use processes::Processes;
 pub use processes::{Pid, is_outside_our_namespace};

@@ -182,12 +182,13 @@ impl<'a> Step<'a> {
     }
 }
 
-pub fn is_inside_container(path: &[u8]) -> bool {
-    let mut ancestors = Step::last_of(path)
-        .into_iter()
-        .flat_map(Step::lineage)
-        .skip(1);
-    ancestors.any(|ancestor| ancestor.container().is_some())
+/// The path of the container that a cgroup is inside of.
+pub fn enclosing_container(path: &[u8]) -> Option<&[u8]> {
+    let ancestors = Step::last_of(path)?.lineage().skip(1);
+    ancestors
+        .filter(|ancestor| ancestor.container().is_some())
+        .map(|ancestor| &path[..ancestor.above.len() + 1 + ancestor.name.len()])
+        .find(|path| matches!(classify(path), Some(Shape::Container { .. })))
 }
 
 pub fn classify(path: &[u8]) -> Option<Shape> {

@@ -88,7 +88,7 @@ families! {
     }
     Some(Oom) => {
         OomEvents: Counter Whole "container_oom_events_total" []
-            "Processes that the OOM killer ended in this container, or directly in this cgroup.";
+            "Processes that the OOM killer ended in this container or, outside containers, directly in this cgroup.";
         OomSubtree: Counter Whole "cgstat_subtree_oom_kills_total" []
             "Processes that the OOM killer ended here or in any descendant, removed ones included (v2).";
     }

@@ -99,6 +99,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub fn mounts(&self) -> &Mounts {
+        self.mounts
+    }
+
+    pub fn path(&self) -> &[u8] {
+        self.path
+    }
+
     /// `None` if the cgroup has no directory for the subsystem.
     pub fn version(&self, subsystem: Subsystem) -> Option<Version> {
         self.mount(subsystem).and(self.mounts.version(subsystem))

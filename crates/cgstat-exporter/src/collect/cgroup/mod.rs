@@ -26,7 +26,6 @@ use crate::tree::Reader;
 
 /// One cgroup, while its samples are taken.
 pub struct Cgroup<'a, 'tree> {
-    pub path: &'a [u8],
     pub files: &'a mut Reader<'tree>,
     pub out: &'a mut Snapshot,
     pub system: &'a mut System,

@@ -3,7 +3,8 @@
 use cgstat::{Version, v2};
 
 use super::{Cgroup, sources};
-use crate::identity::{Role, is_inside_container};
+use crate::exits::container_counts_kills_of;
+use crate::identity::Role;
 use crate::metrics::Family;
 use crate::tree::Subsystem;
 
@@ -33,7 +34,7 @@ fn own_kills(cgroup: &mut Cgroup<'_, '_>, in_subtree: u64) -> Option<u64> {
     if in_subtree == 0 || cgroup.role == Role::Container {
         return Some(in_subtree);
     }
-    if is_inside_container(cgroup.path) {
+    if container_counts_kills_of(cgroup.files.mounts(), cgroup.files.path()) {
         return Some(0);
     }
     let faults = cgroup.files.faults();
