@@ -18,7 +18,7 @@ class Repeating:
         self._step = step
         self._pause = pause
         self._stop = threading.Event()
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __enter__(self) -> Self:
@@ -42,7 +42,7 @@ class Repeating:
             while not self._stop.wait(self._pause):
                 self._step(self.steps)
                 self.steps += 1
-        except Exception as error:  # noqa: BLE001 (see __exit__)
+        except BaseException as error:  # noqa: BLE001 (see __exit__)
             self._failure = error
 
 

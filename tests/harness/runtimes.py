@@ -67,6 +67,7 @@ def import_exporter_image() -> str:
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", binary()], text=True))
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "root")
+        root.mkdir()
         for library in libraries:
             copy = root / library.lstrip("/")
             copy.parent.mkdir(parents=True, exist_ok=True)
