@@ -1,4 +1,4 @@
-"""What one program costs while it is scraped."""
+"""What programs cost while they are scraped."""
 
 import contextlib
 import gzip
@@ -9,10 +9,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness.exporter import REPOSITORY
+from harness.exporter import PATIENT, REPOSITORY, Exporter
 from harness.server import LOOPBACK, Server, free_port
 from harness.wait import PATIENCE
 from trees import floor_files, kernel_bytes
@@ -21,7 +22,8 @@ Figures = dict[str, float]
 
 MIB = 1 << 20
 WARM_UP_SCRAPES = 2
-CADVISOR_INTERVAL = 15
+PERIOD_SECONDS = 15
+REST_SECONDS = 0.2
 
 
 class Client:
@@ -31,7 +33,7 @@ class Client:
         self._connection = http.client.HTTPConnection(LOOPBACK, port, timeout=PATIENCE)
 
     def scrape(self) -> bytes:
-        self._connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+        self._connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip", **PATIENT})
         response = self._connection.getresponse()
         if response.status != 200:
             raise RuntimeError(f"status {response.status}: {response.read()!r}")
@@ -47,34 +49,28 @@ def peak_rss_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def paced(pid: int, work: Callable[[], object], rounds: int, interval: float) -> Figures:
-    """CPU time covers whole intervals, so work in the background counts."""
-    latencies, idle = [], 0.0
-    for index in range(-WARM_UP_SCRAPES, rounds):
-        if index == 0:
-            start, idle = cpu_seconds(pid), 0.0
-        began = time.monotonic()
-        work()
-        latencies.append(time.monotonic() - began)
-        time.sleep(0.1)
-        rested = cpu_seconds(pid)
-        time.sleep(max(0.0, began + interval - time.monotonic()))
-        idle += cpu_seconds(pid) - rested
-    return {
-        "cpu_ms": (cpu_seconds(pid) - start) / rounds * 1000,
-        "idle_cpu_ms": idle / rounds * 1000,
-        "latency_ms": statistics.median(latencies[WARM_UP_SCRAPES:]) * 1000,
-        "peak_rss_mib": peak_rss_mib(pid),
-    }
+@dataclass(frozen=True)
+class Program:
+    """A running process. `scrape` returns the gzip body, or nothing for the floor."""
+
+    pid: int
+    scrape: Callable[[], bytes]
+    # It works on a timer, so it is scraped once in each of its periods.
+    is_periodic: bool = False
 
 
-def served(start: Callable[[], Server], rounds: int, interval: float) -> Figures:
+Start = Callable[[], contextlib.AbstractContextManager[Program]]
+
+
+def footprint(start: Start) -> Figures:
+    """Kernel memory and output. Nothing else may run meanwhile."""
     kernel_before = kernel_bytes()
-    with start() as server:
-        client = Client(server.port)
-        figures = paced(server.process.pid, client.scrape, rounds, interval)
-        figures["kernel_mib"] = (kernel_bytes() - kernel_before) / MIB
-        body = client.scrape()
+    with start() as program:
+        for _ in range(WARM_UP_SCRAPES):
+            body = program.scrape()
+        figures = {"kernel_mib": (kernel_bytes() - kernel_before) / MIB}
+    if not body:
+        return figures
     series = [line for line in gzip.decompress(body).splitlines() if not line.startswith(b"#")]
     for line in series:
         if line.startswith(b"cgstat_exporter_held_files "):
@@ -86,6 +82,57 @@ def served(start: Callable[[], Server], rounds: int, interval: float) -> Figures
     }
 
 
+class Meter:
+    """Counts all of a program's CPU time from now on, so work in the background too."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._start = cpu_seconds(program.pid)
+        self._scraping = 0.0
+        self._latencies: list[float] = []
+
+    def scrape(self) -> None:
+        before, began = cpu_seconds(self.program.pid), time.monotonic()
+        self.program.scrape()
+        self._latencies.append(time.monotonic() - began)
+        time.sleep(REST_SECONDS)
+        self._scraping += cpu_seconds(self.program.pid) - before
+
+    def figures(self) -> Figures:
+        total = cpu_seconds(self.program.pid) - self._start
+        return {
+            "cpu_ms": total / len(self._latencies) * 1000,
+            "idle_cpu_ms": max(0.0, total - self._scraping) / len(self._latencies) * 1000,
+            "latency_ms": statistics.median(self._latencies) * 1000,
+            "peak_rss_mib": peak_rss_mib(self.program.pid),
+        }
+
+
+def by_turns(starts: Mapping[str, Start], periods: int) -> dict[str, Figures]:
+    """All run at once and are scraped in turn, so that a machine's drift touches them alike."""
+    with contextlib.ExitStack() as stack:
+        programs = {name: stack.enter_context(start()) for name, start in starts.items()}
+        for program in [*programs.values()] * WARM_UP_SCRAPES:
+            program.scrape()
+        meters = {name: Meter(program) for name, program in programs.items()}
+
+        def turn(is_periodic: bool) -> float:
+            began = time.monotonic()
+            for meter in meters.values():
+                if meter.program.is_periodic == is_periodic:
+                    meter.scrape()
+            return time.monotonic() - began
+
+        end = time.monotonic()
+        for _ in range(periods):
+            end += PERIOD_SECONDS
+            turn(is_periodic=True)
+            while turn(is_periodic=False) < end - time.monotonic():
+                pass
+            time.sleep(max(0.0, end - time.monotonic()))
+        return {name: meter.figures() for name, meter in meters.items()}
+
+
 @contextlib.contextmanager
 def local_copy(program: Path) -> Iterator[str]:
     """Keeps a guest's shared folder out of the measurement."""
@@ -93,36 +140,49 @@ def local_copy(program: Path) -> Iterator[str]:
         yield str(shutil.copy(program, folder))
 
 
-def floor(mode: str, cgroups: list[str], rounds: int, interval: float) -> Figures:
-    with local_copy(REPOSITORY / "target/release/examples/floor") as program:
-        kernel_before, pipe = kernel_bytes(), subprocess.PIPE
-        with subprocess.Popen([program, mode], stdin=pipe, stdout=pipe, text=True) as process:
-
-            def ask(line: str = "") -> int:
-                assert process.stdin and process.stdout
-                print(line, file=process.stdin, flush=True)
-                return int(process.stdout.readline())
-
-            ask("\n".join([*floor_files(cgroups), ""]) + "\n")
-            figures = paced(process.pid, ask, rounds, interval)
-            return figures | {"kernel_mib": (kernel_bytes() - kernel_before) / MIB}
+@contextlib.contextmanager
+def exporter(*flags: str) -> Iterator[Program]:
+    with Exporter("--log.level=error", *flags) as server:
+        yield Program(server.process.pid, Client(server.port).scrape)
 
 
-def cadvisor(binary: Path, groups: str, rounds: int) -> Figures:
+@contextlib.contextmanager
+def floor(mode: str, cgroups: list[str]) -> Iterator[Program]:
+    pipe = subprocess.PIPE
+    with (
+        local_copy(REPOSITORY / "target/release/examples/floor") as program,
+        subprocess.Popen([program, mode], stdin=pipe, stdout=pipe, text=True) as process,
+    ):
+
+        def ask(line: str = "") -> bytes:
+            assert process.stdin and process.stdout
+            print(line, file=process.stdin, flush=True)
+            if not process.stdout.readline():
+                raise RuntimeError("the floor has ended")
+            return b""
+
+        ask("\n".join([*floor_files(cgroups), ""]) + "\n")
+        yield Program(process.pid, ask)
+
+
+@contextlib.contextmanager
+def cadvisor(binary: Path, groups: str) -> Iterator[Program]:
     """Set to read each cgroup once a scrape, and to ask no container runtime."""
     port = free_port()
     flags = [
         f"-listen_ip={LOOPBACK}",
         f"-port={port}",
-        f"-housekeeping_interval={CADVISOR_INTERVAL}s",
+        f"-housekeeping_interval={PERIOD_SECONDS}s",
         "-allow_dynamic_housekeeping=false",
         f"-enable_metrics={groups}",
         "-docker=unix:///nonexistent",
         "-podman=unix:///nonexistent",
         "-containerd=/nonexistent",
     ]
-    with local_copy(binary) as program:
-        return served(lambda: Server([program, *flags], port), rounds, CADVISOR_INTERVAL)
+    with local_copy(binary) as program, Server([program, *flags], port) as server:
+        # It spreads its first readings over one period.
+        time.sleep(PERIOD_SECONDS)
+        yield Program(server.process.pid, Client(port).scrape, is_periodic=True)
 
 
 def under_load(server: Server, scrapers: int, seconds: float) -> Figures:

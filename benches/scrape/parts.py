@@ -20,31 +20,28 @@ Cgroups = Callable[[], contextlib.AbstractContextManager[list[str]]]
 
 ALL_FILES = 1_000_000
 CADVISOR_GROUPS = "cpu,memory,diskIO,pressure"
-CADVISOR_ROUNDS = 4
-# The exporter and the floor do nothing between scrapes, so they need not wait as long as cAdvisor.
-ROUNDS, INTERVAL = 10, 1.0
-
-
-def exporter(*flags: str, interval: float = INTERVAL) -> Figures:
-    return cost.served(lambda: Exporter("--log.level=error", *flags), ROUNDS, interval)
+PERIODS = 6
 
 
 def compare(cgroups: Cgroups, cadvisor: Path | None, groups: str) -> Results:
-    programs: dict[str, Callable[[list[str]], Figures]] = {
-        "floor_path": lambda paths: cost.floor("path", paths, ROUNDS, INTERVAL),
-        "default": lambda _: exporter(),
-        "floor_held": lambda paths: cost.floor("held", paths, ROUNDS, INTERVAL),
-        "all_held": lambda _: exporter(f"--max-held-files={ALL_FILES}"),
+    programs: dict[str, Callable[[list[str]], contextlib.AbstractContextManager[cost.Program]]] = {
+        "floor_path": lambda paths: cost.floor("path", paths),
+        "default": lambda _: cost.exporter(),
+        "floor_held": lambda paths: cost.floor("held", paths),
+        "all_held": lambda _: cost.exporter(f"--max-held-files={ALL_FILES}"),
     }
     if cadvisor:
-        programs["cadvisor"] = lambda _: cost.cadvisor(cadvisor, groups, CADVISOR_ROUNDS)
+        programs["cadvisor"] = lambda _: cost.cadvisor(cadvisor, groups)
     results = {}
-    for name, measure in programs.items():
+    for name, start in programs.items():
         with cgroups() as paths:
-            results[name] = measure(paths)
+            results[name] = cost.footprint(functools.partial(start, paths))
         if results[name].get("cgroups", len(paths)) < len(paths):
             sys.exit(f"{name} reported only {results[name]['cgroups']} of {len(paths)} cgroups")
-    return results
+    with cgroups() as paths:
+        starts = {name: functools.partial(start, paths) for name, start in programs.items()}
+        timed = cost.by_turns(starts, PERIODS)
+    return {name: results[name] | timed[name] for name in programs}
 
 
 def native(cadvisor: Path | None) -> Results:
@@ -82,8 +79,8 @@ def scaling(_: Path | None) -> Results:
     results = {}
     for count in (1, 100, 1000, 10_000):
         with trees.empty_cgroups(count):
-            flag = f"--max-held-files={count * 3 // 2}"
-            results[str(count)] = exporter(flag, interval=max(0.5, count / 5000))
+            start = functools.partial(cost.exporter, f"--max-held-files={count * 3 // 2}")
+            results[str(count)] = cost.footprint(start) | cost.by_turns({"": start}, 1)[""]
     return results
 
 
