@@ -16,9 +16,7 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
             .and_then(|control| control.oom_kill()),
         (_, Some(events)) => {
             cgroup.out.put(Family::OomSubtree, events.oom_kill());
-            events
-                .oom_kill()
-                .and_then(|in_subtree| own_kills(cgroup, in_subtree))
+            own_kills(cgroup, events)
         }
         // The v2 root has no such file. Its 0 keeps sums over the family from being empty.
         (Some(_), None) if cgroup.is_root && cgroup.files.faults() == 0 => Some(0),
@@ -30,17 +28,17 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
 
 /// Dashboards sum the family without a filter, so a parent must not repeat its children's kills.
 /// A container answers for the cgroups inside it, in their place.
-fn own_kills(cgroup: &mut Cgroup<'_, '_>, in_subtree: u64) -> Option<u64> {
+fn own_kills(cgroup: &mut Cgroup<'_, '_>, events: v2::MemoryEvents) -> Option<u64> {
+    let in_subtree = events.oom_kill()?;
     if in_subtree == 0 || cgroup.role == Role::Container {
         return Some(in_subtree);
     }
     if container_counts_kills_of(cgroup.files.mounts(), cgroup.files.path()) {
         return Some(0);
     }
-    let faults = cgroup.files.faults();
-    match cgroup.files.read(sources::MEMORY_EVENTS_LOCAL) {
-        Some(local) => local.oom_kill(),
-        // Before Linux 5.2 there is no such file, and `memory.events` is local.
-        None => (cgroup.files.faults() == faults).then_some(in_subtree),
-    }
+    // Before Linux 5.2 there is no such file, and `memory.events` is local.
+    cgroup
+        .files
+        .read_or(sources::MEMORY_EVENTS_LOCAL, |_| Some(events))?
+        .oom_kill()
 }
