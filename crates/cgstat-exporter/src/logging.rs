@@ -1,10 +1,30 @@
 //! Writes each log record to standard error as exactly one line.
 
 use std::io::Write;
-use std::time::SystemTime;
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
 
 use clap::ValueEnum;
 use log::{LevelFilter, Log, Metadata, Record};
+
+use crate::lock::lock;
+
+const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Lets one kind of message through once a minute, so that a lasting fault cannot flood the log.
+#[derive(Default)]
+pub struct Throttle(Mutex<Option<Instant>>);
+
+impl Throttle {
+    pub fn admits(&self) -> bool {
+        let mut last = lock(&self.0);
+        let is_due = last.is_none_or(|at| at.elapsed() >= REPEAT_INTERVAL);
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Level {

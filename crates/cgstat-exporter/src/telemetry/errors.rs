@@ -1,12 +1,10 @@
 //! Counts every fault, and logs few enough that a lasting one cannot flood the log.
 
 use std::fmt;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use prometheus::{IntCounter, IntCounterVec};
 
-const LOG_INTERVAL: Duration = Duration::from_secs(60);
+use crate::logging::Throttle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -38,14 +36,14 @@ pub struct Errors([Tally; KIND_NAMES.len()]);
 
 struct Tally {
     count: IntCounter,
-    last_logged: Mutex<Option<Instant>>,
+    warnings: Throttle,
 }
 
 impl Errors {
     pub(super) fn new(counters: &IntCounterVec) -> Self {
         Self(KIND_NAMES.map(|kind| Tally {
             count: counters.with_label_values(&[kind]),
-            last_logged: Mutex::new(None),
+            warnings: Throttle::default(),
         }))
     }
 
@@ -58,10 +56,7 @@ impl Errors {
     pub fn report(&self, kind: ErrorKind, message: fmt::Arguments<'_>) {
         self.count(kind);
         let tally = &self.0[kind as usize];
-        let mut last_logged = crate::lock::lock(&tally.last_logged);
-        if last_logged.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
-            *last_logged = Some(Instant::now());
-            drop(last_logged);
+        if tally.warnings.admits() {
             log::warn!(
                 "{message} ({} errors so far: {})",
                 KIND_NAMES[kind as usize],
