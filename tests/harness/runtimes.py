@@ -62,13 +62,17 @@ def running() -> dict[str, Container]:
     return found
 
 
+def libraries(program: str | Path) -> list[str]:
+    """The files that a program loads, and so needs beside it in an image."""
+    return re.findall(r"/\S+", subprocess.check_output(["ldd", program], text=True))
+
+
 def import_exporter_image() -> str:
     """An image of nothing but the exporter and the libraries that it loads."""
-    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", binary()], text=True))
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "root")
         root.mkdir()
-        for library in libraries:
+        for library in libraries(binary()):
             copy = root / library.lstrip("/")
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(library, copy)

@@ -5,16 +5,14 @@ stand-ins: Debian's Prometheus, and for Grafana a shell that sees what Grafana w
 """
 
 import json
-import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 from harness.cgroups import BUSYBOX
 from harness.exporter import scrape
-from harness.runtimes import cli, running
+from harness.runtimes import cli, libraries, running
 from harness.server import get
 from harness.wait import eventually, until
 
@@ -39,10 +37,9 @@ def services(static_exporter, image_archive):
     cli("build", "--quiet", "-f", dockerfile, prebuilt, "--tag=cgstat-exporter", build["context"])
 
     program = shutil.which("prometheus")
-    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", program], text=True))
     prometheus = image_archive(
         services["prometheus"]["image"],
-        {path: path for path in (program, *libraries)},
+        {path: path for path in (program, *libraries(program))},
         folders=["prometheus"],
         User="65534",
         Entrypoint=[program],
