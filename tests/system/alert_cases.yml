@@ -1,43 +1,203 @@
 # Cases for `promtool test rules`. Each has series that must alert, and near misses that must not.
+#
+# ALERTS_FOR_STATE has a series for each label set of an alert, and its value changes whenever the
+# alert begins anew. So `changes() + 1`, summed by id, is how often a cgroup has alerted.
 rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 30s
 
 tests:
-  - name: an OOM kill alerts once, whenever in a cgroup's life it came
+  - name: an OOM kill alerts once, whenever in a workload's life it came
     interval: 1m
     input_series:
-      - {series: 'container_oom_events_total{id="/running",name="web"}', values: 0x17 1x10}
-      - {series: 'container_start_time_seconds{id="/running",name="web"}', values: 0x28}
-      - {series: 'container_oom_events_total{id="/newborn",name="f00d",pod="db-0"}', values: _x18 1x10}
-      - {series: 'container_start_time_seconds{id="/newborn",name="f00d",pod="db-0"}', values: _x18 1070x10}
+      - {series: cgstat_exporter_build_info, values: 1x40}
+
+      - {series: 'cgstat_workload_info{id="/running",workload="web",user="ann"}', values: 1x40}
+      - {series: 'container_oom_events_total{id="/running"}', values: 0x17 1x22}
+      - {series: 'container_oom_events_total{id="/running/container"}', values: 0x40}
+
+      - {series: 'cgstat_workload_info{id="/newborn",workload="shop/db-0/db"}', values: _x18 1x22}
+      - {series: 'container_oom_events_total{id="/newborn"}', values: _x18 1x22}
+      - {series: 'container_start_time_seconds{id="/newborn"}', values: _x18 1070x22}
+
+      - {series: 'cgstat_workload_info{id="/dead",workload="dead"}', values: 1x22 stale}
+      - {series: 'container_oom_events_total{id="/dead"}', values: 0x17 1x4 stale}
+      - {series: 'container_start_time_seconds{id="/dead"}', values: 0x17 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/dead"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/dead"}', values: _x18 0x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/restarted",workload="restarted"}', values: 1x40}
+      - {series: 'container_oom_events_total{id="/restarted"}', values: 0x17 1x22}
+      - {series: 'container_start_time_seconds{id="/restarted"}', values: 0x17 stale _ 1190x20}
+      - {series: 'cgstat_exited_oom_kills{id="/restarted"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/restarted"}', values: _x18 0x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/never-scraped",workload="42",user="bob"}', values: _x18 1x4 stale}
+      - {series: 'container_oom_events_total{id="/never-scraped"}', values: _x18 1x4 stale}
       - {series: 'cgstat_exited_oom_kills{id="/never-scraped"}', values: _x18 1x4 stale}
-      - {series: 'container_oom_events_total{id="/ended"}', values: 0x17 1 stale}
-      - {series: 'cgstat_exited_oom_kills{id="/ended"}', values: _x19 1x4 stale}
-      - {series: 'container_oom_events_total{id="/long-ago"}', values: 3x28}
-      - {series: 'container_start_time_seconds{id="/long-ago"}', values: 0x28}
-      - {series: 'container_oom_events_total{id="/redeployed"}', values: 2x18 stale}
-      - {series: 'cgstat_exited_oom_kills{id="/redeployed"}', values: _x19 2x4 stale}
-      - {series: 'cgstat_exited_oom_kills{id="/clean-exit"}', values: _x18 0x4 stale}
+
+      - {series: 'container_oom_events_total{id="/plain"}', values: 0x17 1x22}
+      - {series: 'container_oom_events_total{id="/plain-never-scraped"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/plain-never-scraped"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/plain-never-scraped"}', values: _x18 1070x4 stale}
     alert_rule_test:
       - alertname: CgroupOomKilled
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, id: /running, name: web}
-            exp_annotations: {summary: web lost a process to the OOM killer}
-          - exp_labels: {severity: warning, id: /newborn, name: f00d, pod: db-0}
-            exp_annotations: {summary: db-0 lost a process to the OOM killer}
-          - exp_labels: {severity: warning, id: /never-scraped}
-            exp_annotations: {summary: /never-scraped lost a process to the OOM killer}
-          - exp_labels: {severity: warning, id: /ended}
-            exp_annotations: {summary: /ended lost a process to the OOM killer}
-      - {alertname: CgroupOomKilled, eval_time: 27m}
+          - exp_labels: {severity: warning, id: /running, workload: web, user: ann}
+            exp_annotations: {summary: web of ann lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /newborn, workload: shop/db-0/db}
+            exp_annotations: {summary: shop/db-0/db lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /dead, workload: dead}
+            exp_annotations: {summary: dead lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /restarted, workload: restarted}
+            exp_annotations: {summary: restarted lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /never-scraped, workload: "42", user: bob}
+            exp_annotations: {summary: 42 of bob lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /plain}
+            exp_annotations: {summary: /plain lost a process to the OOM killer}
+          - exp_labels: {severity: warning, id: /plain-never-scraped}
+            exp_annotations: {summary: /plain-never-scraped lost a process to the OOM killer}
+      - {alertname: CgroupOomKilled, eval_time: 23m}
+    promql_expr_test:
+      - expr: &oom_alerts sum by (id) (changes(ALERTS_FOR_STATE{alertname="CgroupOomKilled"}[1h]) + 1)
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{id="/running"}', value: 1}
+          - {labels: '{id="/newborn"}', value: 1}
+          - {labels: '{id="/dead"}', value: 1}
+          - {labels: '{id="/restarted"}', value: 1}
+          - {labels: '{id="/never-scraped"}', value: 1}
+          - {labels: '{id="/plain"}', value: 1}
+          - {labels: '{id="/plain-never-scraped"}', value: 1}
 
-  - name: memory is near a limit only where there is one
+  - name: a new OOM kill alerts although its path has had the same count before
     interval: 1m
     input_series:
-      - {series: 'container_memory_working_set_bytes{id="/full"}', values: 95x15}
-      - {series: 'container_spec_memory_limit_bytes{id="/full"}', values: 100x15}
+      - {series: cgstat_exporter_build_info, values: 1x40}
+
+      # A timer starts it every seven minutes, and it is killed at once.
+      - {series: 'cgstat_workload_info{id="/timer",workload="t.service"}', values: _x10 1x4 stale _ 1x4 stale}
+      - {series: 'container_oom_events_total{id="/timer"}', values: _x10 1x4 stale _ 1x4 stale}
+
+      # Plain cgroups that are made again start at 0, before or after the kill.
+      - {series: 'container_oom_events_total{id="/then-killed"}', values: 1x40}
+      - {series: 'container_start_time_seconds{id="/then-killed"}', values: -900x17 1070x22}
+      - {series: 'container_oom_events_total{id="/then-remade"}', values: 0x40}
+      - {series: 'cgstat_exited_oom_kills{id="/then-remade"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/then-remade"}', values: _x18 1070x4 stale}
+    promql_expr_test:
+      - expr: *oom_alerts
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{id="/timer"}', value: 2}
+          - {labels: '{id="/then-killed"}', value: 1}
+          - {labels: '{id="/then-remade"}', value: 1}
+
+  - name: an old OOM kill never alerts, and a failed scrape does not repeat a new one
+    interval: 1m
+    input_series:
+      - {series: cgstat_exporter_build_info, values: 1x14 stale 1x24}
+
+      - {series: 'cgstat_workload_info{id="/new",workload="new"}', values: 1x14 stale 1x24}
+      - {series: 'container_oom_events_total{id="/new"}', values: 0x13 1 stale 1x24}
+
+      - {series: 'cgstat_workload_info{id="/restarted",workload="restarted"}', values: 1x14 stale 1x24}
+      - {series: 'container_oom_events_total{id="/restarted"}', values: 1x14 stale 1x24}
+      - {series: 'container_start_time_seconds{id="/restarted"}', values: 0x14 stale 0 0 1070 1130x21}
+      - {series: 'cgstat_exited_oom_kills{id="/restarted"}', values: _x18 1x4 0 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/restarted"}', values: _x18 0 1070x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/stopped",workload="stopped"}', values: 1x14 stale 1x6 stale}
+      - {series: 'container_oom_events_total{id="/stopped"}', values: 2x14 stale 2x6 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/stopped"}', values: _x18 2x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/renamed",name="a",workload="a"}', values: 1x9}
+      - {series: 'cgstat_workload_info{id="/renamed",name="b",workload="b"}', values: _x10 1x4 stale 1x24}
+      - {series: 'container_oom_events_total{id="/renamed",name="a"}', values: 1x9}
+      - {series: 'container_oom_events_total{id="/renamed",name="b"}', values: _x10 1x4 stale 1x24}
+
+      # A restart of the exporter forgets the kills of earlier runs.
+      - {series: 'cgstat_workload_info{id="/fallen",workload="fallen"}', values: 1x14 stale 1x24}
+      - {series: 'container_oom_events_total{id="/fallen"}', values: 3x14 stale 1x24}
+
+      - {series: 'container_oom_events_total{id="/plain"}', values: 3x14 stale 3x24}
+      - {series: 'container_start_time_seconds{id="/plain"}', values: -900x14 stale -900x24}
+      - {series: 'cgstat_workload_info{id="/clean",workload="clean"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/clean"}', values: _x18 0x4 stale}
+    promql_expr_test:
+      - {expr: *oom_alerts, eval_time: 40m, exp_samples: [{labels: '{id="/new"}', value: 1}]}
+
+  - name: scrapes that are two minutes apart tell a kill from a clean stop
+    interval: 2m
+    input_series:
+      - {series: cgstat_exporter_build_info, values: 1x20}
+      - {series: 'cgstat_workload_info{id="/stopped",workload="stopped"}', values: 1x12 stale}
+      - {series: 'container_oom_events_total{id="/stopped"}', values: 1x12 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/stopped"}', values: _x10 1x2 stale}
+      - {series: 'cgstat_workload_info{id="/dead",workload="dead"}', values: 1x12 stale}
+      - {series: 'container_oom_events_total{id="/dead"}', values: 0x9 1x2 stale}
+      - {series: 'cgstat_workload_info{id="/never-scraped",workload="brief"}', values: _x10 1x1 stale}
+      - {series: 'container_oom_events_total{id="/never-scraped"}', values: _x10 1x1 stale}
+    promql_expr_test:
+      - expr: *oom_alerts
+        eval_time: 40m
+        exp_samples: [{labels: '{id="/dead"}', value: 1}, {labels: '{id="/never-scraped"}', value: 1}]
+
+  - name: two label sets of one id break no rule, and alert once
+    interval: 1m
+    input_series:
+      # Without a staleness marker, the old series stay visible for five minutes.
+      - {series: cgstat_exporter_build_info, values: 1x40}
+      - {series: 'cgstat_workload_info{id="/c",name="a",workload="a"}', values: 1x17}
+      - {series: 'cgstat_workload_info{id="/c",name="b",workload="b"}', values: _x18 1x22}
+      - {series: 'container_oom_events_total{id="/c",name="a"}', values: 0x17}
+      - {series: 'container_oom_events_total{id="/c",name="b"}', values: _x18 1x22}
+      - {series: 'cgstat_pids_refused_forks_total{id="/c",name="a"}', values: 0x17}
+      - {series: 'cgstat_pids_refused_forks_total{id="/c",name="b"}', values: _x18 0 5x21}
+      - {series: 'container_memory_working_set_bytes{id="/c",name="a"}', values: 95x17}
+      - {series: 'container_memory_working_set_bytes{id="/c",name="b"}', values: _x18 95x22}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/c",name="a"}', values: 100x17}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/c",name="b"}', values: _x18 100x22}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/c",name="a"}', values: 0+30x17}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/c",name="b"}', values: _x18 540+30x22}
+      - {series: 'container_cpu_cfs_periods_total{id="/c",name="a"}', values: 0+600x17}
+      - {series: 'container_cpu_cfs_periods_total{id="/c",name="b"}', values: _x18 10800+600x22}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/c",name="a"}', values: 0+300x17}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/c",name="b"}', values: _x18 5400+300x22}
+    promql_expr_test:
+      - {expr: *oom_alerts, eval_time: 40m, exp_samples: [{labels: '{id="/c"}', value: 1}]}
+      - expr: count by (alertname, workload) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CgroupOomKilled",workload="b"}', value: 1}
+          - {labels: '{alertname="CgroupForksRefused",workload="b"}', value: 1}
+          - {labels: '{alertname="CgroupMemoryNearLimit",workload="a"}', value: 1}
+          - {labels: '{alertname="CgroupMemoryStalled",workload="a"}', value: 1}
+          - {labels: '{alertname="CgroupCpuThrottled",workload="a"}', value: 1}
+
+  - name: memory is near a limit once for each workload, wherever that limit is set
+    interval: 1m
+    input_series:
+      - {series: 'cgstat_workload_info{id="/crun.scope",workload="web"}', values: 1x15}
+      - {series: 'container_memory_working_set_bytes{id="/crun.scope"}', values: 95x15}
+      - {series: 'container_spec_memory_limit_bytes{id="/crun.scope"}', values: 100x15}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/crun.scope"}', values: 100x15}
+      - {series: 'container_memory_working_set_bytes{id="/crun.scope/container"}', values: 95x15}
+      - {series: 'container_spec_memory_limit_bytes{id="/crun.scope/container"}', values: 100x15}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/crun.scope/container"}', values: 100x15}
+
+      - {series: 'container_memory_working_set_bytes{id="/web.service"}', values: 93x15}
+      - {series: 'container_spec_memory_limit_bytes{id="/web.service"}', values: 100x15}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/web.service"}', values: 100x15}
+      - {series: 'cgstat_workload_info{id="/web.service/payload",workload="web",user="ann"}', values: 1x15}
+      - {series: 'container_memory_working_set_bytes{id="/web.service/payload"}', values: 92x15}
+      - {series: 'container_spec_memory_limit_bytes{id="/web.service/payload"}', values: 0x15}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/web.service/payload"}', values: 100x15}
+
+      - {series: 'cgstat_workload_info{id="/roomy",workload="roomy"}', values: 1x15}
       - {series: 'container_memory_working_set_bytes{id="/roomy"}', values: 85x15}
-      - {series: 'container_spec_memory_limit_bytes{id="/roomy"}', values: 100x15}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/roomy"}', values: 100x15}
+      - {series: 'cgstat_workload_info{id="/unlimited",workload="unlimited"}', values: 1x15}
       - {series: 'container_memory_working_set_bytes{id="/unlimited"}', values: 95x15}
       - {series: 'container_spec_memory_limit_bytes{id="/unlimited"}', values: 0x15}
     alert_rule_test:
@@ -45,55 +205,135 @@ tests:
       - alertname: CgroupMemoryNearLimit
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {severity: warning, id: /full}
-            exp_annotations: {summary: /full uses 95% of its memory limit}
+          - exp_labels: {severity: warning, id: /crun.scope, workload: web}
+            exp_annotations: {summary: web uses 95% of its memory limit}
+          - exp_labels: {severity: warning, id: /web.service/payload, workload: web, user: ann}
+            exp_annotations: {summary: web of ann uses 92% of its memory limit}
 
-  - name: a stall alerts for containers and services, not for their parents
+  - name: a stall alerts for workloads, not for what is around or inside them
     interval: 1m
     input_series:
-      - {series: 'container_pressure_memory_stalled_seconds_total{id="/c",image="i",name="web"}', values: 0+30x20}
-      - {series: 'container_pressure_memory_stalled_seconds_total{id="/system.slice/a.service"}', values: 0+12x20}
-      - {series: 'container_pressure_memory_stalled_seconds_total{id="/system.slice/b.service"}', values: 0+3x20}
-      - {series: 'container_pressure_memory_stalled_seconds_total{id="/system.slice"}', values: 0+12x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/user@1000.service"}', values: 0+30x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/user@1000.service/web.service"}', values: 0+30x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/user@1000.service/web.service/c"}', values: 0+30x20}
+      - {series: 'cgstat_workload_info{id="/user@1000.service/web.service/c",workload="web",user="ann"}', values: 1x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/a.service"}', values: 0+12x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/a.service/inner.service"}', values: 0+12x20}
+      - {series: 'cgstat_workload_info{id="/a.service",workload="a.service"}', values: 1x20}
+      - {series: 'container_pressure_memory_stalled_seconds_total{id="/b.service"}', values: 0+3x20}
+      - {series: 'cgstat_workload_info{id="/b.service",workload="b.service"}', values: 1x20}
     alert_rule_test:
       - alertname: CgroupMemoryStalled
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, id: /c, image: i, name: web}
-            exp_annotations: {summary: web waits for memory 50% of the time}
-          - exp_labels: {severity: warning, id: /system.slice/a.service}
-            exp_annotations: {summary: /system.slice/a.service waits for memory 20% of the time}
+          - exp_labels: {severity: warning, id: /user@1000.service/web.service/c, workload: web, user: ann}
+            exp_annotations: {summary: web of ann waits for memory 50% of the time}
+          - exp_labels: {severity: warning, id: /a.service, workload: a.service}
+            exp_annotations: {summary: a.service waits for memory 20% of the time}
 
-  - name: throttling alerts when it is frequent, and not for an idle cgroup
+  - name: throttling alerts once for each workload when it is frequent, and not for an idle one
     interval: 1m
     input_series:
-      - {series: 'container_cpu_cfs_periods_total{id="/tight"}', values: 0+600x20}
-      - {series: 'container_cpu_cfs_throttled_periods_total{id="/tight"}', values: 0+300x20}
+      - {series: 'cgstat_workload_info{id="/crun.scope",kind="container",workload="web"}', values: 1x20}
+      - {series: 'container_cpu_cfs_periods_total{id="/crun.scope"}', values: 0+600x20}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/crun.scope"}', values: 0+300x20}
+      - {series: 'container_cpu_cfs_periods_total{id="/crun.scope/container"}', values: 0+600x20}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/crun.scope/container"}', values: 0+300x20}
+
+      - {series: 'cgstat_workload_info{id="/web.service/c",kind="container",workload="web",user="ann"}', values: 1x20}
+      - {series: 'container_cpu_cfs_periods_total{id="/web.service"}', values: 0+600x20}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/web.service"}', values: 0+240x20}
+
+      - {series: 'cgstat_workload_info{id="/both.service/c",kind="container",workload="both"}', values: 1x20}
+      - {series: 'container_cpu_cfs_periods_total{id="/both.service"}', values: 0+600x20}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/both.service"}', values: 0+360x20}
+      - {series: 'container_cpu_cfs_periods_total{id="/both.service/c"}', values: 0+600x20}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/both.service/c"}', values: 0+180x20}
+
+      - {series: 'cgstat_workload_info{id="/loose",workload="loose"}', values: 1x20}
       - {series: 'container_cpu_cfs_periods_total{id="/loose"}', values: 0+600x20}
       - {series: 'container_cpu_cfs_throttled_periods_total{id="/loose"}', values: 0+120x20}
+      - {series: 'cgstat_workload_info{id="/idle",workload="idle"}', values: 1x20}
       - {series: 'container_cpu_cfs_periods_total{id="/idle"}', values: 9x20}
       - {series: 'container_cpu_cfs_throttled_periods_total{id="/idle"}', values: 9x20}
     alert_rule_test:
       - alertname: CgroupCpuThrottled
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: info, id: /tight}
-            exp_annotations: {summary: /tight runs out of CPU quota in 50% of its periods}
+          - exp_labels: {severity: info, id: /crun.scope, kind: container, workload: web}
+            exp_annotations: {summary: web runs out of CPU quota in 50% of its periods}
+          - exp_labels: {severity: info, id: /web.service/c, kind: container, workload: web, user: ann}
+            exp_annotations: {summary: web of ann runs out of CPU quota in 40% of its periods}
+          - exp_labels: {severity: info, id: /both.service/c, kind: container, workload: both}
+            exp_annotations: {summary: both runs out of CPU quota in 60% of its periods}
 
-  - name: refused forks and restarts alert while they are recent
+  - name: a refused fork alerts once, on a slice and after a workload's end too
     interval: 1m
     input_series:
-      - {series: 'cgstat_pids_refused_forks_total{id="/bomb"}', values: 0x17 7x2}
-      - {series: 'cgstat_pids_refused_forks_total{id="/calm"}', values: 7x20}
-      - {series: 'cgstat_container_restarts_total{id="/f00d",name="looping"}', values: 0x10 1 _ 2 _ 3 _ 4x3}
-      - {series: 'cgstat_container_restarts_total{id="f00d",name="looping"}', values: _x10 1 _ 2 _ 3 _ 4}
-      - {series: 'cgstat_container_restarts_total{name="once"}', values: 8x10 9x9}
+      - {series: 'cgstat_workload_info{id="/bomb",workload="bomb",user="ann"}', values: 1x40}
+      - {series: 'cgstat_pids_refused_forks_total{id="/bomb"}', values: 0x17 7x22}
+      - {series: 'cgstat_pids_refused_forks_total{id="/bomb/container"}', values: 0x40}
+      - {series: 'cgstat_pids_refused_forks_total{id="/user.slice"}', values: 0x17 1x22}
+
+      - {series: 'cgstat_workload_info{id="/newborn",workload="newborn"}', values: _x18 1x22}
+      - {series: 'cgstat_pids_refused_forks_total{id="/newborn"}', values: _x18 1x22}
+      - {series: 'container_start_time_seconds{id="/newborn"}', values: _x18 1070x22}
+
+      - {series: 'cgstat_workload_info{id="/then-ended",workload="then-ended"}', values: 1x23 stale}
+      - {series: 'cgstat_pids_refused_forks_total{id="/then-ended"}', values: 0x17 2 stale}
+      - {series: 'cgstat_exited_refused_forks{id="/then-ended"}', values: _x19 2x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/at-the-end",workload="at-the-end"}', values: 1x22 stale}
+      - {series: 'cgstat_pids_refused_forks_total{id="/at-the-end"}', values: 4x17 stale}
+      - {series: 'cgstat_exited_refused_forks{id="/at-the-end"}', values: _x18 5x4 stale}
+
+      - {series: 'cgstat_workload_info{id="/never-scraped",workload="brief"}', values: _x18 1x4 stale}
+      - {series: 'cgstat_exited_refused_forks{id="/never-scraped"}', values: _x18 1x4 stale}
+
+      - {series: 'cgstat_pids_refused_forks_total{id="/calm"}', values: 7x40}
+      - {series: 'cgstat_workload_info{id="/stopped",workload="stopped"}', values: 1x22 stale}
+      - {series: 'cgstat_pids_refused_forks_total{id="/stopped"}', values: 7x17 stale}
+      - {series: 'cgstat_exited_refused_forks{id="/stopped"}', values: _x18 7x4 stale}
+      - {series: 'cgstat_workload_info{id="/restarted",workload="restarted"}', values: 1x40}
+      - {series: 'cgstat_pids_refused_forks_total{id="/restarted"}', values: 7x17 0x22}
+      - {series: 'container_start_time_seconds{id="/restarted"}', values: -900x17 1070x22}
+      - {series: 'cgstat_exited_refused_forks{id="/restarted"}', values: _x18 7x4 stale}
+      - {series: 'cgstat_exited_start_time_seconds{id="/restarted"}', values: _x18 -900x4 stale}
     alert_rule_test:
       - alertname: CgroupForksRefused
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, id: /bomb}
-            exp_annotations: {summary: /bomb hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /bomb, workload: bomb, user: ann}
+            exp_annotations: {summary: bomb of ann hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /user.slice}
+            exp_annotations: {summary: /user.slice hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /newborn, workload: newborn}
+            exp_annotations: {summary: newborn hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /then-ended, workload: then-ended}
+            exp_annotations: {summary: then-ended hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /at-the-end, workload: at-the-end}
+            exp_annotations: {summary: at-the-end hit a limit on processes and threads}
+          - exp_labels: {severity: warning, id: /never-scraped, workload: brief}
+            exp_annotations: {summary: brief hit a limit on processes and threads}
+      - {alertname: CgroupForksRefused, eval_time: 24m}
+    promql_expr_test:
+      - expr: sum by (id) (changes(ALERTS_FOR_STATE{alertname="CgroupForksRefused"}[1h]) + 1)
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{id="/bomb"}', value: 1}
+          - {labels: '{id="/user.slice"}', value: 1}
+          - {labels: '{id="/newborn"}', value: 1}
+          - {labels: '{id="/then-ended"}', value: 1}
+          - {labels: '{id="/at-the-end"}', value: 1}
+          - {labels: '{id="/never-scraped"}', value: 1}
+
+  - name: restarts alert while they are recent
+    interval: 1m
+    input_series:
+      - {series: 'cgstat_container_restarts_total{id="/f00d",name="looping"}', values: 0x10 1 _ 2 _ 3 _ 4x3}
+      - {series: 'cgstat_container_restarts_total{id="f00d",name="looping"}', values: _x10 1 _ 2 _ 3 _ 4}
+      - {series: 'cgstat_container_restarts_total{name="once"}', values: 8x10 9x9}
+    alert_rule_test:
       - alertname: ContainerRestarting
         eval_time: 20m
         exp_alerts:

@@ -37,7 +37,8 @@ def test_alerts_fire_when_they_should():
 def test_every_alert_has_a_case_in_which_it_fires():
     groups = yaml.safe_load(ALERTS.read_text())["groups"]
     tests = yaml.safe_load(ALERT_CASES.read_text())["tests"]
-    fired = {c["alertname"] for test in tests for c in test["alert_rule_test"] if "exp_alerts" in c}
+    cases = [case for test in tests for case in test.get("alert_rule_test", [])]
+    fired = {case["alertname"] for case in cases if "exp_alerts" in case}
     assert fired == {rule["alert"] for group in groups for rule in group["rules"]}
 
 
