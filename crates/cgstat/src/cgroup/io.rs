@@ -17,7 +17,8 @@ figures! {
 }
 
 /// Bytes and requests. The families count the same I/O, but a scheduler's sees only its own devices
-/// and the throttler's may see only those with a rule. So the highest count is the nearest.
+/// and the throttler's may see only those with a rule. So for each device and figure, the highest
+/// count is the nearest.
 const V1_FAMILIES: [[File<BlkioStat>; 2]; 4] = [
     [
         v1::BLKIO_BFQ_IO_SERVICE_BYTES_RECURSIVE,
@@ -36,6 +37,9 @@ const V1_FAMILIES: [[File<BlkioStat>; 2]; 4] = [
         v1::BLKIO_THROTTLE_IO_SERVICED,
     ],
 ];
+
+/// How many busy devices one pass over the v1 files can compare, in 5 KiB of stack.
+const BATCH_DEVICES: usize = 128;
 
 impl Cgroup {
     /// Reads block I/O, summed over devices. The figures are `None` until the kernel has counted
@@ -75,34 +79,89 @@ impl Cgroup {
 
 impl Io {
     fn read_v1(&mut self, dir: &Dir, is_wanted: impl Fn(Device) -> bool, reading: &mut Reading) {
-        for files in V1_FAMILIES {
-            let sums = files.map(|file| sum_v1(dir, file, &is_wanted, reading));
-            if sums.as_flattened().iter().any(|&sum| sum > Some(0)) {
-                let [[read_bytes, written_bytes], [reads, writes]] = sums;
-                self.read_bytes = self.read_bytes.max(read_bytes);
-                self.written_bytes = self.written_bytes.max(written_bytes);
-                self.reads = self.reads.max(reads);
-                self.writes = self.writes.max(writes);
+        let mut sums = [[None; 2]; 2];
+        let mut summed_up_to = None;
+        loop {
+            let mut batch = Batch::new();
+            for_each_v1_count(dir, reading, |device, unit, direction, count| {
+                if is_wanted(device) && Some(device) > summed_up_to {
+                    sums[unit][direction].get_or_insert(0);
+                    if count > 0
+                        && let Some(counts) = batch.counts(device)
+                    {
+                        counts[unit][direction] = counts[unit][direction].max(count);
+                    }
+                }
+            });
+            for (device, counts) in &batch.devices[..batch.len] {
+                summed_up_to = Some(*device);
+                let figures = sums.as_flattened_mut().iter_mut();
+                for (sum, &count) in figures.zip(counts.as_flattened()) {
+                    *sum = sum.map(|sum: u64| sum.saturating_add(count));
+                }
             }
+            if batch.len < BATCH_DEVICES {
+                break;
+            }
+        }
+        // Nothing but zeros means that the kernel is not counting.
+        if summed_up_to.is_some() {
+            [
+                [self.read_bytes, self.written_bytes],
+                [self.reads, self.writes],
+            ] = sums;
         }
     }
 }
 
-fn sum_v1(
-    dir: &Dir,
-    file: File<BlkioStat>,
-    is_wanted: impl Fn(Device) -> bool,
-    reading: &mut Reading,
-) -> [Option<u64>; 2] {
-    let [mut read, mut written] = [None; 2];
-    for_each_row(dir, file, reading, |row| {
-        match row.operation().filter(|_| is_wanted(row.device())) {
-            Some(Operation::Read) => add(&mut read, Some(row.value())),
-            Some(Operation::Write) => add(&mut written, Some(row.value())),
-            _ => {}
+/// Indexed by unit (bytes, requests), and then by direction (read, write).
+type Counts = [[u64; 2]; 2];
+
+/// The lowest-numbered devices met so far, in order. Any others are left for another pass.
+struct Batch {
+    devices: [(Device, Counts); BATCH_DEVICES],
+    len: usize,
+}
+
+impl Batch {
+    fn new() -> Self {
+        Self {
+            devices: [(Device::new(0, 0), Counts::default()); BATCH_DEVICES],
+            len: 0,
         }
-    });
-    [read, written]
+    }
+
+    /// Makes room for a new device by dropping the highest, or gives `None` if it is the highest.
+    fn counts(&mut self, device: Device) -> Option<&mut Counts> {
+        let index = match self.devices[..self.len].binary_search_by_key(&device, |entry| entry.0) {
+            Ok(index) => index,
+            Err(BATCH_DEVICES) => return None,
+            Err(index) => {
+                self.len = BATCH_DEVICES.min(self.len + 1);
+                self.devices.copy_within(index..self.len - 1, index + 1);
+                self.devices[index] = (device, Counts::default());
+                index
+            }
+        };
+        Some(&mut self.devices[index].1)
+    }
+}
+
+/// Visits every family's reads and writes, with their indices in [`Counts`].
+fn for_each_v1_count(
+    dir: &Dir,
+    reading: &mut Reading,
+    mut visit: impl FnMut(Device, usize, usize, u64),
+) {
+    for files in V1_FAMILIES {
+        for (unit, file) in files.into_iter().enumerate() {
+            for_each_row(dir, file, reading, |row| match row.operation() {
+                Some(Operation::Read) => visit(row.device(), unit, 0, row.value()),
+                Some(Operation::Write) => visit(row.device(), unit, 1, row.value()),
+                _ => {}
+            });
+        }
+    }
 }
 
 fn for_each_row<T: Row>(dir: &Dir, file: File<T>, reading: &mut Reading, visit: impl FnMut(T)) {

@@ -183,7 +183,7 @@ fn a_bad_or_missing_file_costs_only_itself() {
 }
 
 #[test]
-fn v1_io_comes_from_one_family() {
+fn v1_io_never_adds_two_families_for_one_device() {
     let rows = |read| {
         format!("8:0 Read {read}\n8:0 Sync {read}\n8:0 Total {read}\n8:16 Read 1\nTotal 99\n")
     };
@@ -217,6 +217,48 @@ fn v1_io_is_not_hidden_by_a_scheduler_that_sees_less() {
         );
         let io = tree.cgroup("/").io().unwrap();
         assert_eq!((io.reads(), io.writes()), (Some(902), Some(0)));
+    }
+}
+
+#[test]
+fn v1_io_is_chosen_for_each_device_and_figure() {
+    let tree = Tree::new(&[
+        (
+            "blkio.bfq.io_serviced_recursive",
+            "8:0 Read 5\n8:0 Write 0\n8:32 Read 7\n",
+        ),
+        (
+            "blkio.throttle.io_serviced_recursive",
+            "8:32 Read 7\n8:16 Read 900\n8:16 Write 30\n8:0 Read 0\n8:0 Write 2\n",
+        ),
+        ("blkio.bfq.io_service_bytes_recursive", "8:0 Read 4096\n"),
+        ("blkio.throttle.io_service_bytes", "8:16 Read 512\n"),
+    ]);
+    let io = tree.cgroup("/").io().unwrap();
+    assert_eq!(
+        [io.read_bytes(), io.written_bytes(), io.reads(), io.writes()],
+        [Some(4608), None, Some(912), Some(32)]
+    );
+}
+
+#[test]
+fn v1_io_counts_each_of_many_devices_once() {
+    // The kernel lists devices in no set order. Multiplying by a prime shuffles them.
+    let rows = |count: u64, prime: u64, reads: fn(u64) -> u64| -> String {
+        let minors = (0..count).map(|index| index * prime % count);
+        minors
+            .map(|minor| format!("253:{minor} Read {}\n", reads(minor)))
+            .collect()
+    };
+    let (bfq, throttle) = (|minor| minor % 2 * 1000, |minor| minor % 3 + 1);
+    for count in [127, 128, 129, 256, 700] {
+        let tree = Tree::new(&[
+            ("blkio.bfq.io_serviced_recursive", &rows(count, 101, bfq)),
+            ("blkio.throttle.io_serviced", &rows(count, 37, throttle)),
+        ]);
+        let expected = (0..count).map(|minor| bfq(minor).max(throttle(minor)));
+        let io = tree.cgroup("/").io().unwrap();
+        assert_eq!(io.reads(), Some(expected.sum()), "{count} devices");
     }
 }
 
