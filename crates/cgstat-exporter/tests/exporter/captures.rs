@@ -3,25 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::support::{Scrape, fixture, once};
+use crate::support::capture::{TIMES, assert_golden, scrape};
+use crate::support::{Scrape, fixture};
 
 const KERNELS: [&str; 2] = ["v2-linux-6.12", "hybrid-linux-6.1"];
 const RUNTIMES: [&str; 3] = ["docker-v2", "podman-v2", "cri-v2"];
 
-/// Families that follow the clock, or file times that a checkout does not keep.
-const TIMES: [&str; 3] = [
-    "container_last_seen",
-    "container_creation_time_seconds",
-    "container_start_time_seconds",
-];
-
-fn scrape(capture: &str, flags: &[&str]) -> Scrape {
-    let rootfs = format!("--path.rootfs={}", fixture(&format!("{capture}/root")));
-    once(&[&[rootfs.as_str()], flags].concat())
-}
-
-/// By family, `id` and the labels that tell a cgroup's samples apart.
-type Series = BTreeMap<(String, String, Vec<String>), f64>;
+/// The family, `id` and the labels that tell a cgroup's samples apart.
+type Key = (String, String, Vec<String>);
+type Series = BTreeMap<Key, f64>;
 
 fn series(scrape: &Scrape, is_wanted: impl Fn(&str, &str) -> bool) -> Series {
     let details = [
@@ -73,21 +63,55 @@ fn cadvisor(capture: &str) -> Scrape {
     Scrape::parse(&text)
 }
 
-/// Why our sample may differ from cAdvisor's. Each is in docs/migration.md.
-fn is_listed_difference(
-    is_v2: bool,
-    (name, _, details): &(String, String, Vec<String>),
-    ours: Option<f64>,
-    theirs: f64,
-) -> bool {
+/// The number that follows `key` in one of a capture's files, on a line that starts with `row`.
+fn kernels_number(capture: &str, file: &str, row: &str, key: &str) -> f64 {
+    let text =
+        fs::read_to_string(fixture(&format!("{capture}/root/sys/fs/cgroup/{file}"))).unwrap();
+    let mut words = text
+        .lines()
+        .filter(|line| line.starts_with(row))
+        .flat_map(|line| line.split([' ', '=']));
+    words.find(|&word| word == key).unwrap();
+    words.next().unwrap().parse().unwrap()
+}
+
+/// What our sample must be: cAdvisor's, but for the differences that docs/migration.md lists.
+fn expected(capture: &str, (name, id, details): &Key, theirs: f64) -> Option<f64> {
+    let is_v2 = !capture.starts_with("hybrid");
+    let flat = |file: String, key: &str| Some(kernels_number(capture, &file, "", key));
+    let in_place_of_zero = |ours| {
+        assert_eq!(theirs, 0.0, "{capture} {name} {id}");
+        ours
+    };
     match name.strip_prefix("container_").unwrap() {
-        // No source on disk, or none in the capture.
-        "health_state" | "memory_migrate" | "file_descriptors" | "sockets" => ours.is_none(),
+        // No source on disk.
+        "health_state" | "memory_migrate" => None,
+        // The captures have no process's descriptors, so only an empty cgroup has a count.
+        "file_descriptors" | "sockets" => {
+            let mount = if is_v2 { "" } else { "cpu,cpuacct" };
+            let procs = format!("{capture}/root/sys/fs/cgroup/{mount}{id}/cgroup.procs");
+            fs::read(fixture(&procs))
+                .unwrap()
+                .is_empty()
+                .then_some(theirs)
+        }
         // cAdvisor gives a constant 0, where we give the kernel's number.
-        "memory_failcnt" | "memory_kernel_usage" if is_v2 => theirs == 0.0 && ours.is_some(),
-        name if name.starts_with("pressure_") && !is_v2 => theirs == 0.0 && ours.is_some(),
+        "memory_failcnt" if is_v2 => in_place_of_zero(flat(format!("{id}/memory.events"), "max")),
+        "memory_kernel_usage" if is_v2 => {
+            in_place_of_zero(flat(format!("{id}/memory.stat"), "kernel"))
+        }
+        name if name.starts_with("pressure_") && !is_v2 => {
+            let resource = name.split('_').nth(1).unwrap();
+            let row = if name.contains("waiting") {
+                "some"
+            } else {
+                "full"
+            };
+            let file = format!("unified{id}/{resource}.pressure");
+            in_place_of_zero(Some(kernels_number(capture, &file, row, "total") / 1e6))
+        }
         // cAdvisor gives a constant 0, and the kernel has no such number.
-        "hugetlb_max_usage_bytes" if is_v2 => theirs == 0.0 && ours.is_none(),
+        "hugetlb_max_usage_bytes" if is_v2 => in_place_of_zero(None),
         "memory_events_high_total"
         | "memory_events_max_total"
         | "memory_file_dirty_bytes"
@@ -96,14 +120,35 @@ fn is_listed_difference(
         | "memory_pgsteal_total"
             if !is_v2 =>
         {
-            theirs == 0.0 && ours.is_none()
+            in_place_of_zero(None)
         }
         // cAdvisor repeats the cgroup's own faults under this scope.
-        "memory_failures_total" if !is_v2 && details[1] == "hierarchy" => ours >= Some(theirs),
-        // cAdvisor counts reports in the kernel's log, from its own start.
-        "oom_events_total" => ours >= Some(theirs),
-        _ => false,
+        "memory_failures_total" if !is_v2 && details[1] == "hierarchy" => flat(
+            format!("memory{id}/memory.stat"),
+            &format!("total_{}", details[0]),
+        ),
+        _ => Some(theirs),
     }
+}
+
+#[track_caller]
+fn assert_expected(capture: &str, ours: &Series, theirs: &Series) {
+    for (key, &value) in theirs {
+        let (ours, expected) = (ours.get(key).copied(), expected(capture, key, value));
+        let is_equal = match ours.zip(expected) {
+            Some((ours, expected)) => (ours - expected).abs() <= expected * 1e-12,
+            None => ours == expected,
+        };
+        assert!(
+            is_equal,
+            "{capture} {key:?}: {ours:?} instead of {expected:?}; cAdvisor has {value}"
+        );
+    }
+    let extra: Vec<_> = ours
+        .keys()
+        .filter(|key| !theirs.contains_key(key))
+        .collect();
+    assert!(extra.is_empty(), "{capture}: {extra:?}");
 }
 
 #[test]
@@ -115,26 +160,12 @@ fn still_cgroups_have_cadvisors_values() {
             is_still,
         );
         let theirs = series(&cadvisor(capture), is_still);
-        let mut equal = 0;
-        for (key, &value) in &theirs {
-            let our_value = ours.get(key).copied();
-            if our_value.is_some_and(|ours| (ours - value).abs() <= value * 1e-12) {
-                equal += 1;
-            } else {
-                let is_listed =
-                    is_listed_difference(capture.starts_with("v2"), key, our_value, value);
-                assert!(
-                    is_listed,
-                    "{capture} {key:?}: {our_value:?}, but cAdvisor has {value}"
-                );
-            }
-        }
-        assert!(equal > 400, "{capture}: only {equal} samples were compared");
-        let extra: Vec<_> = ours
-            .keys()
-            .filter(|key| !theirs.contains_key(key))
-            .collect();
-        assert!(extra.is_empty(), "{capture}: {extra:?}");
+        assert!(
+            theirs.len() > 400,
+            "{capture}: only {} samples",
+            theirs.len()
+        );
+        assert_expected(capture, &ours, &theirs);
     }
 }
 
@@ -148,7 +179,7 @@ fn containers_have_cadvisors_limits_and_usage() {
             .filter(|it| !it.label("name").is_empty())
             .map(|it| it.label("id"))
             .collect();
-        // Containers ran on between the two readings, but memory stood still and CPU time nearly so.
+        // Containers ran on between the two readings, but their memory and CPU time stood still.
         let is_compared = |name: &str, id: &str| {
             let families = [
                 "container_spec_",
@@ -156,6 +187,7 @@ fn containers_have_cadvisors_limits_and_usage() {
                 "container_cpu_usage",
                 "container_cpu_cfs",
                 "container_threads",
+                "container_oom_events_total",
             ];
             named.contains(&id) && families.iter().any(|prefix| name.starts_with(prefix))
         };
@@ -166,34 +198,29 @@ fn containers_have_cadvisors_limits_and_usage() {
             "{capture}: only {} samples",
             theirs.len()
         );
-        for (key, &value) in &theirs {
-            let our_value = ours.get(key).copied();
-            let is_equal = our_value.is_some_and(|ours| (ours - value).abs() <= value * 1e-12);
-            assert!(
-                is_equal || is_listed_difference(true, key, our_value, value),
-                "{capture} {key:?}: {our_value:?}, but cAdvisor has {value}"
-            );
-        }
+        assert_expected(capture, &ours, &theirs);
     }
 }
 
 #[test]
-fn fixed_families_have_the_kernels_numbers() {
-    for (capture, failures) in KERNELS.into_iter().zip(["memory.events", "memory.failcnt"]) {
+fn each_captured_kill_is_counted_once() {
+    // The runtimes' one kill was in a container that had gone, and is not its parent's own.
+    let captures = KERNELS.map(|capture| (capture, vec![("/demo/oom", 2.0)]));
+    for (capture, expected) in captures.into_iter().chain(RUNTIMES.map(|it| (it, vec![]))) {
+        let scrape = scrape(capture, &[]);
+        let samples = scrape.select("container_oom_events_total", &[]);
+        assert!(samples.len() > 3, "{capture}");
+        let kills = samples.iter().filter(|it| it.value != 0.0);
+        let kills: Vec<_> = kills.map(|it| (it.label("id"), it.value)).collect();
+        assert_eq!(kills, expected, "{capture}");
+    }
+}
+
+#[test]
+fn our_own_families_have_the_kernels_numbers() {
+    for capture in KERNELS {
         let scrape = scrape(capture, &[]);
         let value = |name, id| scrape.value(name, &[("id", id)]);
-        assert_eq!(value("container_oom_events_total", "/demo/oom"), Some(2.0));
-        assert_eq!(value("container_oom_events_total", "/demo"), Some(0.0));
-        assert!(
-            value("container_memory_failcnt", "/demo/oom") > Some(0.0),
-            "{failures}"
-        );
-        assert!(
-            value(
-                "container_pressure_cpu_waiting_seconds_total",
-                "/demo/throttled"
-            ) > Some(1.0)
-        );
         assert_eq!(
             value("cgstat_cpu_effective_quota_cores", "/demo/throttled"),
             Some(0.1)
@@ -236,39 +263,7 @@ fn the_default_scrape_is_at_most_a_quarter_larger_than_cadvisors() {
     }
 }
 
-/// `UPDATE_EXPECTED=1 cargo test` rewrites the files.
 #[test]
 fn scrapes_equal_the_golden_ones() {
-    for capture in KERNELS.into_iter().chain(RUNTIMES) {
-        let flags = [
-            "--collector.hugetlb",
-            "--collector.memory_numa",
-            "--collector.process",
-            "--no-collector.filesystem",
-        ];
-        let is_stable = |line: &&str| {
-            !["#", "cgstat_exporter_", "process_"]
-                .iter()
-                .chain(&TIMES)
-                .any(|prefix| line.starts_with(prefix))
-        };
-        let actual: String = scrape(capture, &flags)
-            .text
-            .split_inclusive('\n')
-            .filter(is_stable)
-            .collect();
-        let path = fixture(&format!("{capture}/golden.prom"));
-        if std::env::var_os("UPDATE_EXPECTED").is_some() {
-            fs::write(&path, &actual).unwrap();
-        }
-        let golden = fs::read_to_string(&path).unwrap();
-        let difference = actual
-            .lines()
-            .zip(golden.lines())
-            .find(|(actual, golden)| actual != golden);
-        assert!(
-            actual == golden,
-            "{capture} differs from its golden scrape, first at {difference:?}"
-        );
-    }
+    KERNELS.into_iter().chain(RUNTIMES).for_each(assert_golden);
 }

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use tempfile::TempDir;
+
 use super::podman::create_database;
 use super::*;
+use crate::support::capture::scrape;
 use crate::support::fixture;
 
 type Series = BTreeMap<(String, BTreeMap<String, String>), f64>;
@@ -82,16 +85,6 @@ fn assert_like_cadvisor(
     assert!(!ours.text.contains(SECRET));
 }
 
-fn scrape(capture: &str, flags: &[&str]) -> Scrape {
-    once(
-        &[
-            &["--path.rootfs", &fixture(&format!("{capture}/root"))],
-            flags,
-        ]
-        .concat(),
-    )
-}
-
 #[test]
 fn docker_equals_cadvisor() {
     let ours = scrape("docker-v2", &[]);
@@ -111,7 +104,7 @@ fn docker_equals_cadvisor() {
 #[test]
 fn podman_equals_cadvisor() {
     // The capture lacks Podman's database, so a copy gets one with the labels that were set.
-    let copy = Rootfs(TempDir::new().unwrap());
+    let copy = Rootfs::without_cgroups(TempDir::new().unwrap());
     let copied = Command::new("cp")
         .arg("-r")
         .arg(fixture("podman-v2/root/."))

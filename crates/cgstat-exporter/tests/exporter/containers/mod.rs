@@ -11,9 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tempfile::TempDir;
 
-use crate::support::{Exporter, Scrape, once};
+use crate::support::{Exporter, Rootfs, Scrape};
 
 const SECRET: &str = "do-not-export-me";
 const LAST_SEEN: &str = "container_last_seen";
@@ -23,66 +22,6 @@ const PARSES: &str = "cgstat_exporter_metadata_parses_total";
 
 fn id(number: u32) -> String {
     format!("{number:064x}")
-}
-
-/// The files of a made-up host with cgroup v2.
-struct Rootfs(TempDir);
-
-impl Rootfs {
-    fn new() -> Self {
-        let rootfs = Self(TempDir::new().unwrap());
-        rootfs.cgroup("/");
-        rootfs
-    }
-
-    fn path(&self, on_host: &str) -> PathBuf {
-        self.0.path().join(on_host.trim_start_matches('/'))
-    }
-
-    /// Replaces the file in one step, as the runtimes do.
-    fn write(&self, on_host: &str, contents: impl AsRef<[u8]>) -> PathBuf {
-        let (path, temporary) = (self.path(on_host), self.path("temporary"));
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&temporary, contents).unwrap();
-        fs::rename(temporary, &path).unwrap();
-        path
-    }
-
-    /// Adds the cgroup and its ancestors, and returns its `id`.
-    fn cgroup(&self, path: &str) -> String {
-        for cgroup in Path::new(path).ancestors() {
-            let folder = format!("/sys/fs/cgroup{}", cgroup.display());
-            self.write(&format!("{folder}/cgroup.controllers"), "memory\n");
-            self.write(&format!("{folder}/memory.current"), "4096\n");
-        }
-        path.into()
-    }
-
-    fn remove_cgroup(&self, path: &str) {
-        fs::remove_dir_all(self.path(&format!("/sys/fs/cgroup{path}"))).unwrap();
-    }
-
-    /// A process whose `eth0` has received as many bytes as its PID says.
-    fn process(&self, pid: u32, cgroup: &str) {
-        self.write(&format!("/proc/{pid}/cgroup"), format!("0::{cgroup}\n"));
-        let counters = format!("{pid} 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16");
-        self.write(
-            &format!("/proc/{pid}/net/dev"),
-            format!("head\nhead\n    lo: {counters}\n  eth0: {counters}\n"),
-        );
-    }
-
-    fn flag(&self) -> String {
-        format!("--path.rootfs={}", self.0.path().display())
-    }
-
-    fn start(&self, flags: &[&str]) -> Exporter {
-        Exporter::start(&[&[self.flag().as_str()], flags].concat())
-    }
-
-    fn once(&self, flags: &[&str]) -> Scrape {
-        once(&[&[self.flag().as_str()], flags].concat())
-    }
 }
 
 /// An OCI `config.json` with a network namespace of its own.

@@ -1,7 +1,9 @@
 //! Starts the exporter, talks HTTP to it and reads its scrapes.
 
+pub mod capture;
 mod client;
 mod process;
+mod rootfs;
 mod scrape;
 
 use std::fs;
@@ -10,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Response};
 pub use process::{BINARY, Exporter, command, failure, once};
+pub use rootfs::Rootfs;
 pub use scrape::Scrape;
 use tempfile::TempDir;
 
