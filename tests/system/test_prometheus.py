@@ -30,7 +30,7 @@ def test_promql_gives_the_limits_of_a_captured_container():
     ):
         [cores] = server.wait_for("container_spec_cpu_quota / container_spec_cpu_period")
         assert (cores.labels["name"], cores.value) == ("web", 0.5)
-        [limit] = server.query("sum by (name) (container_spec_memory_limit_bytes) > 0")
+        [limit] = server.query('sum by (name) (container_spec_memory_limit_bytes{id!="/"}) > 0')
         assert (limit.labels, limit.value) == ({"name": "web"}, 64 << 20)
 
 
