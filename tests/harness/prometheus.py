@@ -5,7 +5,7 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any, Self
@@ -22,10 +22,18 @@ def job(name: str, port: int, **options: object) -> dict[str, object]:
 
 
 class Prometheus(Server):
-    def __init__(self, *jobs: Mapping[str, object], interval: int = 1) -> None:
+    """Scrapes `jobs` and evaluates the files of `rules`, both every `interval` seconds."""
+
+    def __init__(
+        self, *jobs: Mapping[str, object], interval: int = 1, rules: Sequence[Path] = ()
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         config = Path(self._folder.name, "prometheus.yml")
-        settings = {"global": {"scrape_interval": f"{interval}s"}, "scrape_configs": jobs}
+        settings = {
+            "global": {"scrape_interval": f"{interval}s", "evaluation_interval": f"{interval}s"},
+            "scrape_configs": jobs,
+            "rule_files": [str(path) for path in rules],
+        }
         config.write_text(json.dumps(settings))
         port = free_port()
         command = [
