@@ -5,6 +5,7 @@ import errno
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,6 +108,15 @@ ROOT = Cgroup("/")
 def drop_caches() -> None:
     """Makes the kernel forget inodes that nothing holds, and with them some notifications."""
     Path("/proc/sys/vm/drop_caches").write_text("2")
+
+
+def linger() -> None:
+    """Waits as a runtime does before it removes an empty cgroup.
+
+    That is 50 ms, in slices: the guest's clock runs on while a busy host keeps it waiting.
+    """
+    for _ in range(10):
+        time.sleep(0.005)
 
 
 def _remove_directory(directory: Path) -> None:
