@@ -8,4 +8,6 @@ mod lifecycle;
 mod load;
 mod support;
 mod tree;
+mod v1_sources;
 mod values;
+mod workloads;

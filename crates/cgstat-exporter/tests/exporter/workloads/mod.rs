@@ -1,0 +1,1 @@
+//! Workloads: subtrees of cgroups with one head each, on every kind of kernel.
