@@ -74,6 +74,14 @@ impl Scrape {
         found.first().map(|sample| sample.value)
     }
 
+    /// The kinds of error that the exporter has counted, and how often.
+    pub fn errors(&self) -> Vec<(&str, f64)> {
+        let counts = self.select("cgstat_exporter_errors_total", &[]);
+        assert!(!counts.is_empty(), "the exporter's own metrics are missing");
+        let counted = counts.into_iter().filter(|it| it.value > 0.0);
+        counted.map(|it| (it.label("kind"), it.value)).collect()
+    }
+
     /// Every `id` on a `container_*` series.
     pub fn ids(&self) -> BTreeSet<&str> {
         let samples = self
