@@ -1,0 +1,225 @@
+"""Real Podman under systemd, with crun. The tests run in order, and the last end containers."""
+
+import json
+import signal
+import string
+
+import pytest
+import yaml
+from harness.cgroups import MIB, ROOT, Cgroup
+from harness.exporter import REPOSITORY
+from harness.podman import IMAGE, SPIN, Podman
+from harness.wait import eventually, until
+from harness.workloads import (
+    ALICE,
+    HOG,
+    counts_within,
+    heads,
+    oom_kills,
+    process_counts,
+    rises,
+    subtree,
+    wait_until_gone,
+)
+
+KILLS = "container_oom_events_total"
+KILLED = 128 + signal.SIGKILL
+OFFLINE = "--network=none"
+SERVERS = ["rootful", "rootless", "rootful-quadlet", "rootless-quadlet", "pod-member"]
+podman, rootless = Podman(), Podman(ALICE)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def containers(exporter):
+    """Root and alice use the same names."""
+    found = {}
+    for mode, cli in (("rootful", podman), ("rootless", rootless)):
+        cli.import_image()
+        found[mode] = cli.start_server("web", OFFLINE, "--memory=64m", "--pids-limit=12")
+        found[f"{mode}-quadlet"] = cli.start_quadlet("shop")
+    found["pod-infra"], found["pod-member"] = podman.start_pod("pod", "/custom")
+    return found
+
+
+def parent(cgroup):
+    return Cgroup(cgroup.id.rpartition("/")[0])
+
+
+def alerts(prometheus, name):
+    """The ids that a shipped alert's expression matches, with any repeats."""
+    groups = yaml.safe_load((REPOSITORY / "deploy/prometheus/alerts.yml").read_text())["groups"]
+    [rule] = [rule for group in groups for rule in group["rules"] if rule["alert"] == name]
+    return sorted(sample.labels["id"] for sample in prometheus.query(rule["expr"]))
+
+
+def lines(prometheus, title):
+    """The legend and value of each line of a panel of the shipped dashboard."""
+    dashboard = json.loads((REPOSITORY / "deploy/grafana/dashboards/cgstat.json").read_text())
+    [[target]] = [p["targets"] for p in dashboard["panels"] if p["title"] == title]
+    variables = {"job": "cgstat", "instance": ".+", "top": "100", "__rate_interval": "1m"}
+    legend = target["legendFormat"].partition(" on ")[0].replace("{{", "${").replace("}}", "}")
+    return sorted(
+        (string.Template(legend).substitute({"owner": "", **sample.labels}), sample.value)
+        for sample in prometheus.query(string.Template(target["expr"]).safe_substitute(variables))
+    )
+
+
+def test_each_container_is_one_workload(exporter, containers):
+    found = heads(exporter.scrape())
+    actual = {
+        id_: (it["workload"], it.get("name"), it.get("uid", ""), it.get("user", ""))
+        for id_, it in found.items()
+        if it["kind"] == "container"
+    }
+    assert actual == {
+        it.cgroup.id: (
+            it.name,
+            it.name,
+            *((str(it.user.uid), it.user.name) if it.user else ("", "")),
+        )
+        for it in containers.values()
+    }
+    assert not [id_ for id_ in found if "conmon" in id_]
+
+
+@pytest.mark.parametrize("which", SERVERS)
+def test_processes_descriptors_and_sockets_are_on_the_name(exporter, containers, which):
+    container = containers[which]
+    expected, scrape = process_counts(container.cgroup), exporter.scrape()
+    assert expected["container_processes"] == 2
+    for family, count in expected.items():
+        assert counts_within(scrape, family, container.cgroup) == {container.cgroup.id: count}
+        assert scrape.value(family, id=container.cgroup.id, name=container.name) == count
+
+
+def test_the_dashboard_shows_each_quadlet_once_with_its_user(prometheus, containers):
+    prometheus.wait_for_scrapes("cgstat")
+    quadlets = {
+        "systemd-shop": containers["rootful-quadlet"].cgroup,
+        "systemd-shop of alice": containers["rootless-quadlet"].cgroup,
+    }
+
+    def shown(title):
+        found = [line for line in lines(prometheus, title) if "shop" in line[0] or "@" in line[0]]
+        assert [legend for legend, _ in found] == list(quadlets), title
+        return [value for _, value in found]
+
+    def check():
+        used = [
+            int(it.file("memory.current").read_text()) - it.counters("memory.stat")["inactive_file"]
+            for it in quadlets.values()
+        ]
+        assert shown("Memory") == used
+        assert shown("Memory against limit") == pytest.approx([n / (64 * MIB) for n in used])
+        shown("CPU")
+
+    eventually(check)
+
+
+def test_throttling_of_both_cgroups_is_under_the_name_and_alerts_once(exporter, prometheus):
+    head = podman.start("spinner", SPIN, OFFLINE, "--cpus=0.2", "--memory=32m").cgroup
+
+    def stats(key):
+        return [cgroup.counters("cpu.stat")[key] for cgroup in (head, head / "container")]
+
+    def alert_once():
+        assert alerts(prometheus, "CgroupCpuThrottled") == [head.id]
+        assert alerts(prometheus, "CgroupMemoryNearLimit") == [head.id]
+
+    try:
+        until("both cgroups to be throttled", lambda: all(stats("throttled_usec")))
+        prometheus.wait_for_scrapes("cgstat")
+        eventually(alert_once)
+    finally:
+        podman("pause", "spinner")
+
+    def check():
+        scrape = exporter.scrape()
+        seconds = counts_within(scrape, "container_cpu_cfs_throttled_seconds_total", head)
+        assert seconds == {head.id: pytest.approx(sum(stats("throttled_usec")) / 1e6)}
+        periods = counts_within(scrape, "container_cpu_cfs_throttled_periods_total", head)
+        assert periods.keys() == {head.id}
+        assert periods[head.id] <= scrape.value("container_cpu_cfs_periods_total", name="spinner")
+
+    eventually(check)
+
+
+@pytest.mark.parametrize("mode", ["rootful", "rootless"])
+def test_a_refused_fork_counts_once(exporter, prometheus, containers, mode):
+    container, before = containers[mode], exporter.scrape()
+    # The shell gives up at the first refusal.
+    forks = "while :; do sleep 86400 >/dev/null 2>&1 & done"
+    assert Podman(container.user).status("exec", container.name, "sh", "-c", forks) != 0
+    refused = [it.counters("pids.events.local")["max"] for it in subtree(container.cgroup)]
+    assert sum(refused) == 1
+    family = "cgstat_pids_refused_forks_total"
+    assert rises(before, exporter.scrape(), family) == {container.cgroup.id: 1}
+
+    def alert_once():
+        matched = alerts(prometheus, "CgroupForksRefused")
+        assert [id_ for id_ in matched if container.cgroup.id.startswith(id_)] == [
+            container.cgroup.id
+        ]
+
+    eventually(alert_once)
+
+
+def test_a_kill_in_a_pod_under_a_custom_parent_counts_once(exporter, containers):
+    member, before = containers["pod-member"], exporter.scrape()
+    assert member.cgroup.id.startswith("/custom/")
+    assert podman.status("exec", member.name, *HOG.split()) == KILLED
+    assert oom_kills(ROOT / "custom") == 1
+    assert rises(before, exporter.scrape(), KILLS) == {member.cgroup.id: 1}
+
+
+def test_six_removed_containers_are_six_kills(exporter):
+    before, counted = exporter.scrape(), oom_kills(ROOT / "machine.slice")
+    names = [f"victim-{number}" for number in range(6)]
+    for name in names:
+        options = ["--rm", f"--name={name}", OFFLINE, "--memory=32m", "--memory-swap=32m"]
+        assert podman.status("run", *options, IMAGE, *HOG.split()) == KILLED
+    assert oom_kills(ROOT / "machine.slice") - counted == 6
+
+    def check():
+        scrape = exporter.scrape()
+        victims = {id_: it for id_, it in heads(scrape).items() if it["workload"] in names}
+        assert sorted(it["workload"] for it in victims.values()) == names
+        for family in (KILLS, "cgstat_exited_oom_kills"):
+            assert rises(before, scrape, family) == dict.fromkeys(victims, 1), family
+        for id_ in victims:
+            assert scrape.value("cgstat_exited_memory_limit_bytes", id=id_) == 32 * MIB
+
+    eventually(check)
+
+
+@pytest.mark.parametrize("which", ["rootful-quadlet", "rootless-quadlet", "rootless"])
+def test_a_fatal_kill_counts_and_alerts_once(exporter, prometheus, containers, which):
+    container = containers[which]
+    head = container.cgroup
+    around = ROOT / head.id.split("/")[1]
+    prometheus.wait_for(f'{KILLS}{{id="{head.id}"}} == 0')
+    before, counted = exporter.scrape(), oom_kills(around)
+    container.run_out_of_memory()
+    wait_until_gone(head)
+    assert oom_kills(around) - counted == 1
+    if "quadlet" in which:
+        [service] = parent(head).directories()
+        until("the service to restart", lambda: list(service.glob("libpod-payload-*")))
+
+    def check():
+        scrape = exporter.scrape()
+        for family in (KILLS, "cgstat_exited_oom_kills"):
+            assert rises(before, scrape, family) == {head.id: 1}, family
+        labels = heads(scrape)[head.id]
+        assert labels["workload"] == container.name
+        assert labels.get("user", "") == (container.user.name if container.user else "")
+        assert scrape.value("cgstat_exited_memory_limit_bytes", id=head.id) == 64 * MIB
+
+    def alert_once():
+        assert prometheus.query(f'increase({KILLS}{{id="{head.id}"}}[5m]) > 0')
+        matched = alerts(prometheus, "CgroupOomKilled")
+        related = [id_ for id_ in matched if head.id.startswith(id_) or id_.startswith(head.id)]
+        assert related == [head.id]
+
+    eventually(check)
+    eventually(alert_once)
