@@ -1,29 +1,25 @@
 //! A Prometheus exporter for cgroups and containers, with cAdvisor's metric names.
 
+mod cgroups;
 mod cli;
-mod collect;
-mod config;
-mod descriptors;
+mod engine;
 mod exits;
 mod expose;
-mod files;
 mod host;
 mod identity;
 mod lock;
 mod logging;
 mod metrics;
+mod runtimes;
 mod serve;
-mod snapshot;
 mod telemetry;
-mod tree;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use cli::Action;
-use collect::Scraper;
-use config::Config;
+use engine::{Config, Scraper};
 use expose::TextChunks;
 use telemetry::Telemetry;
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::DEFAULT_PORT;
 use super::flags::{metrics_path, url_path};
-use crate::config::Selection;
+use crate::engine::Selection;
 use crate::identity;
 use crate::metrics::{Collector, Collectors};
 use crate::serve::Address;

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
-use crate::config::{Config, Selection};
+use crate::engine::{Config, Selection};
 use crate::metrics::Collectors;
 use crate::serve::{self, Address, Listen};
 use crate::{Error, identity, logging};

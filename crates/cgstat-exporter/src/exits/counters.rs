@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use cgstat::{Dir, File, Version, v1, v2};
 
+use crate::cgroups::{Incarnation, Mounts, Subsystem};
 use crate::identity::{Role, enclosing_container};
-use crate::tree::{Incarnation, Mounts, Subsystem};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant, SystemTime};
 use prometheus::IntCounter;
 
 use super::Counters;
+use crate::cgroups::Incarnation;
 use crate::lock::lock;
+use crate::metrics::Snapshot;
 use crate::metrics::{Family, Labels};
-use crate::snapshot::Snapshot;
-use crate::tree::Incarnation;
 
 const RETENTION: Duration = Duration::from_secs(5 * 60);
 const MAX_PATHS: usize = 4096;

@@ -16,8 +16,8 @@ use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
 use super::counters::LastReading;
 use super::{Exit, Table};
+use crate::cgroups::{Filter, Inotify, MAX_PATH_BYTES, Mounts, Subsystem, Verdict, Watch};
 use crate::identity::Resolver;
-use crate::tree::{Filter, Inotify, MAX_PATH_BYTES, Mounts, Subsystem, Verdict, Watch};
 
 type CgroupPath = Arc<[u8]>;
 

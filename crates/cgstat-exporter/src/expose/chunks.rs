@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 
 use super::text::{self, Sink};
 use crate::metrics::Family;
-use crate::snapshot::Snapshot;
+use crate::metrics::Snapshot;
 
 /// The text is several times the size of the snapshot, so it is never held whole.
 const CHUNK_BYTES: usize = 32 * 1024;

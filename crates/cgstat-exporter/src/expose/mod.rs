@@ -2,6 +2,7 @@
 
 mod chunks;
 mod gzip;
+pub mod status;
 #[cfg(test)]
 mod tests;
 mod text;

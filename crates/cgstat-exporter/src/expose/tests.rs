@@ -9,8 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Gzip, TextChunks};
+use crate::metrics::Snapshot;
 use crate::metrics::{Collectors, Family, Labels, pack_time, push_label};
-use crate::snapshot::Snapshot;
 
 fn text(snapshot: &Arc<Snapshot>) -> String {
     String::from_utf8(TextChunks::new(snapshot.clone()).flatten().collect()).unwrap()

@@ -1,7 +1,7 @@
 //! The text format.
 
+use crate::metrics::{Detail, Snapshot};
 use crate::metrics::{Family, Scale, unpack_time};
-use crate::snapshot::{Detail, Snapshot};
 
 /// Where text goes.
 pub trait Sink {

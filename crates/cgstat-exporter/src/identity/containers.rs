@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::metadata::{Metadata, Network, Reader};
 use super::path::{ContainerId, Place, SCOPE};
 use super::pods::Pods;
 use super::processes::{Incarnation, Pid, Processes};
-use super::runtimes::{Runtime, Store, Stores};
 use super::status::Problems;
 use super::{Identity, Role};
-use crate::files::{Fault, Folder, Seen};
+use crate::host::{Fault, Fingerprint, HostDir};
+use crate::runtimes::metadata::{Metadata, Network, Reader};
+use crate::runtimes::{Runtime, Store, Stores};
 
 pub struct Container {
     pub id: ContainerId,
@@ -22,7 +22,7 @@ pub struct Container {
     pub generation: u32,
     /// An index into `Stores::known`.
     pub store: Option<u16>,
-    seen: Seen,
+    seen: Fingerprint,
     /// Why the latest attempt to read the metadata failed.
     pub fault: Option<Fault>,
     /// As the runtime recorded it; it may have ended since.
@@ -66,7 +66,7 @@ impl Container {
         &mut self,
         index: u16,
         store: &mut Store,
-        folder: &Folder,
+        folder: &HostDir,
         has_changed: bool,
         reader: &mut Reader,
     ) -> Result<Option<Metadata>, Fault> {
@@ -130,7 +130,7 @@ impl Containers {
             identity: None,
             generation: 0,
             store: None,
-            seen: Seen::default(),
+            seen: Fingerprint::default(),
             fault: None,
             recorded_pid: None,
             proven: Incarnation::default(),
@@ -192,23 +192,23 @@ impl Containers {
         let mut rest = &self.by_id[..];
         while let Some(&first) = rest.first() {
             let id = all[first as usize].id;
-            let rivals;
-            (rivals, rest) = rest.split_at(
+            let duplicates;
+            (duplicates, rest) = rest.split_at(
                 rest.iter()
                     .take_while(|&&key| all[key as usize].id == id)
                     .count(),
             );
-            let chosen = rivals.iter().copied().max_by_key(|&key| {
-                let rival = &all[key as usize];
-                let is_populated = rivals.len() > 1 && rival.member(processes).is_some();
+            let chosen = duplicates.iter().copied().max_by_key(|&key| {
+                let duplicate = &all[key as usize];
+                let is_populated = duplicates.len() > 1 && duplicate.member(processes).is_some();
                 (
                     is_populated,
-                    rival.is_scope,
-                    std::cmp::Reverse(&rival.place.stem),
+                    duplicate.is_scope,
+                    std::cmp::Reverse(&duplicate.place.stem),
                 )
             });
             let is_pod = podman_pods.binary_search(&id).is_ok();
-            for &key in rivals {
+            for &key in duplicates {
                 all[key as usize].set_shadowed(is_pod || Some(key) != chosen);
             }
         }
@@ -268,7 +268,7 @@ impl Containers {
         pods: &mut Pods,
         problems: &mut Problems,
     ) {
-        let mut opened: Option<Result<(Folder, bool), Fault>> = None;
+        let mut opened: Option<Result<(HostDir, bool), Fault>> = None;
         for (_, container) in self.iter_mut() {
             if container
                 .store
@@ -286,7 +286,7 @@ impl Containers {
                     container.load(index, store, folder, *has_changed, reader)
                 }
                 Err(fault) => {
-                    container.seen = Seen::default();
+                    container.seen = Fingerprint::default();
                     Err(*fault)
                 }
             };

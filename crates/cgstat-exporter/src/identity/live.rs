@@ -1,12 +1,12 @@
 //! Chooses, for this scrape, the live process that each container and pod is read through.
 
 use super::containers::{Container, Containers};
-use super::metadata::{Network, Reader};
 use super::pods::Pods;
 use super::processes::{Pid, Processes};
-use super::runtimes::{Runtime, Stores};
-use crate::files::Fault;
+use crate::host::Fault;
 use crate::metrics::Collector;
+use crate::runtimes::metadata::{Network, Reader};
+use crate::runtimes::{Runtime, Stores};
 
 pub struct Chooser<'a> {
     pub stores: &'a Stores,

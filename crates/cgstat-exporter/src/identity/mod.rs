@@ -5,12 +5,10 @@
 
 mod containers;
 mod live;
-mod metadata;
 mod owners;
-mod path;
+pub mod path;
 mod pods;
-mod processes;
-mod runtimes;
+pub mod processes;
 mod status;
 mod stopped;
 #[cfg(test)]
@@ -27,17 +25,17 @@ use slab::Slab;
 
 use crate::host::Host;
 use crate::metrics::{Collector, Collectors, Labels};
+use crate::runtimes::Stores;
+pub use crate::runtimes::metadata::Layer;
+use crate::runtimes::metadata::Reader;
 use crate::telemetry::Telemetry;
 use containers::Containers;
-pub use metadata::Layer;
-use metadata::Reader;
 use owners::Owners;
 use path::Shape;
 pub use path::enclosing_container;
 use pods::Pods;
 use processes::Processes;
 pub use processes::{Pid, is_outside_our_namespace};
-use runtimes::Stores;
 use status::{Problems, Status};
 use stopped::StoppedContainers;
 

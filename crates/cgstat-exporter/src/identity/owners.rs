@@ -10,9 +10,9 @@ use slab::Slab;
 use super::Identity;
 use super::processes::Processes;
 use super::units::Owner;
-use crate::files::kernel::{lines, number};
-use crate::files::{Fault, Folder, Seen, optional};
 use crate::host::Host;
+use crate::host::files::{lines, number};
+use crate::host::{Fault, Fingerprint, HostDir, optional};
 use crate::metrics::push_label;
 
 const ROOT: u32 = 0;
@@ -35,7 +35,7 @@ impl Owners {
         let passwd = host.path("/etc/passwd");
         let users = Users {
             etc: passwd.parent().unwrap_or(&passwd).into(),
-            seen: Seen::default(),
+            seen: Fingerprint::default(),
             text: Vec::new(),
         };
         Self {
@@ -60,7 +60,7 @@ impl Owners {
     }
 
     pub fn refresh(&mut self, units: &mut Slab<Identity>, processes: &mut Processes) {
-        if self.pending.is_empty() || self.users.refresh().is_err_and(Fault::is_passing) {
+        if self.pending.is_empty() || self.users.refresh().is_err_and(Fault::is_transient) {
             return;
         }
         self.pending.retain(|&key, pending| {
@@ -84,7 +84,7 @@ impl Owners {
 
 /// The first user other than root among `<job>/step_*/user/task_*`, or else root if it has a task.
 fn job_user(job: &[u8], processes: &mut Processes) -> Option<u32> {
-    let job = Folder::open(processes.cgroup_folder(&[job])).ok()?;
+    let job = HostDir::open(processes.cgroup_folder(&[job])).ok()?;
     let mut found = None;
     let mut visit_step = |step: &[u8]| {
         // The tasks of the extern step are Slurm's own placeholders.
@@ -111,13 +111,13 @@ fn job_user(job: &[u8], processes: &mut Processes) -> Option<u32> {
 /// The host's `/etc/passwd`. A static binary cannot ask NSS, which might also go to the network.
 struct Users {
     etc: PathBuf,
-    seen: Seen,
+    seen: Fingerprint,
     text: Vec<u8>,
 }
 
 impl Users {
     fn refresh(&mut self) -> Result<(), Fault> {
-        if let Some(etc) = optional(Folder::open(&self.etc))? {
+        if let Some(etc) = optional(HostDir::open(&self.etc))? {
             etc.read_if_changed(format_args!("passwd"), &mut self.seen, &mut self.text)?;
         }
         Ok(())

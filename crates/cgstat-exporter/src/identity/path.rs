@@ -4,9 +4,9 @@ use std::fmt;
 
 use memchr::memmem;
 
-use super::runtimes::Runtime;
 use super::units::{self, Unit};
-use crate::files::kernel::number;
+use crate::host::files::number;
+use crate::runtimes::Runtime;
 
 const ID_DIGITS: usize = 64;
 pub const SCOPE: &[u8] = b".scope";

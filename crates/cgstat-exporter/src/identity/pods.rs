@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use slab::Slab;
 
-use super::metadata::pod_labels;
 use super::path::PodUid;
 use super::{Identity, Role};
-use crate::files::{Fault, Folder, Seen};
 use crate::host::Host;
+use crate::host::{Fault, Fingerprint, HostDir};
+use crate::runtimes::metadata::pod_labels;
 
 pub struct Pod {
     pub identity: Identity,
@@ -27,7 +27,7 @@ pub struct Pods {
     /// kubelet names the folders here `NAMESPACE_POD_UID`.
     logs: Vec<PathBuf>,
     /// The state of the log folder when every tracked pod was last looked for in it.
-    searched: Seen,
+    searched: Fingerprint,
 }
 
 impl Pods {
@@ -37,12 +37,12 @@ impl Pods {
             all: Slab::new(),
             by_uid: HashMap::new(),
             logs,
-            searched: Seen::default(),
+            searched: Fingerprint::default(),
         }
     }
 
     pub fn add(&mut self, uid: PodUid) -> usize {
-        self.searched = Seen::default();
+        self.searched = Fingerprint::default();
         self.by_uid.insert(uid, self.all.vacant_key());
         self.all.insert(Pod {
             identity: Identity::blank(Role::Pod),
@@ -88,7 +88,7 @@ impl Pods {
         let logs = self
             .logs
             .iter()
-            .find_map(|path| Folder::open(path).ok())
+            .find_map(|path| HostDir::open(path).ok())
             .ok_or(Fault::Missing)?;
         let stamp = logs.own_stamp()?;
         if stamp.state != self.searched {

@@ -11,8 +11,8 @@ use memchr::memmem;
 use nix::sys::stat::stat;
 
 use super::path::ContainerId;
-use crate::files::Fault;
-use crate::files::kernel::{KernelFiles, lines, number, open_file, word_after};
+use crate::host::Fault;
+use crate::host::files::{KernelFiles, lines, number, open_file, word_after};
 
 pub type Pid = NonZeroU32;
 

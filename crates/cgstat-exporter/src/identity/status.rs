@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::RuntimeStatus;
 use super::containers::Containers;
 use super::path::ContainerId;
-use super::runtimes::{Runtime, Store, Stores};
-use crate::files::Fault;
+use crate::host::Fault;
+use crate::runtimes::{Runtime, Store, Stores};
 use crate::telemetry::{ErrorKind, Telemetry};
 
 const RUNTIMES: usize = Runtime::ALL.len();

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 
 use super::Stopped;
 use super::containers::Containers;
-use super::metadata::{Metadata, Reader};
 use super::path::ContainerId;
-use super::runtimes::{Runtime, Store, Stores};
-use crate::files::{Fault, Folder, Seen};
+use crate::host::{Fault, Fingerprint, HostDir};
 use crate::metrics::Labels;
+use crate::runtimes::metadata::{Metadata, Reader};
+use crate::runtimes::{Runtime, Store, Stores};
 
 #[derive(Default)]
 pub struct StoppedContainers {
     /// By ID, so that a folder that is mounted twice counts once.
     records: BTreeMap<ContainerId, Record>,
     /// For each store, its state when it was last listed.
-    listed: Vec<Seen>,
+    listed: Vec<Fingerprint>,
 }
 
 struct Record {
     store: usize,
-    seen: Seen,
+    seen: Fingerprint,
     stopped: Option<Stopped>,
 }
 
@@ -33,7 +33,7 @@ impl StoppedContainers {
 
     /// A container that loses its cgroup changes no folder, so they must be listed again.
     pub fn list_again(&mut self) {
-        self.listed.fill(Seen::default());
+        self.listed.fill(Fingerprint::default());
     }
 
     pub fn refresh(&mut self, running: &Containers, stores: &mut Stores, reader: &mut Reader) {
@@ -44,7 +44,8 @@ impl StoppedContainers {
         {
             stores.discover(Runtime::Docker, None);
         }
-        self.listed.resize(stores.known.len(), Seen::default());
+        self.listed
+            .resize(stores.known.len(), Fingerprint::default());
         self.records.retain(|id, _| !running.has(id));
         for (index, store) in stores
             .known
@@ -66,7 +67,7 @@ impl StoppedContainers {
         &mut self,
         index: usize,
         store: &mut Store,
-        folder: &Folder,
+        folder: &HostDir,
         running: &Containers,
         reader: &mut Reader,
     ) -> Result<(), Fault> {
@@ -77,7 +78,7 @@ impl StoppedContainers {
                 if let Some(id) = ContainerId::parse(name).filter(|id| !running.has(id)) {
                     self.records.entry(id).or_insert(Record {
                         store: index,
-                        seen: Seen::default(),
+                        seen: Fingerprint::default(),
                         stopped: None,
                     });
                 }

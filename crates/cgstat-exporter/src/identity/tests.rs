@@ -8,8 +8,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use tempfile::TempDir;
 
 use super::*;
-use crate::collect::System;
-use crate::snapshot::Snapshot;
+use crate::engine::System;
+use crate::metrics::Snapshot;
 
 /// After this, a file's times are taken as proof that it is unchanged.
 const SETTLING_TIME: Duration = Duration::from_millis(30);

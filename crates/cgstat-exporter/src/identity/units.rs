@@ -2,7 +2,7 @@
 
 use super::Role;
 use super::path::Step;
-use crate::files::kernel::{decode_escapes, number};
+use crate::host::files::{decode_escapes, number};
 use crate::metrics::push_label;
 
 const UNIT_TYPES: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];

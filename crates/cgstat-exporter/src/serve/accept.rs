@@ -28,7 +28,7 @@ pub async fn accept(listener: TcpListener, server: Arc<Server>) {
         match listener.accept().await {
             Ok((stream, peer)) => match server.connections.admit().await {
                 Some(connection) => {
-                    tokio::spawn(attend(stream, peer, connection, server.clone()));
+                    tokio::spawn(serve_connection(stream, peer, connection, server.clone()));
                 }
                 None => turn_away(stream, &server),
             },
@@ -59,7 +59,7 @@ fn turn_away(stream: TcpStream, server: &Server) {
     }
 }
 
-async fn attend(
+async fn serve_connection(
     stream: TcpStream,
     peer: SocketAddr,
     connection: Arc<Connection>,
@@ -77,7 +77,7 @@ async fn attend(
             Refusal::Slow => "too slow to send its request or take its response".into(),
             _ => "closed while stalled or idle, to make room".into(),
         }),
-        result = converse(socket, client, &server) => match result {
+        result = serve_requests(socket, client, &server) => match result {
             Ok(()) => return,
             Err(refused) => refused,
         },
@@ -87,7 +87,7 @@ async fn attend(
         .report(refusal, format_args!("{peer}: {message}"));
 }
 
-async fn converse(
+async fn serve_requests(
     socket: Socket,
     mut client: Client,
     server: &Server,

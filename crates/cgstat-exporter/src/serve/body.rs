@@ -10,7 +10,7 @@ use hyper::body::{Frame, SizeHint};
 
 use super::connections::{Delivery, Pinned};
 use crate::expose::TextChunks;
-use crate::snapshot::{Sample, Snapshot};
+use crate::metrics::{Sample, Snapshot};
 
 pub enum Content {
     Message(String),

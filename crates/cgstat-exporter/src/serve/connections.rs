@@ -21,7 +21,7 @@ const PINNED_SCRAPES: usize = 4;
 pub struct Limits {
     pub connections: usize,
     /// For sending a whole request, and for each pause while taking a response.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// For taking a whole response.
     pub response_time: Duration,
     /// For the scrapes that are kept because someone is still reading them.
@@ -32,7 +32,7 @@ impl Limits {
     pub fn with_connections(connections: usize) -> Self {
         Self {
             connections,
-            patience: Duration::from_secs(10),
+            timeout: Duration::from_secs(10),
             response_time: Duration::from_secs(60),
             pinned_bytes: 16 << 20,
         }
@@ -110,9 +110,9 @@ impl Connection {
                     self.changed.notified().await;
                     continue;
                 }
-                Phase::Receiving => state.since + self.limits.patience,
+                Phase::Receiving => state.since + self.limits.timeout,
                 Phase::Sending(_) => (state.since + self.limits.response_time)
-                    .min(state.last_write + self.limits.patience),
+                    .min(state.last_write + self.limits.timeout),
             };
             if deadline <= Instant::now() {
                 self.end(Refusal::Slow);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hyper::HeaderMap;
 use hyper::header::ACCEPT_ENCODING;
 
-use super::flight::DEFAULT_DEADLINE;
+use crate::engine::flight::DEFAULT_DEADLINE;
 
 const SCRAPE_TIMEOUT: &str = "x-prometheus-scrape-timeout-seconds";
 const MAX_TIMEOUT_SECONDS: f64 = 120.0;

@@ -4,15 +4,13 @@ mod accept;
 mod access;
 mod body;
 mod connections;
-mod flight;
+mod descriptors;
 mod headers;
 mod healthcheck;
 mod listen;
 mod refusals;
 mod routes;
 mod socket;
-mod source;
-mod status;
 #[cfg(test)]
 mod tests;
 
@@ -26,19 +24,18 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::Error;
-use crate::config::Config;
-use crate::descriptors::Descriptors;
+use crate::engine::flight::Flight;
+use crate::engine::{Cgroups, Config};
 use crate::lock::lock;
 use crate::telemetry::Telemetry;
 use access::Access;
 use connections::{Connections, Limits};
-use flight::Flight;
+use descriptors::Descriptors;
 pub use healthcheck::check_health;
 pub use listen::{Address, Listen};
 use refusals::Refusals;
 pub use routes::HEALTH_PATH;
 use routes::Paths;
-use source::Cgroups;
 
 /// How long serving waits to hear that there are cgroups, so that their absence is the only line.
 const DISCOVERY_TIME: Duration = Duration::from_secs(1);

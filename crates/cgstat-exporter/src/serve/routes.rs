@@ -8,14 +8,14 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts as Request;
 use hyper::{Method, Response, StatusCode, Version};
 
+use super::Server;
 use super::access::{Rules, Verdict};
 use super::body::{Body, Content};
 use super::connections::Connection;
-use super::flight::Failure;
 use super::headers::{self, Encoding};
 use super::refusals::Refusal;
-use super::{Server, status};
-use crate::expose;
+use crate::engine::flight::Failure;
+use crate::expose::{self, status};
 
 pub const HEALTH_PATH: &str = "/healthz";
 /// The status of a health check that came in clear text to a healthy exporter that speaks TLS.
@@ -190,7 +190,11 @@ async fn status_page(server: &Server, request: &Request) -> Result<Answer, Failu
         .flight
         .snapshot(headers::deadline(&request.headers))
         .await?;
-    let page = Content::Message(status::page(&snapshot, &server.paths));
+    let page = Content::Message(status::page(
+        &snapshot,
+        &server.paths.metrics,
+        &server.paths.health,
+    ));
     let answer = ok(page, "text/html; charset=utf-8");
     Ok(with(
         answer,

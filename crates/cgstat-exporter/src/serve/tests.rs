@@ -8,13 +8,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::sleep;
 use std::time::Instant;
 
-use super::flight::Source;
 use super::*;
-use crate::collect::ScrapeError;
+use crate::engine::ScrapeError;
+use crate::engine::flight::Source;
 use crate::metrics::Collectors;
-use crate::snapshot::Snapshot;
+use crate::metrics::Snapshot;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT: Duration = Duration::from_millis(200);
 /// More than the kernel's buffers take from a server whose client does not read.
 const LARGE: usize = 4 << 20;
@@ -62,8 +62,8 @@ struct Rig {
 fn roomy() -> Limits {
     Limits {
         connections: 256,
-        patience: PATIENCE * 2,
-        response_time: PATIENCE * 2,
+        timeout: TIMEOUT * 2,
+        response_time: TIMEOUT * 2,
         pinned_bytes: usize::MAX,
     }
 }
@@ -108,15 +108,15 @@ impl Rig {
 
     fn send(&self, text: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.write_all(text.as_bytes()).unwrap();
         stream
     }
 
     fn ask(&self, path: &str, headers: &str) -> TcpStream {
-        let patience = "X-Prometheus-Scrape-Timeout-Seconds: 60";
+        let timeout = "X-Prometheus-Scrape-Timeout-Seconds: 60";
         self.send(&format!(
-            "GET {path} HTTP/1.0\r\n{headers}{patience}\r\n\r\n"
+            "GET {path} HTTP/1.0\r\n{headers}{timeout}\r\n\r\n"
         ))
     }
 
@@ -162,7 +162,7 @@ impl Rig {
 
 #[track_caller]
 fn eventually(mut is_true: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !is_true() {
         assert!(Instant::now() < deadline, "timed out");
         sleep(Duration::from_millis(2));
@@ -210,7 +210,7 @@ fn two_hundred_callers_cause_one_collection() {
 #[test]
 fn callers_share_one_compressed_body() {
     let rig = Rig::new(roomy());
-    let gzip = || rig.server.flight.gzip(PATIENCE);
+    let gzip = || rig.server.flight.gzip(TIMEOUT);
     let end = async { rig.end_collection(Outcome::Text("a".into())) };
     let all = async { tokio::join!(biased; gzip(), gzip(), end) };
     let (first, second, ()) = runtime().unwrap().block_on(all);
@@ -309,7 +309,7 @@ fn stalled_and_idle_clients_make_way() {
 #[test]
 fn a_request_has_a_deadline_but_an_idle_connection_has_none() {
     let rig = Rig::new(Limits {
-        patience: SHORT * 5,
+        timeout: SHORT * 5,
         ..roomy()
     });
     let mut idle = rig.send("");
@@ -335,7 +335,7 @@ fn a_request_has_a_deadline_but_an_idle_connection_has_none() {
 fn a_response_has_deadlines() {
     for limits in [
         Limits {
-            patience: SHORT * 5,
+            timeout: SHORT * 5,
             ..roomy()
         },
         Limits {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::text::{self, Piece, Sink};
 use crate::metrics::Family;
-use crate::snapshot::Snapshot;
+use crate::metrics::Snapshot;
 use bits::{Block, MIN_COPY, WINDOW};
 use history::History;
 use plans::{Plans, Step};

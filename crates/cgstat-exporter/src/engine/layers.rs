@@ -1,0 +1,187 @@
+//! Measures containers' writable layers on a thread of its own. A scrape takes the last result.
+
+use std::collections::{HashMap, HashSet};
+use std::os::fd::AsFd;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{FileStat, SFlag, fstat, fstatat, major, minor};
+use nix::sys::statvfs::fstatvfs;
+
+use crate::host::{Device, Faults, filesystems};
+use crate::host::{Fault, HostDir, optional};
+use crate::identity::Layer;
+use crate::lock::lock;
+use crate::metrics::Family;
+use crate::metrics::Snapshot;
+use crate::telemetry::Telemetry;
+
+/// A scrape that finds a result older than this asks for a new one.
+const MAX_AGE: Duration = Duration::from_secs(60);
+/// The thread rests for this many times as long as it has worked.
+const REST_FACTOR: u32 = 9;
+const ENTRIES_BETWEEN_RESTS: u64 = 1024;
+const BLOCK_BYTES: u64 = 512;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub device: Device,
+    bytes: u64,
+    inodes: u64,
+    capacity: Option<u64>,
+}
+
+impl Usage {
+    pub fn put(&self, device: &[u8], snapshot: &mut Snapshot) {
+        let device = snapshot.detail(&[("device", device)]);
+        snapshot.put_with(Family::FsUsage, device, self.bytes);
+        snapshot.put_with(Family::FsLimit, device, self.capacity);
+        snapshot.put_with(Family::FsInodesTotal, device, self.inodes);
+    }
+}
+
+#[derive(Default)]
+struct Measurement {
+    usage: Option<Usage>,
+    /// `None` while the layer waits for the thread.
+    finished: Option<Instant>,
+}
+
+type Results = Mutex<HashMap<Arc<Layer>, Measurement>>;
+
+pub struct Layers {
+    results: Arc<Results>,
+    requests: Sender<Arc<Layer>>,
+}
+
+impl Layers {
+    pub fn start(telemetry: Arc<Telemetry>) -> Option<Self> {
+        let (requests, queue) = channel();
+        let results = Arc::<Results>::default();
+        let shared = results.clone();
+        let thread = std::thread::Builder::new().name("layers".into());
+        match thread.spawn(move || serve(&queue, &shared, &Faults(telemetry))) {
+            Ok(_) => Some(Self { results, requests }),
+            Err(error) => {
+                log::warn!("writable layers are not measured: cannot start a thread: {error}");
+                None
+            }
+        }
+    }
+
+    pub fn usage(&self, layer: &Arc<Layer>) -> Option<Usage> {
+        let mut results = lock(&self.results);
+        let is_new = !results.contains_key(layer);
+        let measurement = results.entry(layer.clone()).or_default();
+        if is_new
+            || measurement
+                .finished
+                .take_if(|at| at.elapsed() >= MAX_AGE)
+                .is_some()
+        {
+            // The thread ends only once the sender is dropped.
+            let _ = self.requests.send(layer.clone());
+        }
+        measurement.usage
+    }
+}
+
+fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &Faults) {
+    for layer in queue {
+        let root = layer.root.display();
+        let usage = faults.check(measure(&layer), format_args!("a writable layer in {root}"));
+        let mut results = lock(results);
+        let measurement = results.entry(layer).or_default();
+        measurement.finished = Some(Instant::now());
+        if !usage.is_err_and(Fault::is_transient) {
+            measurement.usage = usage.unwrap_or_default();
+        }
+        // Forgets layers that no container refers to and that no scrape has asked about of late.
+        results.retain(|layer, measurement| {
+            Arc::strong_count(layer) > 1
+                || measurement
+                    .finished
+                    .is_none_or(|at| at.elapsed() < MAX_AGE * 10)
+        });
+    }
+}
+
+/// Counts as `du -x` does. Only the layer and one folder in it are open at a time.
+fn measure(layer: &Layer) -> Result<Usage, Fault> {
+    let top = HostDir::open(&layer.root)?.child(&layer.path)?;
+    let top_stat = fstat(&top)?;
+    let stats = fstatvfs(top.as_fd())?;
+    let device = (major(top_stat.st_dev) as u32, minor(top_stat.st_dev) as u32);
+    let mut walk = Walk {
+        usage: Usage {
+            device,
+            bytes: 0,
+            inodes: 0,
+            capacity: filesystems::bytes(&stats, stats.blocks()),
+        },
+        linked: HashSet::new(),
+        working_since: Instant::now(),
+    };
+    walk.count(&top_stat);
+    let mut pending = vec![Vec::from(*b".")];
+    while let Some(path) = pending.pop() {
+        // The container goes on working: it may remove a folder, or put a symlink in its place.
+        let folder = match top.child(&path) {
+            Err(Fault::Missing | Fault::Irregular) => continue,
+            folder => folder?,
+        };
+        let mut failure = None;
+        optional(folder.for_each_name(|name| {
+            match fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).map_err(Fault::from) {
+                Ok(stat) if stat.st_dev == top_stat.st_dev => {
+                    walk.count(&stat);
+                    if is_folder(&stat) {
+                        pending.push([&path, &b"/"[..], name].concat());
+                    }
+                }
+                Ok(_) | Err(Fault::Missing) => {}
+                Err(fault) => failure = Some(fault),
+            }
+        }))?;
+        failure.map_or(Ok(()), Err)?;
+        if path.len() > nix::libc::PATH_MAX as usize {
+            return Err(Fault::TooLarge);
+        }
+    }
+    walk.rest();
+    Ok(walk.usage)
+}
+
+fn is_folder(stat: &FileStat) -> bool {
+    stat.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits()
+}
+
+struct Walk {
+    usage: Usage,
+    /// Files with several names, which count once.
+    linked: HashSet<nix::libc::ino_t>,
+    working_since: Instant,
+}
+
+impl Walk {
+    fn count(&mut self, stat: &FileStat) {
+        if stat.st_nlink > 1 && !is_folder(stat) && !self.linked.insert(stat.st_ino) {
+            return;
+        }
+        self.usage.bytes = self
+            .usage
+            .bytes
+            .saturating_add((stat.st_blocks as u64).saturating_mul(BLOCK_BYTES));
+        self.usage.inodes += 1;
+        if self.usage.inodes.is_multiple_of(ENTRIES_BETWEEN_RESTS) {
+            self.rest();
+        }
+    }
+
+    fn rest(&mut self) {
+        std::thread::sleep(self.working_since.elapsed() * REST_FACTOR);
+        self.working_since = Instant::now();
+    }
+}

@@ -1,0 +1,53 @@
+//! The host's cgroups, as the source of the collector thread.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::flight::Source;
+use crate::engine::Config;
+use crate::engine::{ScrapeError, Scraper};
+use crate::expose::status;
+use crate::metrics::Snapshot;
+use crate::telemetry::Telemetry;
+
+pub struct Cgroups {
+    pub config: Config,
+    pub held_files: usize,
+    pub telemetry: Arc<Telemetry>,
+    pub scraper: Option<Scraper>,
+    /// Tells start-up, once, whether there are cgroups at all.
+    pub discovered: mpsc::UnboundedSender<Result<(), ScrapeError>>,
+}
+
+impl Cgroups {
+    fn open(&self) -> Result<Scraper, ScrapeError> {
+        let telemetry = self.telemetry.clone();
+        let mut scraper = Scraper::new(self.config.clone(), self.held_files, telemetry)?;
+        scraper.watch_exits();
+        Ok(scraper)
+    }
+}
+
+impl Source for Cgroups {
+    /// One collection says what was found, and prepares what later ones reuse.
+    fn prepare(&mut self) {
+        let opened = self.open().map(|scraper| self.scraper = Some(scraper));
+        let is_open = opened.is_ok();
+        let _ = self.discovered.send(opened);
+        if is_open {
+            match self.collect() {
+                Ok(snapshot) => status::log(&snapshot),
+                Err(error) => log::error!("the first collection failed: {error}"),
+            }
+        }
+    }
+
+    fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {
+        // Taken out, so that a panic drops a scraper that may be half-way through a change.
+        let mut scraper = self.scraper.take().map_or_else(|| self.open(), Ok)?;
+        let result = scraper.collect();
+        self.scraper = Some(scraper);
+        result
+    }
+}

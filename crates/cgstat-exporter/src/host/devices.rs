@@ -1,0 +1,99 @@
+//! Names of block devices.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use super::mountinfo::{Mounts, parse_device};
+use super::{Device, Faults};
+use crate::host::Host;
+use crate::host::files::KernelFiles;
+use crate::host::{Fault, HostDir, optional};
+
+/// A number can be given to another device, so names are looked up again when they are this old.
+const MAX_AGE: Duration = Duration::from_secs(60);
+/// These are named only if they are mounted, as cAdvisor does it.
+const VIRTUAL_PREFIXES: [&str; 3] = ["loop", "ram", "sr"];
+
+pub struct Devices {
+    block: KernelFiles,
+    /// `None` for a device that was looked for and has no name.
+    names: HashMap<Device, Option<String>>,
+    scanned_at: Option<Instant>,
+    is_due: bool,
+    /// The outcome of this scrape's scan. There is only one, so that no name changes midway.
+    scan_succeeded: Option<bool>,
+    number: String,
+}
+
+impl Devices {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            block: KernelFiles::new(host.path("/sys/block")),
+            names: HashMap::new(),
+            scanned_at: None,
+            is_due: true,
+            scan_succeeded: None,
+            number: String::new(),
+        }
+    }
+
+    pub fn begin_scrape(&mut self) {
+        self.is_due = self.scanned_at.is_none_or(|at| at.elapsed() >= MAX_AGE);
+        self.scan_succeeded = None;
+    }
+
+    pub fn name(&mut self, device: Device, mounts: &mut Mounts, faults: &Faults) -> &str {
+        let is_known = self.names.contains_key(&device);
+        if self.scan_succeeded.is_none() && (self.is_due || !is_known) {
+            let scanned = self.scan(mounts, faults);
+            self.scan_succeeded = Some(faults.check(scanned, format_args!("/sys/block")).is_ok());
+        }
+        if self.scan_succeeded == Some(true) {
+            self.names.entry(device).or_default();
+        }
+        match self.names.get(&device) {
+            Some(Some(name)) => name,
+            _ => {
+                self.number.clear();
+                // Writing to a String cannot fail.
+                let _ = write!(self.number, "{}:{}", device.0, device.1);
+                &self.number
+            }
+        }
+    }
+
+    fn scan(&mut self, mounts: &mut Mounts, faults: &Faults) -> Result<(), Fault> {
+        let mut listed = Vec::new();
+        if let Some(folder) = optional(HostDir::open(self.block.path(format_args!(""))))? {
+            folder.for_each_name(|name| listed.extend(str::from_utf8(name).map(str::to_owned)))?;
+        }
+        listed.retain(|name| {
+            !VIRTUAL_PREFIXES
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+        });
+        let mut names = HashMap::new();
+        for name in listed {
+            // Each path of a multipath device is hidden, and repeats the device's traffic.
+            if optional(self.block.text(format_args!("{name}/hidden")))? != Some("1")
+                && let Some(number) = optional(self.block.text(format_args!("{name}/dev")))?
+                && let Some(device) = parse_device(number.as_bytes())
+            {
+                names.insert(device, Some(format!("/dev/{name}")));
+            }
+        }
+        for mount in mounts.local(faults) {
+            let source = str::from_utf8(&mount.source)
+                .ok()
+                .filter(|source| source.starts_with("/dev/"));
+            if !names.values().any(|name| name.as_deref() == source) {
+                names
+                    .entry(mount.device)
+                    .or_insert(source.map(str::to_owned));
+            }
+        }
+        (self.names, self.scanned_at) = (names, mounts.is_read.then(Instant::now));
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! Why a file gave no answer. A fault holds nothing of the file's contents, which may be secret.
+
+use std::{fmt, io};
+
+use nix::errno::Errno;
+
+use crate::telemetry::ErrorKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Missing,
+    Denied,
+    /// A symlink, a FIFO or a device.
+    Irregular,
+    TooLarge,
+    Malformed,
+    /// A writer is in the middle of a change.
+    Busy,
+    Os(Errno),
+}
+
+impl Fault {
+    /// Whether the next attempt may succeed with nothing on the host having changed.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Busy | Self::Os(_))
+    }
+
+    pub fn is_exhaustion(self) -> bool {
+        matches!(
+            self,
+            Self::Os(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM)
+        )
+    }
+
+    pub fn kind(self) -> ErrorKind {
+        match self {
+            Self::Denied => ErrorKind::Permission,
+            Self::Malformed => ErrorKind::Parse,
+            _ => ErrorKind::Read,
+        }
+    }
+}
+
+/// Turns a missing file into `None`.
+pub fn optional<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match result {
+        Err(Fault::Missing) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl From<Errno> for Fault {
+    fn from(errno: Errno) -> Self {
+        match errno {
+            Errno::ENOENT | Errno::ESRCH | Errno::ENODEV => Self::Missing,
+            Errno::EACCES | Errno::EPERM => Self::Denied,
+            Errno::ELOOP | Errno::ENOTDIR | Errno::EISDIR | Errno::ENXIO => Self::Irregular,
+            other => Self::Os(other),
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error
+            .raw_os_error()
+            .map_or(Self::Malformed, |code| Errno::from_raw(code).into())
+    }
+}
+
+/// Drops the parser's message, because it quotes the text that it did not expect.
+impl From<serde_json::Error> for Fault {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Malformed
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Missing => "not found",
+            Self::Denied => "permission denied",
+            Self::Irregular => "a symlink or special file is in the way",
+            Self::TooLarge => "over the size limit",
+            Self::Malformed => "incomplete or not in the expected format",
+            Self::Busy => "being written",
+            Self::Os(errno) => errno.desc(),
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! The OCI runtime configuration, `config.json`.
+
+use serde::Deserialize;
+
+use crate::runtimes::metadata::{Network, Pairs, Text};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub annotations: Pairs,
+    pub root: Root,
+    linux: Linux,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Root {
+    pub path: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Linux {
+    namespaces: Option<Vec<Namespace>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Namespace {
+    r#type: Text,
+    path: Text,
+}
+
+impl Spec {
+    pub fn network(&self) -> Network {
+        let mut namespaces = self.linux.namespaces.iter().flatten();
+        match namespaces.find(|namespace| *namespace.r#type == *b"network") {
+            None => Network::Shared,
+            Some(namespace) if namespace.path.starts_with(b"/proc/") => Network::Joined,
+            Some(_) => Network::Own,
+        }
+    }
+
+    /// The network of a container in a Kubernetes pod, which only the sandbox reports.
+    pub fn pod_network(&self, is_sandbox: bool) -> Network {
+        match self.network() {
+            _ if !is_sandbox => Network::Joined,
+            Network::Shared => Network::Shared,
+            _ => Network::Own,
+        }
+    }
+}
