@@ -10,6 +10,8 @@ mod identity;
 mod lock;
 mod logging;
 mod metrics;
+mod model;
+mod page;
 mod runtimes;
 mod serve;
 mod telemetry;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cgstat::Dir;
 use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
-use crate::host::inotify::{Event, Inotify, Watch};
+use crate::host::{Event, Inotify, Watch, WatchBudget};
 use crate::telemetry::Telemetry;
 
 const MASK: WatchFlags = WatchFlags::CREATE
@@ -44,9 +44,9 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub fn new(watch_limit: usize, telemetry: &Arc<Telemetry>) -> Self {
+    pub fn new(budget: &Arc<WatchBudget>, telemetry: &Arc<Telemetry>) -> Self {
         Self {
-            inotify: Inotify::new(watch_limit, telemetry),
+            inotify: Inotify::new(budget, telemetry),
             by_watch: HashMap::new(),
             is_overflowed: false,
         }

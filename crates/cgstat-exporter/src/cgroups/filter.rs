@@ -1,6 +1,40 @@
 //! Which paths are walked, and which are exported.
 
-use crate::engine::{DEFAULT_MAX_DEPTH, Selection};
+/// Deeper cgroups are left out and counted, unless a flag says otherwise.
+const DEFAULT_MAX_DEPTH: u16 = 128;
+/// Further cgroups are left out and counted, unless a flag says otherwise.
+pub const DEFAULT_MAX_CGROUPS: usize = 100_000;
+
+/// Which cgroups are exported.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// Subtrees to export, by path; a component may hold `*`. Empty means all.
+    pub include: Vec<String>,
+    /// Subtrees to leave out, written like `include`, which they override.
+    pub exclude: Vec<String>,
+    /// The root has depth 0. What a chosen depth leaves out is not counted as omitted.
+    pub max_depth: Option<u16>,
+    pub max_cgroups: usize,
+    /// Keeps only the root, containers, pods and `plain_prefixes`.
+    pub containers_only: bool,
+    /// When not empty, a cgroup that is not a container needs an id that starts with one of these.
+    pub plain_prefixes: Vec<String>,
+    pub skip_root: bool,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self {
+            include: Vec::new(),
+            exclude: Vec::new(),
+            max_depth: None,
+            max_cgroups: DEFAULT_MAX_CGROUPS,
+            containers_only: false,
+            plain_prefixes: Vec::new(),
+            skip_root: false,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -49,11 +83,11 @@ impl Filter {
 
     /// Whether an included cgroup gets series. Those that fail here are still walked, since
     /// containers may be anywhere below them.
-    pub fn exports(&self, path: &[u8], is_workload: bool) -> bool {
+    pub fn exports(&self, path: &[u8], is_container_or_pod: bool) -> bool {
         if path == b"/" {
             return !self.skip_root;
         }
-        is_workload
+        is_container_or_pod
             || (!self.containers_only && self.plain_prefixes.is_empty())
             || self
                 .plain_prefixes

@@ -12,12 +12,12 @@ mod sync;
 
 use std::sync::Arc;
 
-pub use crate::host::inotify::{Inotify, Watch, watch_limit};
 pub use cgstat::Value;
-pub use filter::{Filter, Verdict};
+pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection, Verdict};
 pub use mounts::{Mounts, Subsystem};
 pub use reader::{Outcome, Reader, Source};
 
+use crate::host::WatchBudget;
 use crate::telemetry::Telemetry;
 use changes::Changes;
 use mounts::Root;
@@ -112,7 +112,7 @@ impl Cursor {
 pub struct Limits {
     pub cgroups: usize,
     pub held_files: usize,
-    pub watches: usize,
+    pub watches: Arc<WatchBudget>,
 }
 
 impl<State> Tree<State> {
@@ -123,7 +123,7 @@ impl<State> Tree<State> {
         telemetry: Arc<Telemetry>,
     ) -> Self {
         Self {
-            changes: Changes::new(limits.watches, &telemetry),
+            changes: Changes::new(&limits.watches, &telemetry),
             mounts,
             filter,
             max_cgroups: limits.cgroups,
@@ -197,6 +197,5 @@ impl<State> Tree<State> {
 
 /// Whether an error is about this process's resources rather than about a file.
 fn is_exhaustion(error: &cgstat::Error) -> bool {
-    use nix::libc::{EMFILE, ENFILE, ENOMEM};
-    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM))
+    error.raw_os_error().is_some_and(crate::host::is_exhaustion)
 }

@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use super::Watch;
+use crate::host::Watch;
 
 pub(super) struct Node<State> {
     pub name: Box<[u8]>,

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 
 use super::DEFAULT_PORT;
 use super::flags::{metrics_path, url_path};
-use crate::engine::Selection;
-use crate::identity;
+use crate::cgroups::Selection;
 use crate::metrics::{Collector, Collectors};
+use crate::runtimes;
 use crate::serve::Address;
 
 /// What cAdvisor's flags asked for.
@@ -15,7 +15,7 @@ pub struct Translation {
     pub metrics_path: Option<String>,
     pub path_prefix: String,
     pub selection: Selection,
-    pub identity: identity::Options,
+    pub runtimes: runtimes::Options,
     listen_ip: Option<String>,
     port: Option<u16>,
     enabled_groups: Vec<String>,
@@ -75,11 +75,11 @@ pub const RULES: &[Rule] = &[
     implemented("disable_root_cgroup_stats", "leaves out the root cgroup",
         |to, on| set(&mut to.selection.skip_root, boolean(on)?)),
     implemented("store_container_labels", "false keeps only the whitelisted container labels",
-        |to, on| set(&mut to.identity.all_labels, boolean(on)?)),
+        |to, on| set(&mut to.runtimes.all_labels, boolean(on)?)),
     implemented("whitelisted_container_labels=", "the container labels to keep",
-        |to, names| set(&mut to.identity.allowed_labels, list(names))),
+        |to, names| set(&mut to.runtimes.allowed_labels, list(names))),
     implemented("docker_root=", "one more place to look for Docker's files",
-        |to, root| set(&mut to.identity.docker_fallback_root, (!root.is_empty()).then(|| root.into()))),
+        |to, root| set(&mut to.runtimes.docker_fallback_root, (!root.is_empty()).then(|| root.into()))),
 
     rule("housekeeping_interval= max_housekeeping_interval= global_housekeeping_interval= \
         allow_dynamic_housekeeping initial_splay_factor= jitter_factor= \

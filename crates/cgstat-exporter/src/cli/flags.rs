@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, ValueHint::DirPath};
 
-use crate::engine::DEFAULT_MAX_CGROUPS;
+use crate::cgroups::DEFAULT_MAX_CGROUPS;
 use crate::logging;
 use crate::serve::{self, Address};
 

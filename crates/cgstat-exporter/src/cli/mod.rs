@@ -12,10 +12,11 @@ use std::ffi::OsString;
 use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
-use crate::engine::{Config, Selection};
+use crate::cgroups::Selection;
+use crate::engine::Config;
 use crate::metrics::Collectors;
 use crate::serve::{self, Address, Listen};
-use crate::{Error, identity, logging};
+use crate::{Error, logging, runtimes};
 use cadvisor::Translation;
 use flags::{Document, Flags};
 pub use running::running_exporter;
@@ -164,13 +165,13 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
             max_cgroups: flags.max_cgroups,
             ..cadvisor.selection
         },
-        identity: identity::Options {
+        runtimes: runtimes::Options {
             docker_root: flags.docker_root,
             containerd_state: flags.containerd_state,
             containers_storage: flags.containers_storage,
             containers_runroot: flags.containers_runroot,
             skip_shared_networks: flags.skip_shared_networks,
-            ..cadvisor.identity
+            ..cadvisor.runtimes
         },
         max_held_files: flags.max_held_files,
         max_watches: flags.max_watches,

@@ -94,13 +94,13 @@ fn own_flags_reach_their_fields() {
             max_cgroups: 4,
             ..Selection::default()
         },
-        identity: identity::Options {
+        runtimes: runtimes::Options {
             docker_root: Some("/d".into()),
             containerd_state: Some("/e".into()),
             containers_storage: Some("/s".into()),
             containers_runroot: Some("/u".into()),
             skip_shared_networks: true,
-            ..identity::Options::default()
+            ..runtimes::Options::default()
         },
         max_held_files: Some(5),
         max_watches: Some(0),
@@ -122,13 +122,13 @@ fn cadvisor_flags_reach_their_fields() {
     );
     let Config {
         selection,
-        identity,
+        runtimes,
         ..
     } = config;
-    assert!(selection.containers_only && selection.skip_root && !identity.all_labels);
+    assert!(selection.containers_only && selection.skip_root && !runtimes.all_labels);
     assert_eq!(selection.plain_prefixes, ["/a", "/b"]);
-    assert_eq!(identity.allowed_labels, ["x", "y"]);
-    assert_eq!(identity.docker_fallback_root, Some("/d".into()));
+    assert_eq!(runtimes.allowed_labels, ["x", "y"]);
+    assert_eq!(runtimes.docker_fallback_root, Some("/d".into()));
     assert_eq!(web.listen, addresses(&["[::1]:2"]));
     assert_eq!((&*web.path_prefix, &*web.metrics_path), ("/p", "/m"));
 

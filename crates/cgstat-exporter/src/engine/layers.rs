@@ -6,17 +6,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use cgstat::Device;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{FileStat, SFlag, fstat, fstatat, major, minor};
 use nix::sys::statvfs::fstatvfs;
 
-use crate::host::{Device, Faults, filesystems};
-use crate::host::{Fault, HostDir, optional};
-use crate::identity::Layer;
+use crate::host::{Fault, FaultLog, HostDir, optional, space_of};
 use crate::lock::lock;
-use crate::metrics::Family;
-use crate::metrics::Snapshot;
-use crate::telemetry::Telemetry;
+use crate::model::{Layer, Space};
 
 /// A scrape that finds a result older than this asks for a new one.
 const MAX_AGE: Duration = Duration::from_secs(60);
@@ -25,22 +22,8 @@ const REST_FACTOR: u32 = 9;
 const ENTRIES_BETWEEN_RESTS: u64 = 1024;
 const BLOCK_BYTES: u64 = 512;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    pub device: Device,
-    bytes: u64,
-    inodes: u64,
-    capacity: Option<u64>,
-}
-
-impl Usage {
-    pub fn put(&self, device: &[u8], snapshot: &mut Snapshot) {
-        let device = snapshot.detail(&[("device", device)]);
-        snapshot.put_with(Family::FsUsage, device, self.bytes);
-        snapshot.put_with(Family::FsLimit, device, self.capacity);
-        snapshot.put_with(Family::FsInodesTotal, device, self.inodes);
-    }
-}
+/// The device that a layer is on, and the space that it takes there.
+type Usage = (Device, Space);
 
 #[derive(Default)]
 struct Measurement {
@@ -57,12 +40,12 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub fn start(telemetry: Arc<Telemetry>) -> Option<Self> {
+    pub fn start(faults: FaultLog) -> Option<Self> {
         let (requests, queue) = channel();
         let results = Arc::<Results>::default();
         let shared = results.clone();
         let thread = std::thread::Builder::new().name("layers".into());
-        match thread.spawn(move || serve(&queue, &shared, &Faults(telemetry))) {
+        match thread.spawn(move || serve(&queue, &shared, &faults)) {
             Ok(_) => Some(Self { results, requests }),
             Err(error) => {
                 log::warn!("writable layers are not measured: cannot start a thread: {error}");
@@ -88,7 +71,7 @@ impl Layers {
     }
 }
 
-fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &Faults) {
+fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &FaultLog) {
     for layer in queue {
         let root = layer.root.display();
         let usage = faults.check(measure(&layer), format_args!("a writable layer in {root}"));
@@ -108,36 +91,32 @@ fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &Faults) {
     }
 }
 
-/// Counts as `du -x` does. Only the layer and one folder in it are open at a time.
+/// Counts as `du -x` does. Only the layer and one directory in it are open at a time.
 fn measure(layer: &Layer) -> Result<Usage, Fault> {
     let top = HostDir::open(&layer.root)?.child(&layer.path)?;
     let top_stat = fstat(&top)?;
     let stats = fstatvfs(top.as_fd())?;
-    let device = (major(top_stat.st_dev) as u32, minor(top_stat.st_dev) as u32);
+    let device = Device::new(major(top_stat.st_dev) as u32, minor(top_stat.st_dev) as u32);
     let mut walk = Walk {
-        usage: Usage {
-            device,
-            bytes: 0,
-            inodes: 0,
-            capacity: filesystems::bytes(&stats, stats.blocks()),
-        },
+        bytes: 0,
+        inodes: 0,
         linked: HashSet::new(),
         working_since: Instant::now(),
     };
     walk.count(&top_stat);
     let mut pending = vec![Vec::from(*b".")];
     while let Some(path) = pending.pop() {
-        // The container goes on working: it may remove a folder, or put a symlink in its place.
-        let folder = match top.child(&path) {
+        // The container goes on working: it may remove a directory, or put a symlink in its place.
+        let dir = match top.child(&path) {
             Err(Fault::Missing | Fault::Irregular) => continue,
-            folder => folder?,
+            dir => dir?,
         };
         let mut failure = None;
-        optional(folder.for_each_name(|name| {
-            match fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).map_err(Fault::from) {
+        optional(dir.for_each_name(|name| {
+            match fstatat(&dir, name, AtFlags::AT_SYMLINK_NOFOLLOW).map_err(Fault::from) {
                 Ok(stat) if stat.st_dev == top_stat.st_dev => {
                     walk.count(&stat);
-                    if is_folder(&stat) {
+                    if is_dir(&stat) {
                         pending.push([&path, &b"/"[..], name].concat());
                     }
                 }
@@ -151,15 +130,22 @@ fn measure(layer: &Layer) -> Result<Usage, Fault> {
         }
     }
     walk.rest();
-    Ok(walk.usage)
+    let space = Space {
+        used_bytes: Some(walk.bytes),
+        limit_bytes: space_of(&stats).limit_bytes,
+        inodes: Some(walk.inodes),
+        free_inodes: None,
+    };
+    Ok((device, space))
 }
 
-fn is_folder(stat: &FileStat) -> bool {
+fn is_dir(stat: &FileStat) -> bool {
     stat.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits()
 }
 
 struct Walk {
-    usage: Usage,
+    bytes: u64,
+    inodes: u64,
     /// Files with several names, which count once.
     linked: HashSet<nix::libc::ino_t>,
     working_since: Instant,
@@ -167,15 +153,14 @@ struct Walk {
 
 impl Walk {
     fn count(&mut self, stat: &FileStat) {
-        if stat.st_nlink > 1 && !is_folder(stat) && !self.linked.insert(stat.st_ino) {
+        if stat.st_nlink > 1 && !is_dir(stat) && !self.linked.insert(stat.st_ino) {
             return;
         }
-        self.usage.bytes = self
-            .usage
+        self.bytes = self
             .bytes
             .saturating_add((stat.st_blocks as u64).saturating_mul(BLOCK_BYTES));
-        self.usage.inodes += 1;
-        if self.usage.inodes.is_multiple_of(ENTRIES_BETWEEN_RESTS) {
+        self.inodes += 1;
+        if self.inodes.is_multiple_of(ENTRIES_BETWEEN_RESTS) {
             self.rest();
         }
     }

@@ -5,28 +5,27 @@ use std::collections::HashSet;
 use super::cgroup::Settings;
 use crate::cgroups::{Incarnation, Observer};
 use crate::exits::{Counters, Exit, Table};
-use crate::identity::{Handle, Identity, Resolver};
-use crate::metrics::Labels;
+use crate::identity::{Handle, Resolver};
+use crate::metrics::Subject;
+use crate::model::Identity;
+use std::sync::Arc;
 
 pub struct State {
     pub handle: Option<Handle>,
-    /// Escaped on first use, and again when the identity's generation moves on.
-    labels: Option<Labels>,
-    generation: u32,
+    subject: Option<Subject>,
     /// Unix seconds. Read once, because the kernel resets the time when it drops a cached inode.
-    pub created: Option<u64>,
+    pub created: Option<std::num::NonZeroU64>,
     pub settings: Settings,
     /// As of the last scrape, if the cgroup's exit will be worth recording.
     last_counters: Option<Box<Counters>>,
 }
 
 impl State {
-    pub fn labels(&mut self, path: &[u8], identity: &Identity, generation: u32) -> &Labels {
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.labels = None;
-        }
-        self.labels
-            .get_or_insert_with(|| Labels::of_cgroup(path, &identity.labels))
+    pub fn subject(&mut self, path: &[u8], identity: &Arc<Identity>) -> Subject {
+        self.subject.take_if(|subject| !subject.is_of(identity));
+        self.subject
+            .get_or_insert_with(|| Subject::of_cgroup(path, identity))
+            .clone()
     }
 
     pub fn remember(&mut self, counters: Counters) {
@@ -46,7 +45,7 @@ pub struct Lifecycle<'a> {
 struct Ended {
     path: Box<[u8]>,
     incarnation: Incarnation,
-    identity: Box<str>,
+    identity: Arc<Identity>,
     counters: Counters,
 }
 
@@ -98,10 +97,11 @@ impl Observer for Lifecycle<'_> {
         }
         State {
             handle: self.resolver.track(path),
-            labels: None,
-            generation: 0,
+            subject: None,
             // The root is made before the clock is set.
-            created: modified.map(|modified| modified.max(self.boot_time.unwrap_or(0))),
+            created: modified
+                .map(|modified| modified.max(self.boot_time.unwrap_or(0)))
+                .and_then(std::num::NonZeroU64::new),
             settings: Settings::default(),
             last_counters: None,
         }
@@ -109,10 +109,7 @@ impl Observer for Lifecycle<'_> {
 
     fn removed(&mut self, path: &[u8], incarnation: Incarnation, state: State) {
         if let Some(counters) = state.last_counters {
-            let identity = state
-                .handle
-                .map(|handle| (*self.resolver.identity(handle).0.labels).into())
-                .unwrap_or_default();
+            let identity = self.resolver.get(state.handle).0.clone();
             self.ended.push(Ended {
                 path: path.into(),
                 incarnation,

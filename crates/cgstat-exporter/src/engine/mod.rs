@@ -7,13 +7,12 @@ mod layers;
 mod lifecycle;
 mod scraper;
 mod source;
-pub mod system;
+mod stopped;
+mod system;
 #[cfg(test)]
 mod tests;
 mod walk;
 
-pub use config::{Config, DEFAULT_MAX_CGROUPS, DEFAULT_MAX_DEPTH, Selection};
+pub use config::Config;
 pub use scraper::{ScrapeError, Scraper};
 pub use source::Cgroups;
-#[cfg(test)]
-pub use system::System;

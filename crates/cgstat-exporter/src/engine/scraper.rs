@@ -5,19 +5,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use cgstat::{Hierarchy, Mode};
+use cgstat::{Controller, Hierarchy, Mode};
 use nix::time::{ClockId, clock_gettime};
 
 use super::lifecycle::{Lifecycle, State};
+use super::stopped::StoppedSubjects;
 use super::system::System;
 use super::walk::{Buffers, Walk};
-use crate::cgroups::{self, Failure, Filter, Inotify, Mounts, Tree};
+use crate::cgroups::{self, Failure, Filter, Mounts, Tree};
 use crate::engine::Config;
 use crate::exits;
-use crate::host::{Host, page_bytes};
+use crate::host::{FaultLog, Host, Inotify, WatchBudget};
 use crate::identity::Resolver;
-use crate::metrics::Snapshot;
-use crate::metrics::{Collector, Collectors, Family, Labels};
+use crate::metrics::{Collector, Collectors, Snapshot};
+use crate::page::page_bytes;
+use crate::runtimes::Context;
 use crate::telemetry::Telemetry;
 
 /// What held files may pin by default. None of it shows in the exporter's resident memory.
@@ -54,14 +56,14 @@ pub struct Scraper {
     host: Host,
     hierarchy: Hierarchy,
     filter: Arc<Filter>,
-    watch_limit: usize,
+    watches: Arc<WatchBudget>,
     tree: Tree<State>,
     resolver: Resolver,
     system: System,
     exits: Arc<exits::Table>,
     buffers: Buffers,
     is_namespaced: bool,
-    no_labels: Labels,
+    stopped: StoppedSubjects,
     missing_files_retried: Instant,
     last: Arc<Snapshot>,
     telemetry: Arc<Telemetry>,
@@ -70,7 +72,7 @@ pub struct Scraper {
 impl Scraper {
     /// Finds the cgroups. At most `spare_descriptors` are spent on held files.
     pub fn new(
-        config: Config,
+        mut config: Config,
         spare_descriptors: usize,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self, ScrapeError> {
@@ -81,26 +83,31 @@ impl Scraper {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
         let filter = Arc::new(Filter::new(&config.selection));
+        // The filter has its own copy.
+        config.selection.include = Vec::new();
         let limits = cgroups::Limits {
             cgroups: config.selection.max_cgroups,
             held_files: config
                 .max_held_files
                 .unwrap_or_else(default_held_files)
                 .min(spare_descriptors),
-            watches: config.max_watches.unwrap_or_else(cgroups::watch_limit),
+            watches: Arc::new(WatchBudget::new(config.max_watches)),
         };
         Ok(Self {
             is_namespaced: config.cgroupfs.is_none() && mounts.is_below_root(),
             tree: Tree::new(mounts, filter.clone(), &limits, telemetry.clone()),
-            resolver: Resolver::new(&host, &hierarchy, &config.identity, telemetry.clone())
-                .for_collectors(config.collectors),
-            system: System::new(&host, config.collectors, telemetry.clone()),
+            resolver: resolver(&config, &host, &hierarchy, &telemetry),
+            system: System::new(
+                &host,
+                config.collectors.needs(),
+                FaultLog(telemetry.clone()),
+            ),
             exits: Arc::new(exits::Table::new(telemetry.exits_dropped.clone())),
             buffers: Buffers::default(),
-            no_labels: Labels::default(),
+            stopped: StoppedSubjects::default(),
             missing_files_retried: Instant::now(),
             last: Arc::new(Snapshot::new(config.collectors)),
-            watch_limit: limits.watches,
+            watches: limits.watches,
             config,
             host,
             hierarchy,
@@ -114,16 +121,11 @@ impl Scraper {
         if !self.config.collectors.has(Collector::Exits) || self.hierarchy.unified().is_none() {
             return;
         }
-        let Some(inotify) = Inotify::new(self.watch_limit, &self.telemetry) else {
+        let Some(inotify) = Inotify::new(&self.watches, &self.telemetry) else {
             return;
         };
         let mounts = Mounts::new(&self.hierarchy, Collectors::default());
-        let resolver = Resolver::new(
-            &self.host,
-            &self.hierarchy,
-            &self.config.identity,
-            self.telemetry.clone(),
-        );
+        let resolver = resolver(&self.config, &self.host, &self.hierarchy, &self.telemetry);
         let watcher = exits::Watcher::new(
             inotify,
             mounts,
@@ -165,6 +167,7 @@ impl Scraper {
         summary.runtimes = self.resolver.runtimes();
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
+        self.telemetry.watches.set(self.watches.used() as i64);
         self.telemetry.cgroups.set(summary.cgroups as i64);
         self.telemetry
             .scrape_duration
@@ -180,8 +183,6 @@ impl Scraper {
         out.clear();
         out.taken_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let host_memory = self.system.collect_machine(out);
-        out.begin(&self.no_labels);
-        out.put(Family::ScrapeError, 0);
 
         self.update_tree()?;
         self.resolver.refresh();
@@ -195,13 +196,7 @@ impl Scraper {
         );
         self.tree.walk(|visit| walk.visit(visit))?;
 
-        if self.config.collectors.has(Collector::Info) {
-            for stopped in self.resolver.stopped() {
-                out.begin(&stopped.labels);
-                out.put(Family::ContainerExitCode, stopped.exit_code.cast_unsigned());
-                out.put(Family::ContainerRestarts, stopped.restarts);
-            }
-        }
+        self.stopped.collect(self.resolver.stopped(), out);
         self.exits.collect(out);
         Ok(())
     }
@@ -212,12 +207,29 @@ impl Scraper {
             self.tree.retry_missing_files();
         }
         let has_renames = self.hierarchy.mode() != Mode::V2;
-        let mut lifecycle =
-            Lifecycle::new(&mut self.resolver, self.system.boot_time(), has_renames);
+        let mut lifecycle = Lifecycle::new(&mut self.resolver, self.system.boot_time, has_renames);
         let result = self.tree.sync(&mut lifecycle);
         lifecycle.record_exits(&self.exits);
         result
     }
+}
+
+fn resolver(
+    config: &Config,
+    host: &Host,
+    hierarchy: &Hierarchy,
+    telemetry: &Arc<Telemetry>,
+) -> Resolver {
+    let mount = [Controller::Pids, Controller::Memory, Controller::Cpu]
+        .into_iter()
+        .find_map(|controller| hierarchy.mount(controller))
+        .or(hierarchy.unified());
+    let cgroupfs = mount.map_or_else(|| host.path("/sys/fs/cgroup"), |mount| mount.path().into());
+    let needs = config.collectors.needs();
+    Resolver::new(
+        Context::new(host, &config.runtimes, needs, telemetry.clone()),
+        cgroupfs,
+    )
 }
 
 fn find_cgroups(bare_tree: Option<&Path>, host: &Host) -> Result<Hierarchy, ScrapeError> {

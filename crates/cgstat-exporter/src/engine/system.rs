@@ -1,176 +1,167 @@
-//! Numbers that come from outside cgroupfs.
+//! Collects the numbers that come from outside cgroupfs.
 
-use std::collections::HashSet;
-use std::fmt::Arguments;
-use std::sync::Arc;
+use cgstat::Device;
 
 use super::layers::Layers;
-use crate::host::Host;
-use crate::host::devices::Devices;
-use crate::host::files::KernelFiles;
-use crate::host::machine::{self, Machine};
-use crate::host::mountinfo::Mounts;
-use crate::host::process::{self, Descriptors};
-use crate::host::{Fault, optional};
-use crate::host::{filesystems, network};
-use crate::identity::{Identity, Pid};
-use crate::metrics::Snapshot;
-use crate::metrics::{Collector, Collectors};
-use crate::telemetry::Telemetry;
-
-/// From `/proc/meminfo`, in bytes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct HostMemory {
-    pub total: Option<u64>,
-    pub swap_total: Option<u64>,
-    pub swap_free: Option<u64>,
-}
+use crate::host::{
+    Descriptors, DeviceNames, Fault, FaultLog, Host, MountTable, Procfs, Topology,
+    filesystem_space, read_machine,
+};
+use crate::identity::Processes;
+use crate::metrics::formulas::{self, MachineSubjects};
+use crate::metrics::{Snapshot, Subject};
+use crate::model::{HostMemory, Identity, Need, Needs, Pid};
 
 pub struct System {
-    collectors: Collectors,
-    procfs: KernelFiles,
+    /// Unix seconds.
+    pub boot_time: Option<u64>,
+    needs: Needs,
+    host: Host,
+    procfs: Procfs,
+    /// For the PIDs that cgroups list, which are those of our own namespace.
+    own_procfs: Procfs,
     /// `None` if the procfs in reach is a container's own.
     host_init: Option<Pid>,
-    interfaces: HashSet<u64>,
-    machine: Machine,
-    mounts: Mounts,
-    devices: Devices,
-    descriptors: Option<Descriptors>,
+    unlabelled: Subject,
+    machine: Option<MachineSubjects>,
+    topology: Topology,
+    mounts: MountTable,
+    devices: DeviceNames,
     layers: Option<Layers>,
-    faults: Faults,
+    has_warned_of_descriptors: bool,
+    faults: FaultLog,
 }
 
 impl System {
-    pub fn new(host: &Host, collectors: Collectors, telemetry: Arc<Telemetry>) -> Self {
-        let mut procfs = KernelFiles::new(host.path("/proc"));
-        let is_foreign = collectors.has_any(&[Collector::Network, Collector::Process])
-            && process::is_a_containers(&mut procfs);
+    pub fn new(host: &Host, needs: Needs, faults: FaultLog) -> Self {
+        let mut procfs = Procfs::of_host(host);
+        let is_foreign =
+            needs.has_any(&[Need::Network, Need::Processes]) && procfs.belongs_to_a_container();
         if is_foreign {
             log::warn!(
                 "network counters are left out, because the only procfs is this container's: mount the host's /proc at /rootfs/proc, or share its PID namespace"
             );
         }
         Self {
-            collectors,
-            host_init: Pid::new(1).filter(|_| !is_foreign),
-            interfaces: HashSet::new(),
-            machine: Machine::new(host, &mut procfs),
-            mounts: Mounts::new(host),
-            devices: Devices::new(host),
-            descriptors: collectors
-                .has(Collector::Process)
-                .then(|| Descriptors::new(host)),
-            layers: collectors
-                .has(Collector::Disk)
-                .then(|| Layers::start(telemetry.clone()))
-                .flatten(),
-            faults: Faults(telemetry),
+            boot_time: procfs.boot_time(),
+            needs,
+            host: host.clone(),
             procfs,
+            own_procfs: Procfs::of_own_namespace(host),
+            host_init: Pid::new(1).filter(|_| !is_foreign),
+            unlabelled: Subject::default(),
+            machine: None,
+            topology: Topology::new(host),
+            mounts: MountTable::new(host),
+            devices: DeviceNames::new(host),
+            layers: (needs
+                .has(Need::Layers)
+                .then(|| Layers::start(faults.clone())))
+            .flatten(),
+            has_warned_of_descriptors: false,
+            faults,
         }
     }
 
-    /// Starts a scrape: reads the host's facts and adds the machine's samples, as subjects of their own.
-    pub fn collect_machine(&mut self, snapshot: &mut Snapshot) -> HostMemory {
+    /// Starts a scrape, with the samples that are about no cgroup.
+    pub fn collect_machine(&mut self, out: &mut Snapshot) -> HostMemory {
         self.devices.begin_scrape();
-        let mut memory = Ok(HostMemory::default());
-        // The root cgroup's limits and swap are the host's.
-        if self.collectors.has_any(&[
-            Collector::Machine,
-            Collector::Memory,
-            Collector::Spec,
-            Collector::Limits,
-        ]) {
-            memory = machine::memory(&mut self.procfs);
+        out.begin(&self.unlabelled);
+        formulas::put_no_scrape_error(out);
+        let faults = &self.faults;
+        let memory = self.needs.has(Need::HostMemory).then(|| {
+            let memory = faults.check(self.procfs.memory(), format_args!("/proc/meminfo"));
+            memory.ok().map(Option::unwrap_or_default)
+        });
+        if self.needs.has(Need::Machine) {
+            if self.machine.is_none() {
+                let machine = read_machine(&self.host, faults);
+                let machine = faults.require(machine, format_args!("the machine's IDs"));
+                self.machine = machine.as_ref().map(MachineSubjects::new);
+            }
+            let processors = self.topology.processors(&mut self.procfs);
+            let processors = faults.require(processors, format_args!("the list of processors"));
+            formulas::put_machine(out, self.machine.as_ref(), processors, memory.flatten());
         }
-        let memory = self.faults.check(memory, format_args!("/proc/meminfo"));
-        if self.collectors.has(Collector::Machine) {
-            self.machine
-                .collect(memory, &mut self.procfs, &self.faults, snapshot);
-        }
-        memory.unwrap_or_default().unwrap_or_default()
+        memory.flatten().unwrap_or_default()
     }
 
     /// Adds the host's network, filesystems and ulimit to the current subject, the root cgroup.
-    pub fn collect_root(&mut self, snapshot: &mut Snapshot) {
-        self.collect_through(self.host_init, self.host_init, snapshot);
-        if self.collectors.has(Collector::Filesystem) {
-            filesystems::collect(self.mounts.local(&self.faults), &self.faults, snapshot);
-        }
-    }
-
-    /// Adds a container's network, writable layer and ulimit to the current subject.
-    pub fn collect_container(&mut self, identity: &Identity, snapshot: &mut Snapshot) {
-        self.collect_through(identity.pid, identity.network_pid, snapshot);
-        if let (Some(layers), Some(layer)) = (&self.layers, &identity.layer)
-            && let Some(usage) = layers.usage(layer)
-        {
-            let mounts = self.mounts.as_last_read(&self.faults);
-            match mounts.iter().find(|mount| mount.device == usage.device) {
-                Some(mount) => usage.put(&mount.source, snapshot),
-                None => usage.put(
-                    self.device_name(usage.device.0, usage.device.1).as_bytes(),
-                    snapshot,
-                ),
+    pub fn collect_root(&mut self, out: &mut Snapshot) {
+        let (first, network) = (self.host_init, self.host_init);
+        self.collect_through(Processes { first, network }, out);
+        if self.needs.has(Need::Filesystems) {
+            for mount in self.mounts.local(&self.faults) {
+                if let Some(space) = filesystem_space(mount, &self.faults) {
+                    formulas::put_space(out, &mount.source, space);
+                }
             }
         }
     }
 
-    fn collect_through(
-        &mut self,
-        pid: Option<Pid>,
-        network_pid: Option<Pid>,
-        snapshot: &mut Snapshot,
-    ) {
-        if let Some(pid) = network_pid.filter(|_| self.collectors.has(Collector::Network)) {
-            let collected = network::collect(&mut self.procfs, pid, &mut self.interfaces, snapshot);
-            let _ = self
-                .faults
-                .check(collected, format_args!("/proc/{pid}/net/dev"));
-        }
-        if let Some(pid) = pid.filter(|_| self.collectors.has(Collector::Process)) {
-            let collected = process::collect_ulimit(&mut self.procfs, pid, snapshot);
-            let _ = self
-                .faults
-                .check(collected, format_args!("/proc/{pid}/limits"));
+    /// Adds a cgroup's network, ulimit and writable layer to the current subject, if it has them.
+    pub fn collect_cgroup(&mut self, identity: &Identity, through: Processes, out: &mut Snapshot) {
+        self.collect_through(through, out);
+        if let Some(layers) = &self.layers
+            && let Some(layer) = identity.metadata().and_then(|it| it.layer.as_ref())
+            && let Some((device, space)) = layers.usage(layer)
+        {
+            let mounts = self.mounts.as_last_read(&self.faults);
+            match mounts.iter().find(|mount| mount.device == device) {
+                Some(mount) => formulas::put_space(out, &mount.source, space),
+                None => formulas::put_space(out, self.device_name(device).as_bytes(), space),
+            }
         }
     }
 
-    /// Adds the descriptors and sockets of a cgroup's own processes to the current subject.
+    fn collect_through(&mut self, processes: Processes, out: &mut Snapshot) {
+        if let Some(pid) = processes.network.filter(|_| self.needs.has(Need::Network)) {
+            let read = self.procfs.for_each_interface(pid, |name, received, sent| {
+                formulas::put_traffic(out, name, received, sent)
+            });
+            let _ = self.faults.check(read, format_args!("/proc/{pid}/net/dev"));
+        }
+        if let Some(pid) = processes.first.filter(|_| self.needs.has(Need::Processes)) {
+            let limit = self.procfs.open_files_limit(pid);
+            if let Ok(Some(limit)) = self.faults.check(limit, format_args!("/proc/{pid}/limits")) {
+                formulas::put_open_files_limit(out, limit);
+            }
+        }
+    }
+
+    /// Fails if the count would miss a process, and gives `None` if all of them have just ended.
     /// A 0 in `pids` is a process outside our PID namespace.
-    pub fn collect_descriptors(&mut self, pids: &[u32], snapshot: &mut Snapshot) {
-        if let Some(descriptors) = &mut self.descriptors {
-            descriptors.collect(pids, &self.faults, snapshot);
+    pub fn count_descriptors(&mut self, pids: &[u32]) -> Result<Option<Descriptors>, Fault> {
+        let (all, sockets) = (0, Some(0));
+        let (mut total, mut has_any) = (Descriptors { all, sockets }, pids.is_empty());
+        for &pid in pids {
+            let counted =
+                Pid::new(pid).map_or(Err(Fault::Denied), |pid| self.own_procfs.descriptors(pid));
+            if let Err(Fault::Denied) = counted {
+                self.warn_of_descriptors();
+                return Err(Fault::Denied);
+            }
+            if let Some(own) = self.faults.check(counted, format_args!("/proc/{pid}/fd"))? {
+                has_any = true;
+                total.all += own.all;
+                total.sockets = total.sockets.zip(own.sockets).map(|(a, b)| a + b);
+            }
+        }
+        if total.sockets.is_none() {
+            self.warn_of_descriptors();
+        }
+        Ok(has_any.then_some(total))
+    }
+
+    fn warn_of_descriptors(&mut self) {
+        if !std::mem::replace(&mut self.has_warned_of_descriptors, true) {
+            log::warn!(
+                "some descriptor and socket counts are left out: they need the host's PID namespace, CAP_DAC_READ_SEARCH and, for sockets, CAP_SYS_PTRACE"
+            );
         }
     }
 
-    /// `/dev/NAME`, or `MAJOR:MINOR` where no name is known. Never the same for two devices.
-    pub fn device_name(&mut self, major: u32, minor: u32) -> &str {
-        self.devices
-            .name((major, minor), &mut self.mounts, &self.faults)
-    }
-
-    /// Unix seconds.
-    pub fn boot_time(&self) -> Option<u64> {
-        self.machine.boot_time
-    }
-}
-
-/// A major and a minor number.
-pub type Device = (u32, u32);
-
-pub struct Faults(pub Arc<Telemetry>);
-
-impl Faults {
-    /// Reports a fault. A missing file is none: the process has ended, or the host has no such file.
-    pub fn check<T>(
-        &self,
-        result: Result<T, Fault>,
-        file: Arguments<'_>,
-    ) -> Result<Option<T>, Fault> {
-        optional(result).inspect_err(|fault| {
-            self.0
-                .errors
-                .report(fault.kind(), format_args!("cannot read {file}: {fault}"));
-        })
+    pub fn device_name(&mut self, device: Device) -> String {
+        self.devices.name(device, &mut self.mounts, &self.faults)
     }
 }

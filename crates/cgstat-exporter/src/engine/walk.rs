@@ -2,12 +2,14 @@
 
 use super::cgroup::{self, Cgroup, Inherited, Settings, Shared};
 use super::lifecycle::State;
-use super::system::{HostMemory, System};
+use super::system::System;
 use crate::cgroups::{Failure, Filter, Outcome, Reader, Visit};
 use crate::exits::Counters;
-use crate::identity::{Identity, Resolver, Role};
+use crate::identity::Resolver;
 use crate::metrics::Snapshot;
 use crate::metrics::{Collector, Family};
+use crate::metrics::{Standing, formulas};
+use crate::model::{HostMemory, WorkloadKind};
 
 /// Kept from scrape to scrape for their room.
 #[derive(Default)]
@@ -24,7 +26,6 @@ pub struct Walk<'a> {
     system: &'a mut System,
     resolver: &'a Resolver,
     filter: &'a Filter,
-    anonymous: Identity,
 }
 
 impl<'a> Walk<'a> {
@@ -43,7 +44,6 @@ impl<'a> Walk<'a> {
             system,
             resolver,
             filter,
-            anonymous: Identity::default(),
         }
     }
 
@@ -59,10 +59,8 @@ impl<'a> Walk<'a> {
         }: Visit<'_, State>,
     ) -> Result<(), Failure> {
         let collectors = self.out.collectors();
-        let (identity, generation) = state.handle.map_or((&self.anonymous, 0), |handle| {
-            self.resolver.identity(handle)
-        });
-        let is_exported = is_included && self.filter.exports(path, identity.role.is_workload());
+        let (identity, processes) = self.resolver.get(state.handle);
+        let is_exported = is_included && self.filter.exports(path, identity.is_container_or_pod());
 
         state.settings.is_current &= !is_stale;
         if !state.settings.is_current && (is_exported || collectors.has(Collector::Limits)) {
@@ -78,7 +76,13 @@ impl<'a> Walk<'a> {
             return files.finish().map(drop);
         }
 
-        self.out.begin(state.labels(path, identity, generation));
+        let subject = state.subject(path, identity);
+        let standing = if identity.is_head {
+            Standing::Head
+        } else {
+            Standing::Outside
+        };
+        self.out.begin_as(&subject, standing);
         let mut cgroup = Cgroup {
             files: &mut files,
             out: self.out,
@@ -86,17 +90,17 @@ impl<'a> Walk<'a> {
             shared: &mut self.buffers.shared,
             settings: &state.settings,
             inherited,
-            role: identity.role,
+            kind: identity.workload(),
             is_root: depth == 0,
             counters: Counters::default(),
         };
         cgroup.collect();
         let counters = cgroup.counters;
-        put_identity(self.out, identity, state.created);
+        formulas::put_identity(self.out, &subject, state.created.map(u64::from));
         if depth == 0 {
             self.system.collect_root(self.out);
-        } else if identity.role.is_workload() {
-            self.system.collect_container(identity, self.out);
+        } else {
+            self.system.collect_cgroup(identity, processes, self.out);
         }
         if collectors.has(Collector::Process) {
             put_processes(&mut files, &mut self.buffers.pids, self.system, self.out);
@@ -106,28 +110,17 @@ impl<'a> Walk<'a> {
             Outcome::Gone => self.out.discard_subject(),
             Outcome::Whole => {
                 self.out.summary.cgroups += 1;
-                self.out.summary.containers += usize::from(identity.role == Role::Container);
+                self.out.summary.containers +=
+                    usize::from(identity.workload() == Some(WorkloadKind::Container));
                 if collectors.has(Collector::Exits)
                     && counters.has_run()
-                    && counters.is_worth_keeping(identity.role)
+                    && counters.is_worth_keeping(identity.workload())
                 {
                     state.remember(counters);
                 }
             }
         }
         Ok(())
-    }
-}
-
-fn put_identity(out: &mut Snapshot, identity: &Identity, cgroup_created: Option<u64>) {
-    let created = identity.created.or(cgroup_created);
-    out.put(Family::CreationTime, created);
-    out.put(Family::StartTime, identity.started.or(created));
-    out.put(Family::LastSeen, out.taken_at.as_secs());
-    out.put(Family::ContainerRestarts, identity.restarts);
-    if !identity.info.is_empty() {
-        let detail = out.escaped_detail(&identity.info);
-        out.put_with(Family::CgroupInfo, detail, 1);
     }
 }
 
@@ -139,6 +132,9 @@ fn put_processes(
 ) {
     if cgroup::list_processes(files, pids) {
         out.put(Family::Processes, pids.len() as u64);
-        system.collect_descriptors(pids, out);
+        if let Ok(Some(counted)) = system.count_descriptors(pids) {
+            out.put(Family::FileDescriptors, counted.all);
+            out.put(Family::Sockets, counted.sockets);
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use cgstat::{Dir, File, Version, v1, v2};
 
 use crate::cgroups::{Incarnation, Mounts, Subsystem};
-use crate::identity::{Role, enclosing_container};
+use crate::identity::{head_of, is_container_or_pod};
+use crate::model::WorkloadKind;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
@@ -25,8 +26,9 @@ impl Counters {
     }
 
     /// Services and sessions end all the time, and are of interest only if they were killed.
-    pub fn is_worth_keeping(&self, role: Role) -> bool {
-        matches!(role, Role::Container | Role::Job) || self.had_oom_kill()
+    pub fn is_worth_keeping(&self, kind: Option<WorkloadKind>) -> bool {
+        matches!(kind, Some(WorkloadKind::Container | WorkloadKind::SlurmJob))
+            || self.had_oom_kill()
     }
 
     /// Fills in what `self` lacks.
@@ -89,9 +91,9 @@ impl LastReading {
     }
 
     /// As in `container_oom_events_total`, only a container answers for its descendants' kills.
-    pub fn counters(&self, mounts: &Mounts, path: &[u8], role: Role) -> Counters {
+    pub fn counters(&self, mounts: &Mounts, path: &[u8], kind: Option<WorkloadKind>) -> Counters {
         let oom_kills = match self.local_oom_kills {
-            Some(_) if role == Role::Container => self.counters.oom_kills,
+            Some(_) if kind == Some(WorkloadKind::Container) => self.counters.oom_kills,
             Some(_) if container_counts_kills_of(mounts, path) => Some(0),
             local => local.or(self.counters.oom_kills),
         };
@@ -106,7 +108,10 @@ impl LastReading {
 /// under `memory_localevents`.
 pub fn container_counts_kills_of(mounts: &Mounts, path: &[u8]) -> bool {
     let counts = || {
-        let dir = mounts.open(Subsystem::Memory, enclosing_container(path)?)?;
+        let dir = mounts.open(
+            Subsystem::Memory,
+            head_of(path).filter(|&head| head != path && is_container_or_pod(head))?,
+        )?;
         Some(kills(&dir, v2::MEMORY_EVENTS_LOCAL)? < kills(&dir, v2::MEMORY_EVENTS)?)
     };
     counts() == Some(true)

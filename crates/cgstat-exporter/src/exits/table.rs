@@ -10,7 +10,9 @@ use super::Counters;
 use crate::cgroups::Incarnation;
 use crate::lock::lock;
 use crate::metrics::Snapshot;
-use crate::metrics::{Family, Labels};
+use crate::metrics::{Family, Subject};
+use crate::model::Identity;
+use std::sync::Arc;
 
 const RETENTION: Duration = Duration::from_secs(5 * 60);
 const MAX_PATHS: usize = 4096;
@@ -21,8 +23,7 @@ const MAX_PREDECESSORS: usize = 64;
 pub struct Exit<'a> {
     pub path: &'a [u8],
     pub incarnation: Incarnation,
-    /// The escaped labels that follow `id`.
-    pub identity: &'a str,
+    pub identity: &'a Arc<Identity>,
     pub counters: Counters,
     /// Read after the last process ended, as opposed to at some earlier scrape.
     pub is_final: bool,
@@ -41,7 +42,7 @@ struct Records {
 }
 
 struct Record {
-    labels: Labels,
+    labels: Subject,
     incarnation: Incarnation,
     counters: Counters,
     ended: Instant,
@@ -90,8 +91,8 @@ impl Record {
         if exit.incarnation != unknown {
             self.incarnation = exit.incarnation;
         }
-        if !exit.identity.is_empty() {
-            self.labels = Labels::of_cgroup(exit.path, exit.identity);
+        if exit.identity.unknowns() <= self.labels.identity().unknowns() {
+            self.labels = Subject::of_cgroup(exit.path, exit.identity);
         }
     }
 }
@@ -123,7 +124,7 @@ impl Table {
                 record
             }
             None => Record {
-                labels: Labels::of_cgroup(exit.path, exit.identity),
+                labels: Subject::of_cgroup(exit.path, exit.identity),
                 incarnation: exit.incarnation,
                 counters: exit.counters,
                 ended: now,
@@ -192,7 +193,7 @@ impl Records {
 }
 
 fn text_bytes(path: &[u8], record: &Record) -> usize {
-    path.len() + record.labels.as_str().len()
+    path.len() + record.labels.bytes()
 }
 
 fn is_recent(ended: Instant, now: Instant) -> bool {
@@ -226,7 +227,7 @@ mod tests {
         Exit {
             path,
             incarnation: Incarnation(inode),
-            identity: "",
+            identity: Box::leak(Box::default()),
             counters,
             is_final: true,
         }
@@ -236,7 +237,16 @@ mod tests {
         let mut out = Snapshot::new(Collectors::default());
         table.collect_at(&mut out, now);
         out.values(family)
-            .map(|(labels, value)| (labels.as_str().to_owned(), value))
+            .map(|(labels, value)| {
+                (
+                    out.subjects()[labels]
+                        .labels()
+                        .escape_ascii()
+                        .to_string()
+                        .replace("\\", ""),
+                    value,
+                )
+            })
             .collect()
     }
 
@@ -273,14 +283,20 @@ mod tests {
         table.record_at(
             &Exit {
                 is_final: false,
-                identity: "name=\"web\"",
+                identity: &Arc::new(Identity {
+                    role: crate::model::Role::Pod(crate::model::PodName {
+                        namespace: Default::default(),
+                        name: b"web"[..].into(),
+                    }),
+                    ..Identity::default()
+                }),
                 ..exit(b"/a", 1, 1)
             },
             now,
         );
         assert_eq!(
             values(&table, Family::ExitedOomKills, now),
-            [("id=\"/a\",name=\"web\"".to_owned(), 2.0)]
+            [("id=\"/a\",pod=\"web\"".to_owned(), 2.0)]
         );
     }
 

@@ -16,8 +16,10 @@ use rustix::fs::inotify::{ReadFlags, WatchFlags};
 
 use super::counters::LastReading;
 use super::{Exit, Table};
-use crate::cgroups::{Filter, Inotify, MAX_PATH_BYTES, Mounts, Subsystem, Verdict, Watch};
+use crate::cgroups::{Filter, MAX_PATH_BYTES, Mounts, Subsystem, Verdict};
+use crate::host::{Inotify, Watch};
 use crate::identity::Resolver;
+use crate::model::Identity;
 
 type CgroupPath = Arc<[u8]>;
 
@@ -39,12 +41,12 @@ struct Watched {
     events: Option<Watch>,
     is_included: bool,
     /// Taken while it ran, because some runtimes remove their files with the last process.
-    identity: Box<str>,
+    identity: Arc<Identity>,
 }
 
 enum Deferred {
     Identify,
-    Record(LastReading, Box<str>),
+    Record(LastReading, Arc<Identity>),
 }
 
 enum Notice {
@@ -162,18 +164,18 @@ impl Watcher {
         match work {
             Deferred::Identify => {
                 if let Some(watched) = self.cgroups.get_mut(path) {
-                    watched.identity = identity.labels;
+                    watched.identity = identity;
                 }
             }
             Deferred::Record(last, earlier_identity) => {
-                let counters = last.counters(&self.mounts, path, identity.role);
-                if counters.is_worth_keeping(identity.role)
-                    && self.filter.exports(path, identity.role.is_workload())
+                let counters = last.counters(&self.mounts, path, identity.workload());
+                if counters.is_worth_keeping(identity.workload())
+                    && self.filter.exports(path, identity.is_container_or_pod())
                 {
-                    let identity = if identity.labels.is_empty() {
-                        &*earlier_identity
+                    let identity = if identity.unknowns() > 0 && earlier_identity.is_head {
+                        &earlier_identity
                     } else {
-                        &*identity.labels
+                        &identity
                     };
                     self.table.record(&Exit {
                         path,
@@ -226,7 +228,7 @@ impl Watcher {
                     children,
                     events,
                     is_included,
-                    identity: Box::default(),
+                    identity: Arc::default(),
                 },
             );
             if may_have_ended {

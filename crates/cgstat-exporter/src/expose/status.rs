@@ -1,10 +1,9 @@
 //! Answers "is it working?", in the log at start-up and on the page at `/`.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
-use crate::identity::RuntimeStatus;
-use crate::metrics::{Collector, Family, Labels};
-use crate::metrics::{Snapshot, Summary};
+use crate::metrics::{Collector, Family, Snapshot, Standing, Subject, Summary};
+use crate::model::RuntimeStatus;
 
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
@@ -52,11 +51,10 @@ pub fn page(snapshot: &Snapshot, metrics_path: &str, health_path: &str) -> Strin
     ];
     let facts = facts.map(|(name, fact)| format!("<dt>{name}</dt><dd>{}</dd>\n", escape(&fact)));
     let facts = facts.concat();
-    let ranked = ranked_subjects(snapshot);
-    let cpu = top(snapshot, Family::CpuUsage, &ranked, |seconds| {
+    let cpu = top(snapshot, Family::CpuUsage, |seconds| {
         format!("{seconds:.2} s")
     });
-    let memory = top(snapshot, Family::MemoryWorkingSet, &ranked, binary_size);
+    let memory = top(snapshot, Family::MemoryWorkingSet, binary_size);
     let (metrics, health) = (escape(metrics_path), escape(health_path));
     format!(
         r#"<!DOCTYPE html>
@@ -77,7 +75,7 @@ pub fn page(snapshot: &Snapshot, metrics_path: &str, health_path: &str) -> Strin
 <section><h2>Most memory <small>working set now</small></h2>
 {memory}</section>
 </main>
-<footer>The lists hold containers, and other cgroups that have no children.</footer>
+<footer>The lists hold workloads, and cgroups outside them that have no children.</footer>
 </html>
 "#
     )
@@ -128,58 +126,39 @@ fn list(items: impl Iterator<Item = String>) -> String {
         .unwrap_or_else(|| "none".into())
 }
 
-/// The subjects that can be ranked without counting anything twice.
-fn ranked_subjects(snapshot: &Snapshot) -> HashSet<&Labels> {
-    let cgroups: Vec<_> = (snapshot.subjects().iter())
-        .filter_map(|labels| Some((labels, labels.get("id")?, labels.get("name").is_some())))
-        .collect();
-    let parents: HashSet<_> = cgroups
-        .iter()
-        .flat_map(|(_, id, _)| ancestors(id))
-        .collect();
-    let containers: HashSet<_> = (cgroups.iter())
-        .filter_map(|(_, id, is_named)| is_named.then_some(id.as_str()))
-        .collect();
-    let is_free_leaf =
-        |id| !parents.contains(id) && !ancestors(id).any(|above| containers.contains(above));
-    (cgroups.iter())
-        .filter(|(_, id, is_named)| *is_named || is_free_leaf(id.as_str()))
-        .map(|(labels, ..)| *labels)
-        .collect()
-}
-
-fn ancestors(id: &str) -> impl Iterator<Item = &str> {
-    let prefixes = id.match_indices('/').map(|(slash, _)| &id[..slash.max(1)]);
-    prefixes.filter(move |prefix| prefix.len() < id.len())
-}
-
-fn top(
-    snapshot: &Snapshot,
-    family: Family,
-    ranked: &HashSet<&Labels>,
-    show: fn(f64) -> String,
-) -> String {
-    let mut rows: Vec<(&Labels, f64)> = Vec::new();
-    for (labels, value) in snapshot
-        .values(family)
-        .filter(|(it, _)| ranked.contains(it))
-    {
-        match rows.last_mut() {
-            // CPU time can come as a sample for each processor.
-            Some((last, total)) if *last == labels => *total += value,
-            _ => rows.push((labels, value)),
+/// Whether a subject can be ranked without counting anything twice.
+fn is_ranked(snapshot: &Snapshot, index: usize) -> bool {
+    let subjects = snapshot.subjects();
+    // Cgroups are in depth-first order, so if one has children the first of them comes next.
+    let is_child = |next: &Subject| {
+        let parent = subjects[index].path();
+        let below = next.path().strip_prefix(parent);
+        below.is_some_and(|below| parent == b"/" || below.starts_with(b"/"))
+    };
+    match snapshot.standings()[index..] {
+        [Standing::Head, ..] => true,
+        [Standing::Outside, Standing::Head | Standing::Outside, ..] => {
+            !is_child(&subjects[index + 1])
         }
+        [Standing::Outside, ..] => true,
+        _ => false,
     }
+}
+
+fn top(snapshot: &Snapshot, family: Family, show: fn(f64) -> String) -> String {
+    // CPU time can come as a sample for each processor.
+    let mut totals = BTreeMap::<usize, f64>::new();
+    for (index, value) in (snapshot.values(family)).filter(|&(index, _)| is_ranked(snapshot, index))
+    {
+        *totals.entry(index).or_default() += value;
+    }
+    let mut rows = Vec::from_iter(totals);
     rows.sort_by(|left, right| right.1.total_cmp(&left.1));
-    let row = |&(labels, value): &(&Labels, f64)| {
-        let (id, name) = (
-            escape(&labels.get("id").unwrap_or_default()),
-            escape(&title(labels)),
-        );
-        format!(
-            "<tr><td title=\"{id}\">{name}</td><td>{}</td></tr>\n",
-            show(value)
-        )
+    let row = |&(index, value): &(usize, f64)| {
+        let subject = &snapshot.subjects()[index];
+        let (path, title) = (String::from_utf8_lossy(subject.path()), title(subject));
+        let (path, title, value) = (escape(&path), escape(&title), show(value));
+        format!("<tr><td title=\"{path}\">{title}</td><td>{value}</td></tr>\n")
     };
     match rows.iter().take(TOP_ROWS).map(row).collect::<String>() {
         rows if rows.is_empty() => "<p>Not collected.</p>\n".into(),
@@ -187,16 +166,17 @@ fn top(
     }
 }
 
-/// What a person would call the cgroup.
-fn title(labels: &Labels) -> String {
-    let in_pod = ["namespace", "pod", "container"].map(|name| labels.get(name));
-    match in_pod {
-        [Some(_), Some(_), _] => in_pod.into_iter().flatten().collect::<Vec<_>>().join("/"),
-        _ => labels
-            .get("name")
-            .or_else(|| labels.get("id"))
-            .unwrap_or_default(),
-    }
+/// What a person would call the cgroup. Different users' workloads can have the same name.
+fn title(subject: &Subject) -> String {
+    let identity = subject.identity();
+    let title = match (identity.title(), &identity.owner) {
+        (title, _) if title.is_empty() => subject.path().into(),
+        (title, Some(user)) if !user.name.is_empty() => {
+            [&title[..], b" (", &user.name, b")"].concat()
+        }
+        (title, _) => title,
+    };
+    String::from_utf8_lossy(&title).into()
 }
 
 fn binary_size(bytes: f64) -> String {
@@ -223,22 +203,33 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::metrics::Collectors;
+    use crate::model::{Identity, Role, Unit};
 
     fn render(snapshot: &Snapshot) -> String {
         page(snapshot, "/metrics", "/healthz")
     }
 
     #[test]
-    fn ranks_containers_and_leaves_and_keeps_names_as_text() {
+    fn ranks_workloads_and_leaves_and_keeps_names_as_text() {
         let mut snapshot = Snapshot::new(Collectors::default());
-        for (id, identity, seconds_per_cpu) in [
-            ("/", "", 50),
-            ("/a", "", 40),
-            ("/a/web", r#"name="<script>\"&""#, 3),
-            ("/a/web/init", "", 2),
-            ("/a/job", "", 7),
+        let unit = Role::Unit(Unit {
+            kind: "service",
+            name: b"<script>\"&"[..].into(),
+            slice: Default::default(),
+        });
+        for (path, role, standing, seconds_per_cpu) in [
+            ("/", Role::Plain, Standing::Outside, 50),
+            ("/a", Role::Plain, Standing::Outside, 40),
+            ("/a/web", unit, Standing::Head, 3),
+            ("/a/web/init", Role::Plain, Standing::Inner, 2),
+            ("/a/job", Role::Plain, Standing::Outside, 7),
         ] {
-            snapshot.begin(&Labels::of_cgroup(id.as_bytes(), identity));
+            let identity = Identity {
+                role,
+                ..Identity::default()
+            }
+            .into();
+            snapshot.begin_as(&Subject::of_cgroup(path.as_bytes(), &identity), standing);
             snapshot.put(Family::CpuUsage, seconds_per_cpu * 1_000_000_000);
             snapshot.put(Family::CpuUsage, seconds_per_cpu * 1_000_000_000);
         }

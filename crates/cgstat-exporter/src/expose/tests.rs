@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{Gzip, TextChunks};
 use crate::metrics::Snapshot;
-use crate::metrics::{Collectors, Family, Labels, pack_time, push_label};
+use crate::metrics::{Collectors, Family, Subject, pack_time};
 
 fn text(snapshot: &Arc<Snapshot>) -> String {
     String::from_utf8(TextChunks::new(snapshot.clone()).flatten().collect()).unwrap()
@@ -25,9 +25,9 @@ fn decompress(body: &[u8]) -> String {
 }
 
 /// A subject's labels, and for each sample a family, a detail and a value.
-type Subject = (String, Vec<(usize, usize, u64)>);
+type Samples = (String, Vec<(usize, usize, u64)>);
 
-fn subject() -> impl Strategy<Value = Subject> {
+fn subject() -> impl Strategy<Value = Samples> {
     let name = prop_oneof![
         1 => Just(String::new()),
         20 => any::<(bool, u128, u8)>().prop_map(|(is_pod, id, shift)| {
@@ -46,14 +46,12 @@ fn subject() -> impl Strategy<Value = Subject> {
     )
 }
 
-fn snapshot(subjects: &[Subject], offset: u64) -> Arc<Snapshot> {
+fn snapshot(subjects: &[Samples], offset: u64) -> Arc<Snapshot> {
     let mut snapshot = Snapshot::new(Collectors::default());
     let details = ["", "x", "/dev/sda", &"long".repeat(100)]
         .map(|device| snapshot.detail(&[("device", device.as_bytes())]));
     for (name, samples) in subjects {
-        let mut labels = String::new();
-        push_label(&mut labels, "id", name);
-        snapshot.begin(&Labels::new(&labels));
+        snapshot.begin(&Subject::new(&[("id", name.as_bytes())]));
         for &(family, detail, value) in samples {
             let family = [
                 Family::CpuUser,
@@ -81,7 +79,7 @@ proptest! {
 
         // The crate sorts labels, so here the subject is the one that comes first.
         let mut snapshot = Snapshot::new(Collectors::default());
-        snapshot.begin(&Labels::new("cpu=\"total\""));
+        snapshot.begin(&Subject::new(&[("cpu", b"total")]));
         let detail = snapshot.detail(&[("id", id.as_bytes())]);
         snapshot.put_with(Family::CpuUsage, detail, pack_time(Duration::from_nanos(nanoseconds)));
         prop_assert_eq!(text(&Arc::new(snapshot)), TextEncoder.encode_to_string(&registry.gather()).unwrap());
@@ -135,7 +133,7 @@ fn gzip_is_nearly_as_small_as_a_general_compressors() {
     };
     // Few cgroups fit deflate's window, so that a family can be copied from the one before.
     for count in [40, 1000] {
-        let subjects: Vec<Subject> = (0..count)
+        let subjects: Vec<Samples> = (0..count)
             .map(|index| {
                 let name = format!(
                     "/kubepods.slice/pod{}.slice/cri-containerd-{}{}.scope",

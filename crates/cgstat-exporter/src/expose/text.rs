@@ -8,8 +8,8 @@ pub trait Sink {
     fn bytes(&mut self, text: &[u8]);
 
     /// Within one snapshot, the same `piece` always comes with the same text.
-    fn piece(&mut self, _piece: Piece, text: &str) {
-        self.bytes(text.as_bytes());
+    fn piece(&mut self, _piece: Piece, text: &[u8]) {
+        self.bytes(text);
     }
 }
 
@@ -41,7 +41,7 @@ pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, i
         write_header(sink, family);
     }
     let sample = &snapshot.column(family)[index];
-    let subject = snapshot.subjects()[sample.subject as usize].as_str();
+    let subject = snapshot.subjects()[sample.subject as usize].labels();
     let detail = snapshot.detail_text(sample.detail);
 
     write_name(sink, family);
@@ -74,17 +74,20 @@ pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, i
 }
 
 pub fn write_own_metrics(sink: &mut impl Sink, snapshot: &Snapshot) {
-    sink.piece(Piece::OWN_METRICS, &snapshot.own_metrics);
+    sink.piece(Piece::OWN_METRICS, snapshot.own_metrics.as_bytes());
 }
 
 #[cold]
 fn write_header(sink: &mut impl Sink, family: Family) {
     let definition = family.definition();
-    sink.piece(Piece::HELP_MARK, "# HELP ");
+    sink.piece(Piece::HELP_MARK, b"# HELP ");
     write_name(sink, family);
     sink.bytes(b" ");
-    sink.piece(Piece(Piece::FIRST_HELP + family as usize), definition.help);
-    sink.piece(Piece::TYPE_MARK, "\n# TYPE ");
+    sink.piece(
+        Piece(Piece::FIRST_HELP + family as usize),
+        definition.help.as_bytes(),
+    );
+    sink.piece(Piece::TYPE_MARK, b"\n# TYPE ");
     write_name(sink, family);
     for text in [" ", definition.kind.name(), "\n"] {
         sink.bytes(text.as_bytes());
@@ -94,7 +97,7 @@ fn write_header(sink: &mut impl Sink, family: Family) {
 #[inline]
 fn write_name(sink: &mut impl Sink, family: Family) {
     let piece = Piece(Piece::FIRST_NAME + family as usize);
-    sink.piece(piece, family.definition().name);
+    sink.piece(piece, family.definition().name.as_bytes());
 }
 
 /// What follows the labels: at most a 30-character value, a 20-digit time and four separators.

@@ -1,21 +1,22 @@
 //! Names of block devices.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use super::mountinfo::{Mounts, parse_device};
-use super::{Device, Faults};
-use crate::host::Host;
-use crate::host::files::KernelFiles;
-use crate::host::{Fault, HostDir, optional};
+use cgstat::Device;
+
+use super::dir::HostDir;
+use super::fault::{Fault, FaultLog, optional};
+use super::files::KernelFiles;
+use super::mountinfo::{MountTable, parse_device};
+use super::root::Host;
 
 /// A number can be given to another device, so names are looked up again when they are this old.
 const MAX_AGE: Duration = Duration::from_secs(60);
 /// These are named only if they are mounted, as cAdvisor does it.
 const VIRTUAL_PREFIXES: [&str; 3] = ["loop", "ram", "sr"];
 
-pub struct Devices {
+pub struct DeviceNames {
     block: KernelFiles,
     /// `None` for a device that was looked for and has no name.
     names: HashMap<Device, Option<String>>,
@@ -23,10 +24,9 @@ pub struct Devices {
     is_due: bool,
     /// The outcome of this scrape's scan. There is only one, so that no name changes midway.
     scan_succeeded: Option<bool>,
-    number: String,
 }
 
-impl Devices {
+impl DeviceNames {
     pub fn new(host: &Host) -> Self {
         Self {
             block: KernelFiles::new(host.path("/sys/block")),
@@ -34,7 +34,6 @@ impl Devices {
             scanned_at: None,
             is_due: true,
             scan_succeeded: None,
-            number: String::new(),
         }
     }
 
@@ -43,7 +42,8 @@ impl Devices {
         self.scan_succeeded = None;
     }
 
-    pub fn name(&mut self, device: Device, mounts: &mut Mounts, faults: &Faults) -> &str {
+    /// `/dev/NAME`, or `MAJOR:MINOR` where no name is known. Never the same for two devices.
+    pub fn name(&mut self, device: Device, mounts: &mut MountTable, faults: &FaultLog) -> String {
         let is_known = self.names.contains_key(&device);
         if self.scan_succeeded.is_none() && (self.is_due || !is_known) {
             let scanned = self.scan(mounts, faults);
@@ -53,20 +53,15 @@ impl Devices {
             self.names.entry(device).or_default();
         }
         match self.names.get(&device) {
-            Some(Some(name)) => name,
-            _ => {
-                self.number.clear();
-                // Writing to a String cannot fail.
-                let _ = write!(self.number, "{}:{}", device.0, device.1);
-                &self.number
-            }
+            Some(Some(name)) => name.clone(),
+            _ => device.to_string(),
         }
     }
 
-    fn scan(&mut self, mounts: &mut Mounts, faults: &Faults) -> Result<(), Fault> {
+    fn scan(&mut self, mounts: &mut MountTable, faults: &FaultLog) -> Result<(), Fault> {
         let mut listed = Vec::new();
-        if let Some(folder) = optional(HostDir::open(self.block.path(format_args!(""))))? {
-            folder.for_each_name(|name| listed.extend(str::from_utf8(name).map(str::to_owned)))?;
+        if let Some(dir) = optional(HostDir::open(self.block.path(format_args!(""))))? {
+            dir.for_each_name(|name| listed.extend(str::from_utf8(name).map(str::to_owned)))?;
         }
         listed.retain(|name| {
             !VIRTUAL_PREFIXES

@@ -12,12 +12,12 @@ use nix::dir::Dir;
 use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
 
-use super::Fault;
+use super::fault::Fault;
 use super::files::read_whole;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_PATH_BYTES: usize = 256;
-const FOLDER: OFlag = OFlag::O_PATH
+const DIRECTORY: OFlag = OFlag::O_PATH
     .union(OFlag::O_DIRECTORY)
     .union(OFlag::O_CLOEXEC);
 /// Two ticks of the slowest clock that the kernel stamps files with.
@@ -85,7 +85,7 @@ pub struct HostDir(OwnedFd);
 impl HostDir {
     /// Opens a root, whose path is the administrator's and may hold symlinks.
     pub fn open(root: &Path) -> Result<Self, Fault> {
-        Ok(Self(open(root, FOLDER, Mode::empty())?))
+        Ok(Self(open(root, DIRECTORY, Mode::empty())?))
     }
 
     pub fn child(&self, path: impl AsRef<[u8]>) -> Result<Self, Fault> {
@@ -94,7 +94,7 @@ impl HostDir {
             _ => Ok(Self(openat(
                 from,
                 name,
-                FOLDER | OFlag::O_NOFOLLOW,
+                DIRECTORY | OFlag::O_NOFOLLOW,
                 Mode::empty(),
             )?)),
         };

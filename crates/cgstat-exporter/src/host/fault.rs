@@ -1,12 +1,13 @@
 //! Why a file gave no answer. A fault holds nothing of the file's contents, which may be secret.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use nix::errno::Errno;
 
-use crate::telemetry::ErrorKind;
+use crate::telemetry::{ErrorKind, Telemetry};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fault {
     Missing,
     Denied,
@@ -16,7 +17,8 @@ pub enum Fault {
     Malformed,
     /// A writer is in the middle of a change.
     Busy,
-    Os(Errno),
+    /// Any other error number.
+    Os(i32),
 }
 
 impl Fault {
@@ -25,19 +27,51 @@ impl Fault {
         matches!(self, Self::Busy | Self::Os(_))
     }
 
-    pub fn is_exhaustion(self) -> bool {
-        matches!(
-            self,
-            Self::Os(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM)
-        )
-    }
-
     pub fn kind(self) -> ErrorKind {
         match self {
             Self::Denied => ErrorKind::Permission,
             Self::Malformed => ErrorKind::Parse,
             _ => ErrorKind::Read,
         }
+    }
+
+    /// How the fault is counted if the file is a runtime's.
+    pub fn metadata_kind(self) -> ErrorKind {
+        match self {
+            Self::Denied => ErrorKind::Permission,
+            _ => ErrorKind::Metadata,
+        }
+    }
+}
+
+/// Whether an error number is about this process's resources rather than about a file.
+pub fn is_exhaustion(errno: i32) -> bool {
+    use nix::libc::{EMFILE, ENFILE, ENOMEM};
+    matches!(errno, EMFILE | ENFILE | ENOMEM)
+}
+
+/// Counts and logs faults.
+#[derive(Clone)]
+pub struct FaultLog(pub Arc<Telemetry>);
+
+impl FaultLog {
+    /// For a file that need not be there: its process has ended, or the host has no such file.
+    pub fn check<T>(
+        &self,
+        result: Result<T, Fault>,
+        file: fmt::Arguments<'_>,
+    ) -> Result<Option<T>, Fault> {
+        optional(result).inspect_err(|&fault| self.report(fault, file))
+    }
+
+    /// For a file that every host has.
+    pub fn require<T>(&self, result: Result<T, Fault>, file: fmt::Arguments<'_>) -> Option<T> {
+        result.inspect_err(|&fault| self.report(fault, file)).ok()
+    }
+
+    pub fn report(&self, fault: Fault, file: fmt::Arguments<'_>) {
+        let message = format_args!("cannot read {file}: {fault}");
+        self.0.errors.report(fault.kind(), message);
     }
 }
 
@@ -55,7 +89,7 @@ impl From<Errno> for Fault {
             Errno::ENOENT | Errno::ESRCH | Errno::ENODEV => Self::Missing,
             Errno::EACCES | Errno::EPERM => Self::Denied,
             Errno::ELOOP | Errno::ENOTDIR | Errno::EISDIR | Errno::ENXIO => Self::Irregular,
-            other => Self::Os(other),
+            other => Self::Os(other as i32),
         }
     }
 }
@@ -84,7 +118,7 @@ impl fmt::Display for Fault {
             Self::TooLarge => "over the size limit",
             Self::Malformed => "incomplete or not in the expected format",
             Self::Busy => "being written",
-            Self::Os(errno) => errno.desc(),
+            Self::Os(errno) => Errno::from_raw(*errno).desc(),
         })
     }
 }

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 
-use super::Fault;
+use super::fault::Fault;
 
 const MAX_BYTES: u64 = 64 << 20;
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
-/// The files below one folder, such as the host's `/proc`. Holds no descriptor.
+/// The files below one directory, such as the host's `/proc`. Holds no descriptor.
 pub struct KernelFiles {
     path: Vec<u8>,
     root_length: usize,
@@ -89,11 +89,6 @@ pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The first word after `key`, on the first line that starts with it.
 pub fn word_after<'a>(text: &'a [u8], key: &str) -> Option<&'a [u8]> {
     words(lines(text).find_map(|line| line.strip_prefix(key.as_bytes()))?).next()
-}
-
-pub fn number<T: std::str::FromStr>(digits: &[u8]) -> Option<T> {
-    digits.first().filter(|first| first.is_ascii_digit())?;
-    str::from_utf8(digits).ok()?.parse().ok()
 }
 
 /// Replaces each `marker` that is followed by `digits` digits in `radix` with that byte.

@@ -2,37 +2,29 @@
 
 use nix::sys::statvfs::{Statvfs, statvfs};
 
-use super::Faults;
+use super::fault::{Fault, FaultLog};
 use super::mountinfo::Mount;
-use crate::host::Fault;
-use crate::metrics::Family;
-use crate::metrics::Snapshot;
+use crate::model::Space;
 
-pub fn collect(mounts: &[Mount], faults: &Faults, snapshot: &mut Snapshot) {
-    for mount in mounts {
-        let stats = match statvfs(&mount.path).map_err(Fault::from) {
-            // Runtimes mount volumes in folders that are closed to other users.
-            Err(Fault::Denied) => continue,
-            stats => faults.check(stats, format_args!("{}", mount.path.display())),
-        };
-        let Ok(Some(stats)) = stats else { continue };
-        let device = snapshot.detail(&[("device", &mount.source)]);
-        snapshot.put_with(Family::FsLimit, device, bytes(&stats, stats.blocks()));
-        snapshot.put_with(
-            Family::FsUsage,
-            device,
-            bytes(&stats, stats.blocks().saturating_sub(stats.blocks_free())),
-        );
-        // A filesystem that has no table of inodes reports 0 of them.
-        if stats.files() > 0 {
-            snapshot.put_with(Family::FsInodesTotal, device, widen(stats.files()));
-            snapshot.put_with(Family::FsInodesFree, device, widen(stats.files_free()));
-        }
-    }
+pub fn filesystem_space(mount: &Mount, faults: &FaultLog) -> Option<Space> {
+    let stats = match statvfs(&mount.path).map_err(Fault::from) {
+        // Runtimes mount volumes in directories that are closed to other users.
+        Err(Fault::Denied) => return None,
+        stats => faults.check(stats, format_args!("{}", mount.path.display())),
+    };
+    Some(space_of(&stats.ok()??))
 }
 
-pub fn bytes(stats: &Statvfs, blocks: impl Into<u64>) -> Option<u64> {
-    blocks.into().checked_mul(widen(stats.fragment_size()))
+pub fn space_of(stats: &Statvfs) -> Space {
+    let bytes = |blocks| widen(blocks).checked_mul(widen(stats.fragment_size()));
+    // A filesystem that has no table of inodes reports 0 of them.
+    let inodes = |count| (stats.files() > 0).then(|| widen(count));
+    Space {
+        used_bytes: bytes(stats.blocks().saturating_sub(stats.blocks_free())),
+        limit_bytes: bytes(stats.blocks()),
+        inodes: inodes(stats.files()),
+        free_inodes: inodes(stats.files_free()),
+    }
 }
 
 /// The widths of these counts differ between platforms.

@@ -1,10 +1,11 @@
-//! An inotify instance that counts its watches against a limit shared by the whole process.
+//! An inotify instance that counts its watches against a budget.
 
 use std::fmt::{Display, Write};
 use std::mem::MaybeUninit;
 use std::num::NonZeroI32;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cgstat::Dir;
 // nix allocates for each event, and its buffer cannot hold one for a name of 4,095 bytes.
@@ -17,10 +18,33 @@ const BUFFER_BYTES: usize = 16 * 1024;
 /// The kernel's default before 5.11.
 const ASSUMED_USER_LIMIT: usize = 8192;
 
-/// Half of what the user may have: systemd and container runtimes draw on root's allowance too.
-pub fn watch_limit() -> usize {
-    let text = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
-    text.trim().parse().unwrap_or(ASSUMED_USER_LIMIT) / 2
+/// The watches that all instances may have between them.
+pub struct WatchBudget {
+    used: AtomicUsize,
+    limit: AtomicUsize,
+}
+
+impl WatchBudget {
+    /// The default is half of what the user may have, since systemd and container runtimes draw on
+    /// root's allowance too.
+    pub fn new(limit: Option<usize>) -> Self {
+        let limit = limit.unwrap_or_else(|| {
+            let text = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
+            text.unwrap_or_default()
+                .trim()
+                .parse()
+                .unwrap_or(ASSUMED_USER_LIMIT)
+                / 2
+        });
+        Self {
+            used: 0.into(),
+            limit: limit.into(),
+        }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,15 +59,15 @@ pub struct Event<'a> {
 
 pub struct Inotify {
     instance: OwnedFd,
-    limit: usize,
-    watches: i64,
+    budget: Arc<WatchBudget>,
+    watches: usize,
     path: String,
     telemetry: Arc<Telemetry>,
 }
 
 impl Inotify {
-    pub fn new(limit: usize, telemetry: &Arc<Telemetry>) -> Option<Self> {
-        if limit == 0 {
+    pub fn new(budget: &Arc<WatchBudget>, telemetry: &Arc<Telemetry>) -> Option<Self> {
+        if budget.limit.load(Relaxed) == 0 {
             return None;
         }
         let instance = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)
@@ -51,7 +75,7 @@ impl Inotify {
             .ok()?;
         Some(Self {
             instance,
-            limit,
+            budget: budget.clone(),
             watches: 0,
             path: String::new(),
             telemetry: telemetry.clone(),
@@ -59,7 +83,7 @@ impl Inotify {
     }
 
     pub fn is_full(&self) -> bool {
-        self.telemetry.watches.get() >= self.limit as i64
+        self.budget.used() >= self.budget.limit.load(Relaxed)
     }
 
     /// Watches the file `name` in `dir`, or `dir` itself if `name` is empty.
@@ -76,13 +100,14 @@ impl Inotify {
         );
         match inotify::add_watch(&self.instance, self.path.as_str(), mask) {
             Ok(descriptor) => {
-                self.count(1);
+                self.watches += 1;
+                self.budget.used.fetch_add(1, Relaxed);
                 NonZeroI32::new(descriptor).map(Watch)
             }
             Err(Errno::NOENT) => None,
             Err(Errno::NOSPC) => {
                 // Gives up on further watches until some of ours are removed.
-                self.limit = self.telemetry.watches.get() as usize;
+                self.budget.limit.store(self.budget.used(), Relaxed);
                 report(
                     &self.telemetry,
                     "no inotify watch is left",
@@ -101,12 +126,8 @@ impl Inotify {
     pub fn remove(&mut self, watch: Watch) {
         // Fails only if the watch is gone already.
         let _ = inotify::remove_watch(&self.instance, watch.0.get());
-        self.count(-1);
-    }
-
-    fn count(&mut self, change: i64) {
-        self.watches += change;
-        self.telemetry.watches.add(change);
+        self.watches -= 1;
+        self.budget.used.fetch_sub(1, Relaxed);
     }
 
     /// Passes one buffer of queued events to `handle`. False if there were none.
@@ -148,7 +169,7 @@ impl Inotify {
 
 impl Drop for Inotify {
     fn drop(&mut self) {
-        self.count(-self.watches);
+        self.budget.used.fetch_sub(self.watches, Relaxed);
     }
 }
 

@@ -1,13 +1,12 @@
-//! The host's processors, memory and names.
+//! The host's processors and names.
 
 use std::collections::HashSet;
 
-use super::{Faults, HostMemory};
-use crate::host::Host;
-use crate::host::files::{KernelFiles, lines, number, read_file, word_after};
-use crate::host::{Fault, optional};
-use crate::metrics::Snapshot;
-use crate::metrics::{Family, Labels, push_label};
+use super::fault::{Fault, FaultLog, is_exhaustion, optional};
+use super::files::{KernelFiles, lines};
+use super::procfs::Procfs;
+use super::root::Host;
+use crate::model::{Machine, Processors};
 
 const MACHINE_ID_FILES: [&str; 2] = ["/etc/machine-id", "/var/lib/dbus/machine-id"];
 const SYSTEM_UUID_FILES: [&str; 4] = [
@@ -20,80 +19,23 @@ const OS_RELEASE_FILES: [&str; 2] = ["/etc/os-release", "/usr/lib/os-release"];
 /// Above what Linux can be built for.
 const MAX_CPUS: u32 = 1 << 16;
 
-pub struct Machine {
-    pub boot_time: Option<u64>,
-    host: Host,
-    cpu_folder: KernelFiles,
-    names: Option<Names>,
+/// Counts the host's processors.
+pub struct Topology {
+    cpu_dir: KernelFiles,
     /// The list of online processors, and what was counted when it last changed.
     processors: Option<(String, Processors)>,
-    unlabelled: Labels,
 }
 
-struct Names {
-    machine: Labels,
-    versions: Labels,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Processors {
-    logical: Option<u64>,
-    cores: Option<u64>,
-    sockets: Option<u64>,
-}
-
-impl Machine {
-    pub fn new(host: &Host, procfs: &mut KernelFiles) -> Self {
-        let stat = procfs.read(format_args!("stat")).ok();
+impl Topology {
+    pub fn new(host: &Host) -> Self {
         Self {
-            boot_time: stat.and_then(|stat| number(word_after(stat, "btime ")?)),
-            host: host.clone(),
-            cpu_folder: KernelFiles::new(host.path("/sys/devices/system/cpu")),
-            names: None,
+            cpu_dir: KernelFiles::new(host.path("/sys/devices/system/cpu")),
             processors: None,
-            unlabelled: Labels::default(),
         }
     }
 
-    pub fn collect(
-        &mut self,
-        memory: Result<Option<HostMemory>, Fault>,
-        procfs: &mut KernelFiles,
-        faults: &Faults,
-        snapshot: &mut Snapshot,
-    ) {
-        if self.names.is_none() {
-            self.names = faults
-                .check(Names::read(&self.host), format_args!("the machine's IDs"))
-                .unwrap_or_default();
-        }
-        let processors = faults.check(
-            self.processors(procfs),
-            format_args!("the list of processors"),
-        );
-        snapshot.begin(&self.unlabelled);
-        snapshot.put(
-            Family::MachineScrapeError,
-            u64::from(memory.is_err() || processors.is_err() || self.names.is_none()),
-        );
-        let Some(names) = &self.names else { return };
-
-        let processors = processors.unwrap_or_default().unwrap_or_default();
-        let memory = memory.unwrap_or_default().unwrap_or_default();
-        snapshot.begin(&names.machine);
-        snapshot.put(Family::MachineCpuCores, processors.logical);
-        snapshot.put(Family::MachinePhysicalCores, processors.cores);
-        snapshot.put(Family::MachineSockets, processors.sockets);
-        snapshot.put(Family::MachineMemory, memory.total);
-        snapshot.put(Family::MachineSwap, memory.swap_total);
-        if !names.versions.as_str().is_empty() {
-            snapshot.begin(&names.versions);
-            snapshot.put(Family::VersionInfo, 1);
-        }
-    }
-
-    fn processors(&mut self, procfs: &mut KernelFiles) -> Result<Processors, Fault> {
-        let online = optional(self.cpu_folder.text(format_args!("online")))?.unwrap_or_default();
+    pub fn processors(&mut self, procfs: &mut Procfs) -> Result<Processors, Fault> {
+        let online = optional(self.cpu_dir.text(format_args!("online")))?.unwrap_or_default();
         if let Some((_, processors)) = self
             .processors
             .as_ref()
@@ -103,14 +45,13 @@ impl Machine {
         }
         let online = online.to_owned();
         let cpus = parse_list(&online).ok_or(Fault::Malformed)?;
-        let (listed, mut cores) =
-            parse_cpuinfo(optional(procfs.read(format_args!("cpuinfo")))?.unwrap_or_default());
+        let (listed, mut cores) = parse_cpuinfo(optional(procfs.cpuinfo())?.unwrap_or_default());
         // Only x86 describes its topology in cpuinfo.
         if cores.is_empty() {
             for cpu in &cpus {
                 let mut id = |name| {
                     optional(
-                        self.cpu_folder
+                        self.cpu_dir
                             .text(format_args!("cpu{cpu}/topology/{name}"))
                             .map(|id| id.as_bytes().to_vec()),
                     )
@@ -128,16 +69,6 @@ impl Machine {
         self.processors = Some((online, processors));
         Ok(processors)
     }
-}
-
-pub fn memory(procfs: &mut KernelFiles) -> Result<HostMemory, Fault> {
-    let meminfo = procfs.read(format_args!("meminfo"))?;
-    let bytes = |key| number::<u64>(word_after(meminfo, key)?)?.checked_mul(1024);
-    Ok(HostMemory {
-        total: Some(bytes("MemTotal:").ok_or(Fault::Malformed)?),
-        swap_total: bytes("SwapTotal:"),
-        swap_free: bytes("SwapFree:"),
-    })
 }
 
 /// Expands `0-3,8`.
@@ -175,48 +106,26 @@ fn parse_cpuinfo(cpuinfo: &[u8]) -> (usize, HashSet<Core>) {
     (processors, cores)
 }
 
-impl Names {
-    fn read(host: &Host) -> Result<Self, Fault> {
-        let (mut machine, mut versions) = (String::new(), String::new());
-        push_label(
-            &mut machine,
-            "boot_id",
-            first_of(host, &["/proc/sys/kernel/random/boot_id"])?,
-        );
-        push_label(
-            &mut machine,
-            "machine_id",
-            first_of(host, &MACHINE_ID_FILES)?,
-        );
-        push_label(
-            &mut machine,
-            "system_uuid",
-            first_of(host, &SYSTEM_UUID_FILES)?,
-        );
-        push_label(
-            &mut versions,
-            "kernelVersion",
-            first_of(host, &["/proc/sys/kernel/osrelease"])?,
-        );
-        let os_release = first_of(host, &OS_RELEASE_FILES)?;
-        let name = lines(&os_release)
-            .find_map(|line| line.strip_prefix(b"PRETTY_NAME="))
-            .unwrap_or_default();
-        let name = match name.trim_ascii() {
-            [b'"', name @ .., b'"'] | [b'\'', name @ .., b'\''] | name => name,
-        };
-        push_label(&mut versions, "osVersion", name);
-        Ok(Self {
-            machine: Labels::new(&machine),
-            versions: Labels::new(&versions),
-        })
-    }
+/// Fails only if trying again may do better.
+pub fn read_machine(host: &Host, faults: &FaultLog) -> Result<Machine, Fault> {
+    let first_of = |files| first_of(host, files, faults);
+    let os_release = first_of(&OS_RELEASE_FILES)?;
+    let os_version = lines(&os_release).find_map(|line| line.strip_prefix(b"PRETTY_NAME="));
+    Ok(Machine {
+        boot_id: first_of(&["/proc/sys/kernel/random/boot_id"])?,
+        machine_id: first_of(&MACHINE_ID_FILES)?,
+        system_uuid: first_of(&SYSTEM_UUID_FILES)?,
+        kernel_version: first_of(&["/proc/sys/kernel/osrelease"])?,
+        os_version: match os_version.unwrap_or_default().trim_ascii() {
+            [b'"', name @ .., b'"'] | [b'\'', name @ .., b'\''] | name => name.into(),
+        },
+    })
 }
 
-/// The first file that can be read and is not empty. Fails only if trying again may do better.
-fn first_of(host: &Host, files: &[&str]) -> Result<Vec<u8>, Fault> {
-    for file in files {
-        match read_file(&host.path(file)) {
+/// The first file that is there and is not empty. No later file stands in for a faulty one.
+fn first_of(host: &Host, files: &[&str], faults: &FaultLog) -> Result<Vec<u8>, Fault> {
+    for &file in files {
+        match host.read(file) {
             Ok(text) => {
                 // Strings of the device tree end with a NUL.
                 let text = text.strip_suffix(b"\0").unwrap_or(&text).trim_ascii();
@@ -224,8 +133,14 @@ fn first_of(host: &Host, files: &[&str]) -> Result<Vec<u8>, Fault> {
                     return Ok(text.into());
                 }
             }
-            Err(fault) if fault.is_exhaustion() => return Err(fault),
-            Err(_) => {}
+            Err(Fault::Missing) => {}
+            // The firmware's IDs are for root alone, so for other users this is no fault.
+            Err(Fault::Denied) if !file.starts_with("/etc") && files == SYSTEM_UUID_FILES => {}
+            Err(fault @ Fault::Os(errno)) if is_exhaustion(errno) => return Err(fault),
+            Err(fault) => {
+                faults.report(fault, format_args!("{file}"));
+                break;
+            }
         }
     }
     Ok(Vec::new())

@@ -1,19 +1,25 @@
-//! The host's files other than cgroups.
+//! The host's files other than cgroups: the kernel's, the administrator's and the runtimes'.
 
-pub mod devices;
+mod devices;
 mod dir;
 mod fault;
 pub mod files;
-pub mod filesystems;
-pub mod inotify;
-pub mod machine;
-pub mod mountinfo;
-pub mod network;
-pub mod process;
+mod filesystems;
+mod inotify;
+mod machine;
+mod mountinfo;
+mod passwd;
+mod procfs;
 mod root;
 pub mod sqlite;
 
-pub use crate::engine::system::{Device, Faults, HostMemory};
-pub use dir::{Fingerprint, HostDir, Stamp};
-pub use fault::{Fault, optional};
-pub use root::{Host, page_bytes};
+pub use devices::DeviceNames;
+pub use dir::{Fingerprint, HostDir};
+pub use fault::{Fault, FaultLog, is_exhaustion, optional};
+pub use filesystems::{filesystem_space, space_of};
+pub use inotify::{Event, Inotify, Watch, WatchBudget};
+pub use machine::{Topology, read_machine};
+pub use mountinfo::MountTable;
+pub use passwd::Users;
+pub use procfs::{Descriptors, ProcessProof, Procfs};
+pub use root::Host;

@@ -6,12 +6,13 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use cgstat::Device;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Device, Faults};
-use crate::host::Fault;
-use crate::host::Host;
-use crate::host::files::{decode_escapes, lines, number, open_file, read_whole};
+use super::fault::{Fault, FaultLog};
+use super::files::{decode_escapes, lines, open_file, read_whole};
+use super::root::Host;
+use crate::model::number;
 
 const MAX_TABLE_BYTES: u64 = 64 << 20;
 /// Filesystems on block devices, which answer `statfs` from memory.
@@ -30,7 +31,7 @@ pub struct Mount {
     pub path: PathBuf,
 }
 
-pub struct Mounts {
+pub struct MountTable {
     host: Host,
     table_path: PathBuf,
     /// Kept open because the kernel flags it when a mount changes.
@@ -39,7 +40,7 @@ pub struct Mounts {
     local: Vec<Mount>,
 }
 
-impl Mounts {
+impl MountTable {
     pub fn new(host: &Host) -> Self {
         Self {
             host: host.clone(),
@@ -51,7 +52,7 @@ impl Mounts {
     }
 
     /// One mount of each filesystem, as of now.
-    pub fn local(&mut self, faults: &Faults) -> &[Mount] {
+    pub fn local(&mut self, faults: &FaultLog) -> &[Mount] {
         let is_current = self.live_table.as_ref().is_some_and(|table| {
             poll(
                 &mut [PollFd::new(table.as_fd(), PollFlags::POLLPRI)],
@@ -62,7 +63,7 @@ impl Mounts {
         self.as_last_read(faults)
     }
 
-    pub fn as_last_read(&mut self, faults: &Faults) -> &[Mount] {
+    pub fn as_last_read(&mut self, faults: &FaultLog) -> &[Mount] {
         if !self.is_read {
             let read = self.read();
             self.is_read = faults
@@ -95,7 +96,7 @@ pub struct Row<'a> {
     id: &'a [u8],
     parent: &'a [u8],
     device: Device,
-    /// The folder of the filesystem that is mounted.
+    /// The directory of the filesystem that is mounted.
     pub root: &'a [u8],
     point: &'a [u8],
     pub kind: &'a str,
@@ -133,7 +134,10 @@ impl<'a> Row<'a> {
 
 pub fn parse_device(text: &[u8]) -> Option<Device> {
     let colon = memchr::memchr(b':', text)?;
-    Some((number(&text[..colon])?, number(&text[colon + 1..])?))
+    Some(Device::new(
+        number(&text[..colon])?,
+        number(&text[colon + 1..])?,
+    ))
 }
 
 fn select(table: &[u8]) -> Vec<Mount> {

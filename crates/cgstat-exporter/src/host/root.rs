@@ -1,16 +1,22 @@
 //! Where the host's files are, seen from this process.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use nix::unistd::{SysconfVar, sysconf};
+use super::fault::Fault;
+use super::files::read_file;
 
 /// Deployments made for cAdvisor mount the host here.
 const CONVENTIONAL_ROOTFS: &str = "/rootfs";
+/// As many as Linux follows in one path.
+const MAX_SYMLINKS: usize = 40;
+/// Stands for a path whose symlinks loop. Opening it, or anything below it, fails with an error.
+const DEAD_END: &str = "/dev/null/symlink-loop";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Debug)]
 pub struct Host {
     preferred: PathBuf,
-    /// Tried second, so that single folders mounted at their own paths are found too.
+    /// Tried second, so that single directories mounted at their own paths are found too.
     fallback: Option<PathBuf>,
 }
 
@@ -28,23 +34,50 @@ impl Host {
         }
     }
 
-    /// The folders that stand for the host's `/`, best first.
+    /// The directories that stand for the host's `/`, best first.
     pub fn roots(&self) -> impl Iterator<Item = &Path> {
         std::iter::once(self.preferred.as_path()).chain(self.fallback.as_deref())
+    }
+
+    /// Where a path of the host would be below each of the roots.
+    pub fn candidates(&self, on_host: &Path) -> impl Iterator<Item = PathBuf> {
+        self.roots().map(|root| resolve(root, on_host))
     }
 
     /// Translates a path of the host, whether or not it exists.
     pub fn path(&self, on_host: impl AsRef<Path>) -> PathBuf {
         let on_host = on_host.as_ref();
-        let relative = on_host.strip_prefix("/").unwrap_or(on_host);
-        self.roots()
-            .map(|root| root.join(relative))
+        self.candidates(on_host)
             .find(|path| path.exists())
-            .unwrap_or_else(|| self.preferred.join(relative))
+            .unwrap_or_else(|| resolve(&self.preferred, on_host))
+    }
+
+    /// For a file that is read seldom, and that a person may have edited.
+    pub fn read(&self, on_host: &str) -> Result<Vec<u8>, Fault> {
+        let text = read_file(&self.path(on_host))?;
+        Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).into())
     }
 }
 
-pub fn page_bytes() -> usize {
-    let bytes = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
-    bytes.map_or(4096, |bytes| bytes as usize)
+/// Follows symlinks as the host would: an absolute one starts again at `root`, and none leaves it.
+fn resolve(root: &Path, on_host: &Path) -> PathBuf {
+    fn walk(root: &Path, reached: &mut PathBuf, path: &Path, symlinks: &mut usize) -> Option<()> {
+        for component in path.components() {
+            match component {
+                Component::RootDir => *reached = root.into(),
+                Component::ParentDir if reached != root => drop(reached.pop()),
+                Component::Normal(name) => match reached.join(name).read_link() {
+                    Ok(target) => {
+                        *symlinks = symlinks.checked_sub(1)?;
+                        walk(root, reached, &target, symlinks)?;
+                    }
+                    Err(_) => reached.push(name),
+                },
+                _ => {}
+            }
+        }
+        Some(())
+    }
+    let (mut reached, mut symlinks) = (root.into(), MAX_SYMLINKS);
+    walk(root, &mut reached, on_host, &mut symlinks).map_or(DEAD_END.into(), |()| reached)
 }

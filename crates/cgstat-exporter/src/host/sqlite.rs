@@ -1,6 +1,6 @@
 //! Copies the committed state of a SQLite database into memory.
 //!
-//! Left to open the files itself, SQLite would take locks that Podman must wait for, create files
+//! Left to open the files itself, SQLite would take locks that the owner must wait for, create files
 //! beside a database in WAL mode, and block on a FIFO. The layout of its files is documented at
 //! <https://www.sqlite.org/fileformat.html>.
 
@@ -8,13 +8,17 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, MAIN_DB};
 
-use crate::host::{Fault, Fingerprint, HostDir, Stamp, optional};
+use super::dir::{Fingerprint, HostDir, Stamp};
+use super::fault::{Fault, optional};
 
-pub const NAME: &str = "db.sql";
 const MAX_BYTES: u64 = 64 << 20;
+/// A commit takes a few milliseconds, which are worth waiting out.
+const BUSY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(25)];
 /// Two bytes of the database's header that are 1 with a rollback journal and 2 with a log.
 const FORMAT_VERSIONS: std::ops::Range<u64> = 18..20;
 const LOG_HEADER_BYTES: usize = 32;
@@ -23,8 +27,8 @@ const FRAME_HEADER_BYTES: usize = 24;
 const LOG_MAGIC: u32 = 0x377f_0682;
 
 /// Equal states other than the default prove that nothing was committed in between.
-pub fn state(folder: &HostDir) -> Result<Fingerprint, Fault> {
-    let (state, is_settled) = stamps(folder)?;
+pub fn state(dir: &HostDir, name: &str) -> Result<Fingerprint, Fault> {
+    let (state, is_settled) = stamps(dir, name)?;
     Ok(if is_settled {
         state
     } else {
@@ -32,9 +36,9 @@ pub fn state(folder: &HostDir) -> Result<Fingerprint, Fault> {
     })
 }
 
-fn stamps(folder: &HostDir) -> Result<(Fingerprint, bool), Fault> {
-    let database = folder.stamp(format_args!("{NAME}"))?;
-    let log = optional(folder.stamp(format_args!("{NAME}-wal")))?;
+fn stamps(dir: &HostDir, name: &str) -> Result<(Fingerprint, bool), Fault> {
+    let database = dir.stamp(format_args!("{name}"))?;
+    let log = optional(dir.stamp(format_args!("{name}-wal")))?;
     let is_settled = database.is_settled && log.is_none_or(|log| log.is_settled);
     Ok((
         Fingerprint::of((database.state, log.map(|log| log.state))),
@@ -42,34 +46,54 @@ fn stamps(folder: &HostDir) -> Result<(Fingerprint, bool), Fault> {
     ))
 }
 
-pub fn load(folder: &HostDir) -> Result<Connection, Fault> {
-    let before = state_between_commits(folder)?;
-    let copy = copy(folder);
-    match state_between_commits(folder)? == before {
+pub fn load(dir: &HostDir, name: &str) -> Result<Connection, Fault> {
+    let mut pauses = BUSY_PAUSES.into_iter();
+    let connection = loop {
+        match (copy_between_commits(dir, name), pauses.next()) {
+            (Err(Fault::Busy), Some(pause)) => std::thread::sleep(pause),
+            (loaded, _) => break loaded?,
+        }
+    };
+    // A view in place of a table could run for ever.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    Ok(connection)
+}
+
+/// Drops SQLite's message, which can quote the database.
+impl From<rusqlite::Error> for Fault {
+    fn from(_: rusqlite::Error) -> Self {
+        Self::Malformed
+    }
+}
+
+fn copy_between_commits(dir: &HostDir, name: &str) -> Result<Connection, Fault> {
+    let before = state_between_commits(dir, name)?;
+    let copy = copy(dir, name);
+    match state_between_commits(dir, name)? == before {
         true => copy,
         false => Err(Fault::Busy),
     }
 }
 
-fn state_between_commits(folder: &HostDir) -> Result<Fingerprint, Fault> {
+fn state_between_commits(dir: &HostDir, name: &str) -> Result<Fingerprint, Fault> {
     // A rollback journal gets its magic number just before the database itself is written to.
     let mut magic = [0];
-    if let Some((journal, _)) = optional(folder.file(format_args!("{NAME}-journal")))?
+    if let Some((journal, _)) = optional(dir.file(format_args!("{name}-journal")))?
         && journal.read_at(&mut magic, 0)? == 1
         && magic != [0]
     {
         return Err(Fault::Busy);
     }
-    Ok(stamps(folder)?.0)
+    Ok(stamps(dir, name)?.0)
 }
 
-fn copy(folder: &HostDir) -> Result<Connection, Fault> {
+fn copy(dir: &HostDir, name: &str) -> Result<Connection, Fault> {
     let within_limit = |(file, stamp): (File, Stamp)| match stamp.size {
         ..=MAX_BYTES => Ok((file, stamp.size)),
         _ => Err(Fault::TooLarge),
     };
-    let (database, size) = within_limit(folder.file(format_args!("{NAME}"))?)?;
-    let log = match optional(folder.file(format_args!("{NAME}-wal")))? {
+    let (database, size) = within_limit(dir.file(format_args!("{name}"))?)?;
+    let log = match optional(dir.file(format_args!("{name}-wal")))? {
         Some(log) => Log::scan(within_limit(log)?.0),
         None => None,
     };

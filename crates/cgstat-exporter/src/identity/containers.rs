@@ -1,110 +1,20 @@
-//! The tracked containers, and their search for metadata.
+//! The tracked containers, and the search for their records in the runtimes' stores.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use slab::Slab;
 
-use super::path::{ContainerId, Place, SCOPE};
+use super::container::{Container, Found, State};
+use super::members::Members;
+use super::path::Place;
 use super::pods::Pods;
-use super::processes::{Incarnation, Pid, Processes};
+use super::sources::Sources;
 use super::status::Problems;
-use super::{Identity, Role};
 use crate::host::{Fault, Fingerprint, HostDir};
-use crate::runtimes::metadata::{Metadata, Network, Reader};
-use crate::runtimes::{Runtime, Store, Stores};
-
-pub struct Container {
-    pub id: ContainerId,
-    pub place: Arc<Place>,
-    /// `None` while there is nothing to say, which saves its memory.
-    pub identity: Option<Box<Identity>>,
-    pub generation: u32,
-    /// An index into `Stores::known`.
-    pub store: Option<u16>,
-    seen: Fingerprint,
-    /// Why the latest attempt to read the metadata failed.
-    pub fault: Option<Fault>,
-    /// As the runtime recorded it; it may have ended since.
-    pub recorded_pid: Option<Pid>,
-    pub proven: Incarnation,
-    pub network: Network,
-    pub is_sandbox: bool,
-    is_scope: bool,
-    /// Whether every store has answered that it is not there.
-    is_searched: bool,
-    /// Another cgroup stands for this ID.
-    is_shadowed: bool,
-}
-
-impl Container {
-    pub fn is_named(&self) -> bool {
-        self.identity
-            .as_ref()
-            .is_some_and(|identity| !identity.labels.is_empty())
-    }
-
-    pub fn identity_mut(&mut self) -> &mut Identity {
-        self.identity
-            .get_or_insert_with(|| Box::new(Identity::blank(Role::Container)))
-    }
-
-    pub fn member(&self, processes: &mut Processes) -> Option<Pid> {
-        processes.member([
-            &self.place.stem,
-            &self.id.hex(),
-            if self.is_scope { SCOPE } else { b"" },
-        ])
-    }
-
-    fn is_homeless(&self) -> bool {
-        self.store.is_none() && !self.is_shadowed
-    }
-
-    /// `has_changed` says whether a container may have appeared in the store since the last search.
-    fn load(
-        &mut self,
-        index: u16,
-        store: &mut Store,
-        folder: &HostDir,
-        has_changed: bool,
-        reader: &mut Reader,
-    ) -> Result<Option<Metadata>, Fault> {
-        if self.store.is_none() {
-            if self.is_searched && !has_changed {
-                return Err(Fault::Missing);
-            }
-            store.holds(folder, &self.id)?;
-            (self.store, self.fault) = (Some(index), None);
-        }
-        store.load(folder, &self.id, &mut self.seen, reader)
-    }
-
-    fn apply(&mut self, metadata: Metadata, pods: &mut Pods) {
-        self.fault = None;
-        if let Some(uid) = self.place.pod {
-            pods.name(uid, &metadata.pod_labels);
-        }
-        (self.recorded_pid, self.network, self.is_sandbox) =
-            (metadata.pid, metadata.network, metadata.is_sandbox);
-        let identity = self.identity_mut();
-        let is_relabelled = *identity.labels != metadata.labels;
-        identity.labels = metadata.labels.into();
-        identity.created = metadata.created;
-        identity.started = metadata.started;
-        identity.restarts = metadata.restarts;
-        identity.layer = metadata.layer;
-        self.generation = self.generation.wrapping_add(is_relabelled.into());
-    }
-
-    fn set_shadowed(&mut self, is_shadowed: bool) {
-        if is_shadowed != self.is_shadowed {
-            self.generation = self.generation.wrapping_add(1);
-            (self.identity, self.store, self.fault, self.seen) = Default::default();
-            (self.is_shadowed, self.is_searched) = (is_shadowed, false);
-        }
-    }
-}
+use crate::model::{ContainerId, Need};
+use crate::runtimes::{Context, Store};
 
 #[derive(Default)]
 pub struct Containers {
@@ -113,33 +23,17 @@ pub struct Containers {
     /// Keys of `all`, in the order of their IDs.
     by_id: Vec<u32>,
     is_index_stale: bool,
+    /// For each store, its state when containers were last looked for in it.
+    searched: Vec<Fingerprint>,
 }
 
 impl Containers {
     pub fn add(&mut self, id: ContainerId, is_scope: bool, place: Place) -> usize {
         self.is_index_stale = true;
-        let place = self
-            .places
-            .get(&place)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(place));
+        let shared = self.places.get(&place).cloned();
+        let place = shared.unwrap_or_else(|| Arc::new(place));
         self.places.insert(place.clone());
-        self.all.insert(Container {
-            id,
-            place,
-            identity: None,
-            generation: 0,
-            store: None,
-            seen: Fingerprint::default(),
-            fault: None,
-            recorded_pid: None,
-            proven: Incarnation::default(),
-            network: Network::Unknown,
-            is_sandbox: false,
-            is_scope,
-            is_searched: false,
-            is_shadowed: false,
-        })
+        self.all.insert(Container::new(id, is_scope, place))
     }
 
     pub fn remove(&mut self, key: usize) {
@@ -153,16 +47,12 @@ impl Containers {
 
     /// The one cgroup of each container.
     pub fn iter(&self) -> impl Iterator<Item = &Container> {
-        self.all
-            .iter()
-            .map(|(_, container)| container)
-            .filter(|container| !container.is_shadowed)
+        let all = self.all.iter().map(|(_, container)| container);
+        all.filter(|container| container.is_chosen())
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut Container)> {
-        self.all
-            .iter_mut()
-            .filter(|(_, container)| !container.is_shadowed)
+        (self.all.iter_mut()).filter(|(_, container)| container.is_chosen())
     }
 
     pub fn has(&self, id: &ContainerId) -> bool {
@@ -171,145 +61,182 @@ impl Containers {
             .is_ok()
     }
 
-    /// Chooses one cgroup for each ID, if cgroups have come or gone.
-    pub fn reindex(&mut self, processes: &mut Processes) {
+    /// Chooses one cgroup for each ID, if cgroups have come or gone. On v1 a container can have
+    /// cgroups at two paths, in different hierarchies.
+    fn reindex(&mut self, members: &mut Members) {
         if !std::mem::take(&mut self.is_index_stale) {
             return;
         }
         let all = &mut self.all;
-        super::trim(all);
         self.places.shrink_to(self.places.len() * 2);
         self.by_id = all.iter().map(|(key, _)| key as u32).collect();
         self.by_id.sort_unstable_by_key(|&key| all[key as usize].id);
-        // Under a parent of the user's choice, a Podman pod's folder looks like a Docker container.
-        let mut podman_pods: Vec<_> = self
-            .places
-            .iter()
-            .filter_map(|place| place.podman_pod)
-            .collect();
-        podman_pods.sort_unstable();
+        let pods = self.places.iter().filter_map(|place| place.runtime_pod);
+        let pods: HashSet<_> = pods.collect();
 
         let mut rest = &self.by_id[..];
         while let Some(&first) = rest.first() {
             let id = all[first as usize].id;
+            let count = rest.iter().take_while(|&&key| all[key as usize].id == id);
             let duplicates;
-            (duplicates, rest) = rest.split_at(
-                rest.iter()
-                    .take_while(|&&key| all[key as usize].id == id)
-                    .count(),
-            );
+            (duplicates, rest) = rest.split_at(count.count());
             let chosen = duplicates.iter().copied().max_by_key(|&key| {
-                let duplicate = &all[key as usize];
-                let is_populated = duplicates.len() > 1 && duplicate.member(processes).is_some();
-                (
-                    is_populated,
-                    duplicate.is_scope,
-                    std::cmp::Reverse(&duplicate.place.stem),
-                )
+                let cgroup = &all[key as usize];
+                let is_populated = duplicates.len() > 1 && cgroup.member(members).is_some();
+                (is_populated, cgroup.is_scope, Reverse(&cgroup.place.stem))
             });
-            let is_pod = podman_pods.binary_search(&id).is_ok();
             for &key in duplicates {
-                all[key as usize].set_shadowed(is_pod || Some(key) != chosen);
+                let cgroup = &mut all[key as usize];
+                match (&cgroup.state, Some(key) == chosen) {
+                    // It stays a pod when its last container has gone.
+                    (State::Pod, _) => {}
+                    _ if pods.contains(&id) => cgroup.reset(State::Pod),
+                    (State::Duplicate, true) => cgroup.reset(State::Unsearched),
+                    (State::Duplicate, false) | (_, true) => {}
+                    (_, false) => cgroup.reset(State::Duplicate),
+                }
             }
         }
     }
 
     /// Reads what is new or has changed in the runtimes' files.
-    pub fn refresh(
-        &mut self,
-        stores: &mut Stores,
-        reader: &mut Reader,
-        pods: &mut Pods,
-        problems: &mut Problems,
-    ) {
-        for (_, container) in self
-            .iter_mut()
-            .filter(|(_, container)| container.store.is_none())
-        {
-            container.is_searched &= container.fault.take().is_none();
-        }
-        let mut visit_from = |first: usize, containers: &mut Self, stores: &mut Stores| {
-            for (index, store) in stores.known.iter_mut().enumerate().skip(first) {
-                containers.visit(index as u16, store, reader, pods, problems);
-            }
-        };
-        visit_from(0, self, stores);
-        let visited = stores.known.len();
-        self.discover(stores);
-        visit_from(visited, self, stores);
+    pub fn refresh(&mut self, sources: &mut Sources, pods: &mut Pods) -> Problems {
+        self.reindex(&mut sources.members);
         for (_, container) in self.iter_mut() {
-            container.is_searched = true;
+            if let State::Blocked(_) = container.state {
+                container.state = State::Unsearched;
+            }
         }
+        let mut problems = Problems::default();
+        let visited = self.visit_from(0, sources, pods, &mut problems);
+        self.discover(sources);
+        self.visit_from(visited, sources, pods, &mut problems);
+
+        for (_, container) in self.iter_mut() {
+            if let State::Unsearched = container.state {
+                container.state = State::Unknown;
+            }
+            if sources.context.needs.has(Need::Owners) {
+                let uid = container.found().map_or(container.place.user, |found| {
+                    sources.stores.known[usize::from(found.store)].user
+                });
+                container.set_owner(uid, &mut sources.users);
+            }
+        }
+        problems
     }
 
     /// Looks for stores that could hold the containers that no known store does.
-    fn discover(&self, stores: &mut Stores) {
-        let mut wanted = Vec::new();
-        for container in self.iter().filter(|container| container.is_homeless()) {
-            for runtime in Runtime::ALL
-                .into_iter()
-                .filter(|&runtime| container.place.may_be(runtime))
-            {
-                for search in [(runtime, None), (runtime, container.place.user)] {
-                    if !wanted.contains(&search) {
-                        wanted.push(search);
-                        stores.discover(search.0, search.1);
+    fn discover(&self, sources: &mut Sources) {
+        let (stores, context) = (&mut sources.stores, &sources.context);
+        let mut tried = Vec::new();
+        for container in self.iter().filter(|it| it.found().is_none()) {
+            for runtime in container.place.runtimes() {
+                for user in [None, container.place.user] {
+                    if tried.contains(&(runtime.name(), user)) {
+                        continue;
+                    }
+                    tried.push((runtime.name(), user));
+                    match user {
+                        None => stores.discover(runtime, context),
+                        Some(uid) => {
+                            stores.discover_rootless(runtime, uid, &mut sources.users, context)
+                        }
                     }
                 }
             }
         }
     }
 
+    /// Visits the stores from `first` on, and returns how many stores there are.
+    fn visit_from(
+        &mut self,
+        first: usize,
+        sources: &mut Sources,
+        pods: &mut Pods,
+        problems: &mut Problems,
+    ) -> usize {
+        let stores = &mut sources.stores.known;
+        self.searched.resize(stores.len(), Fingerprint::default());
+        for (index, store) in stores.iter_mut().enumerate().skip(first) {
+            let mut round = Round {
+                index: index as u16,
+                store,
+                searched: &mut self.searched[index],
+                opened: None,
+            };
+            for (_, container) in &mut self.all {
+                round.visit(container, &mut sources.context, pods, problems);
+            }
+            store.runtime.end(store);
+        }
+        stores.len()
+    }
+}
+
+/// One pass over the containers that a store holds or may hold.
+struct Round<'a> {
+    index: u16,
+    store: &'a mut Store,
+    searched: &'a mut Fingerprint,
+    /// Once a container has needed it: the store's directory, and whether it may have gained one.
+    opened: Option<Result<(HostDir, bool), Fault>>,
+}
+
+impl Round<'_> {
     fn visit(
         &mut self,
-        index: u16,
-        store: &mut Store,
-        reader: &mut Reader,
+        container: &mut Container,
+        context: &mut Context,
         pods: &mut Pods,
         problems: &mut Problems,
     ) {
-        let mut opened: Option<Result<(HostDir, bool), Fault>> = None;
-        for (_, container) in self.iter_mut() {
-            if container
-                .store
-                .map_or(!store.may_hold(&container.place), |home| home != index)
-            {
-                continue;
-            }
-            let opened = opened.get_or_insert_with(|| {
-                let folder = store.open()?;
-                let has_changed = store.begin(&folder, reader)?;
-                Ok((folder, has_changed))
-            });
-            let loaded = match opened {
-                Ok((folder, has_changed)) => {
-                    container.load(index, store, folder, *has_changed, reader)
-                }
-                Err(fault) => {
-                    container.seen = Fingerprint::default();
-                    Err(*fault)
-                }
-            };
+        let store = &mut *self.store;
+        let is_concerned = match container.found() {
+            Some(found) => found.store == self.index,
+            None => container.is_chosen() && container.place.may_be_in(store),
+        };
+        if !is_concerned {
+            return;
+        }
+        let opened = self.opened.get_or_insert_with(|| {
+            let dir = store.open()?;
+            let state = store.runtime.begin(store, &dir, context)?;
+            let last = std::mem::replace(self.searched, state);
+            Ok((dir, state != last || state == Fingerprint::default()))
+        });
+        let opened = opened.as_ref().map_err(|&fault| fault);
+
+        let search = match (&container.state, opened) {
+            (State::Found(_), _) => Ok(()),
+            (State::Unknown, Ok((_, false))) => Err(Fault::Missing),
+            _ => opened.and_then(|(dir, _)| store.runtime.holds(store, dir, &container.id)),
+        };
+        match search {
+            Ok(()) if container.found().is_some() => {}
+            Ok(()) => container.state = State::Found(Box::new(Found::new(self.index))),
+            Err(Fault::Missing) => return,
+            Err(fault) => container.state = State::Blocked(fault),
+        }
+
+        if let State::Found(found) = &mut container.state {
+            let loaded = opened
+                .inspect_err(|_| found.fingerprint = Fingerprint::default())
+                .and_then(|(dir, _)| {
+                    store.load(dir, &container.id, &mut found.fingerprint, context)
+                });
             match loaded {
-                Ok(Some(metadata)) => container.apply(metadata, pods),
-                // A malformed file stays so until it changes.
-                Ok(None) => {
-                    container.fault = container.fault.filter(|&fault| fault == Fault::Malformed)
+                Ok(Some(record)) => {
+                    if let Some(uid) = container.place.pod {
+                        pods.name(uid, &record.metadata.pod);
+                    }
+                    container.apply(record);
                 }
-                Err(Fault::Missing) if container.store.is_none() => continue,
-                Err(fault) => container.fault = Some(fault),
-            }
-            let is_its_runtime =
-                container.store.is_some() || container.place.likely_runtime() == store.runtime;
-            if let Some(fault) = container
-                .fault
-                .filter(|&fault| is_its_runtime && fault != Fault::Missing)
-            {
-                problems.note(store, index, container.store.map(|_| container.id), fault);
+                // A malformed file stays so until it changes.
+                Ok(None) => found.fault = found.fault.filter(|&fault| fault == Fault::Malformed),
+                Err(fault) => found.fault = Some(fault),
             }
         }
-        if let Some(fault) = store.end() {
-            problems.note_labels(store, index, fault);
-        }
+        problems.note(container, store, self.index);
     }
 }

@@ -1,61 +1,22 @@
-//! Tells from a cgroup's path what it may be.
-
-use std::fmt;
+//! Tells from a cgroup's path what it may be, and which workload it is in.
 
 use memchr::memmem;
 
-use super::units::{self, Unit};
-use crate::host::files::number;
-use crate::runtimes::Runtime;
+use super::{guests, slurm, units};
+use crate::model::{Component, ContainerId, Guest, Identity, PodUid, Role};
+use crate::runtimes::{self, Candidate, Runtime, Store};
 
-const ID_DIGITS: usize = 64;
 pub const SCOPE: &[u8] = b".scope";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ContainerId([u8; ID_DIGITS / 2]);
-
-impl ContainerId {
-    pub fn parse(hex: &[u8]) -> Option<Self> {
-        decode_hex(hex.iter().copied()).map(Self)
-    }
-
-    pub fn hex(&self) -> [u8; ID_DIGITS] {
-        std::array::from_fn(|index| {
-            let byte = self.0[index / 2];
-            b"0123456789abcdef"[usize::from(if index % 2 == 0 { byte >> 4 } else { byte & 15 })]
-        })
-    }
-}
-
-impl fmt::Display for ContainerId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PodUid([u8; 16]);
-
-impl PodUid {
-    /// A dash would mean nesting in the name of a slice, so kubelet writes underscores there.
-    /// The UID of a static pod has neither.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        decode_hex(text.iter().copied().filter(|byte| !b"-_".contains(byte))).map(Self)
-    }
-}
-
-/// Takes exactly two lower-case digits for each byte.
-fn decode_hex<const BYTES: usize>(mut digits: impl Iterator<Item = u8>) -> Option<[u8; BYTES]> {
-    let mut next = || match digits.next()? {
-        digit @ b'0'..=b'9' => Some(digit - b'0'),
-        digit @ b'a'..=b'f' => Some(digit - b'a' + 10),
-        _ => None,
-    };
-    let mut bytes = [0; BYTES];
-    for byte in &mut bytes {
-        *byte = next()? << 4 | next()?;
-    }
-    digits.next().is_none().then_some(bytes)
+#[derive(Debug)]
+pub enum Shape<'a> {
+    Container {
+        id: ContainerId,
+        is_scope: bool,
+        place: Place,
+    },
+    Pod(PodUid),
+    Described(Description<'a>),
 }
 
 /// What the paths of sibling containers have in common.
@@ -63,163 +24,175 @@ fn decode_hex<const BYTES: usize>(mut digits: impl Iterator<Item = u8>) -> Optio
 pub struct Place {
     /// The path up to the container's ID.
     pub stem: Box<[u8]>,
-    /// `None` for a bare ID, which both Docker and containerd use.
-    runtime: Option<Runtime>,
+    /// Indexes into [`runtimes::ALL`] of those that claim it, the likeliest first. Never empty.
+    claimants: Box<[u8]>,
     /// The user whose slice this is in, and whose rootless runtime may know it.
     pub user: Option<u32>,
     pub pod: Option<PodUid>,
-    pub podman_pod: Option<ContainerId>,
+    /// A pod that is the runtime's own, and not Kubernetes's.
+    pub runtime_pod: Option<ContainerId>,
+    /// False inside a job, which is the workload.
+    pub is_head: bool,
 }
 
 impl Place {
-    pub fn may_be(&self, runtime: Runtime) -> bool {
-        match self.runtime {
-            Some(known) => known == runtime,
-            None => matches!(runtime, Runtime::Docker | Runtime::Containerd),
-        }
+    pub fn runtimes(&self) -> impl Iterator<Item = &'static dyn Runtime> {
+        (self.claimants.iter()).map(|&index| runtimes::ALL[usize::from(index)])
     }
 
-    pub fn likely_runtime(&self) -> Runtime {
-        self.runtime.unwrap_or(if self.pod.is_some() {
-            Runtime::Containerd
-        } else {
-            Runtime::Docker
-        })
+    pub fn likely_runtime(&self) -> &'static dyn Runtime {
+        runtimes::ALL[usize::from(self.claimants[0])]
+    }
+
+    pub fn may_be_in(&self, store: &Store) -> bool {
+        self.runtimes()
+            .any(|runtime| runtime.name() == store.runtime.name())
+            && store.user.is_none_or(|user| self.user == Some(user))
     }
 }
 
+/// A unit, a job or a guest.
 #[derive(Debug)]
-pub enum Shape {
-    Container {
-        id: ContainerId,
-        is_scope: bool,
-        place: Place,
-    },
-    Pod {
-        uid: PodUid,
-    },
-    Unit(Unit),
+pub struct Description<'a> {
+    /// Without its owner.
+    pub identity: Identity,
+    pub uid: Option<u32>,
+    /// The path of the job that it is or is a step of, if that path names no user.
+    pub job: Option<&'a [u8]>,
 }
 
-/// One component of a path, with the components before it.
-#[derive(Clone, Copy)]
-pub struct Step<'a> {
-    pub above: &'a [u8],
-    pub name: &'a [u8],
-}
-
-impl<'a> Step<'a> {
-    fn last_of(path: &'a [u8]) -> Option<Self> {
-        let slash = memchr::memrchr(b'/', path)?;
-        Some(Self {
-            above: &path[..slash],
-            name: &path[slash + 1..],
-        })
-    }
-
-    pub fn parent(self) -> Option<Self> {
-        Self::last_of(self.above)
-    }
-
-    pub fn parent_name(self) -> &'a [u8] {
-        self.parent().map_or(b"", |parent| parent.name)
-    }
-
-    /// This step, then its ancestors, nearest first.
-    pub fn lineage(self) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self), |step| step.parent())
-    }
-
-    pub fn between(self, prefix: &str, suffix: &str) -> Option<&'a [u8]> {
-        self.name
-            .strip_prefix(prefix.as_bytes())?
-            .strip_suffix(suffix.as_bytes())
-    }
-
-    pub fn user(self) -> Option<u32> {
-        self.lineage()
-            .find_map(|step| number(step.between("user-", ".slice")?))
-    }
-
-    /// The ID, what comes before it in the name, and the runtime that this implies.
-    fn container(self) -> Option<(ContainerId, &'a [u8], Option<Runtime>)> {
-        let name = self.name.strip_suffix(SCOPE).unwrap_or(self.name);
-        let (prefix, hex) = name.split_at(name.len().checked_sub(ID_DIGITS)?);
-        let runtime = match prefix {
-            b"" if self.parent_name() != b"libpod_parent" && name == self.name => None,
-            b"docker-" => Some(Runtime::Docker),
-            b"libpod-" | b"libpod-payload-" => Some(Runtime::Podman),
-            b"crio-" => Some(Runtime::Crio),
-            b"cri-containerd-" => Some(Runtime::Containerd),
-            _ if prefix.ends_with(b":cri-containerd:") => Some(Runtime::Containerd),
-            _ => return None,
-        };
-        Some((ContainerId::parse(hex)?, prefix, runtime))
-    }
-
-    fn pod_uid(self) -> Option<PodUid> {
-        let name = self.name.split(|&byte| byte == b':').next()?;
-        let uid = match name.strip_suffix(b".slice") {
-            Some(slice) => &slice[memmem::rfind(slice, b"-pod")? + 4..],
-            None => name.strip_prefix(b"pod")?,
-        };
-        let is_kubelets = [self.above, name]
-            .iter()
-            .any(|part| memmem::find(part, b"kubepods").is_some());
-        PodUid::parse(uid).filter(|_| is_kubelets)
-    }
-
-    /// The pod that a Podman container is in.
-    fn podman_pod(self) -> Option<ContainerId> {
-        let parent = self
-            .parent()
-            .filter(|_| self.name.starts_with(b"libpod-"))?;
-        match parent.name.strip_suffix(b".slice") {
-            Some(slice) => ContainerId::parse(&slice[memmem::rfind(slice, b"libpod_pod_")? + 11..]),
-            None if parent.parent_name() == b"docker" => None,
-            None => ContainerId::parse(parent.name),
+/// The head of the workload that the cgroup is in, which may be the cgroup itself.
+///
+/// That is the outermost container, guest or job, or if there is none the outermost service or
+/// scope. So a Quadlet's container is a head although it is inside a service, and the services
+/// inside a guest are none.
+pub fn head_of(path: &[u8]) -> Option<&[u8]> {
+    let mut unit = None;
+    for (cgroup, child) in with_children(path) {
+        if is_isolated(cgroup, child) || slurm::job(cgroup).is_some() {
+            return Some(cgroup.path);
+        }
+        if units::runs_a_program(cgroup) && !slurm::holds_jobs(cgroup) && !is_helper(cgroup) {
+            unit = unit.or(Some(cgroup.path));
         }
     }
+    unit
 }
 
-/// The path of the container that a cgroup is inside of.
-pub fn enclosing_container(path: &[u8]) -> Option<&[u8]> {
-    let ancestors = Step::last_of(path)?.lineage().skip(1);
-    ancestors
-        .filter(|ancestor| ancestor.container().is_some())
-        .map(|ancestor| &path[..ancestor.above.len() + 1 + ancestor.name.len()])
-        .find(|path| matches!(classify(path), Some(Shape::Container { .. })))
+/// The cgroups above `head` that would pass for heads themselves, since a path cannot show what is
+/// below it. Workloads do not nest, so these are none.
+pub fn holders_of(head: &[u8]) -> impl Iterator<Item = &[u8]> {
+    fn holder(head: &[u8]) -> Option<&[u8]> {
+        head_of(Component::last_of(head)?.above())
+    }
+    std::iter::successors(holder(head), |&head| holder(head))
 }
 
-pub fn classify(path: &[u8]) -> Option<Shape> {
-    let step = Step::last_of(path)?;
-    let podman_pod = step.podman_pod();
+pub fn is_container_or_pod(path: &[u8]) -> bool {
+    matches!(
+        classify(path),
+        Some(Shape::Container { .. } | Shape::Pod(_))
+    )
+}
+
+pub fn classify(path: &[u8]) -> Option<Shape<'_>> {
+    let cgroup = Component::last_of(path)?;
     // What runs inside a container or a guest is counted there already, and is not the host's.
-    let mut ancestors = step
-        .lineage()
-        .skip(if podman_pod.is_some() { 2 } else { 1 });
-    if ancestors.any(|ancestor| ancestor.container().is_some() || units::guest(ancestor).is_some())
-    {
+    if with_children(path).any(|(above, child)| child.is_some() && is_isolated(above, child)) {
         return None;
     }
-    if let Some((id, prefix, runtime)) = step.container() {
+    let (is_head, user) = (head_of(path) == Some(path), units::user(cgroup));
+    if let Some((id, candidate, claimants)) = container(cgroup) {
         let place = Place {
-            stem: path[..step.above.len() + 1 + prefix.len()].into(),
-            runtime,
-            user: step.user(),
-            pod: step.lineage().take(2).find_map(Step::pod_uid),
-            podman_pod,
+            stem: path[..cgroup.above().len() + 1 + candidate.prefix.len()].into(),
+            claimants,
+            user,
+            pod: enclosing_pod(cgroup),
+            runtime_pod: runtime_pod(cgroup),
+            is_head,
         };
+        let is_scope = candidate.is_scope;
         return Some(Shape::Container {
             id,
-            is_scope: step.name.ends_with(SCOPE),
+            is_scope,
             place,
         });
     }
-    match step.pod_uid() {
-        Some(uid) => Some(Shape::Pod { uid }),
-        None => units::describe(step).map(Shape::Unit),
+    if let Some(uid) = pod_uid(cgroup) {
+        return Some(Shape::Pod(uid));
     }
+    let (role, uid, job) = if let Some(found) = slurm::job_or_step(cgroup) {
+        let job = found.uid.is_none().then_some(found.path);
+        (Role::Job(found.job), found.uid, job)
+    } else if let Some((kind, name)) = guests::guest(cgroup) {
+        let (name, unit) = (name.into(), units::unit(cgroup));
+        (
+            Role::Guest(Box::new(Guest { kind, name, unit })),
+            user,
+            None,
+        )
+    } else {
+        (Role::Unit(units::unit(cgroup)?), user, None)
+    };
+    let identity = Identity {
+        role,
+        is_head,
+        owner: None,
+    };
+    Some(Shape::Described(Description { identity, uid, job }))
+}
+
+/// Each component of `path`, outermost first, with the one that follows it.
+fn with_children(path: &[u8]) -> impl Iterator<Item = (Component<'_>, Option<Component<'_>>)> {
+    let children = Component::all_of(path).skip(1).map(Some).chain([None]);
+    Component::all_of(path).zip(children)
+}
+
+/// Whether the cgroup is a container or a guest. A runtime's pod can be named like a container,
+/// and then only its child tells them apart.
+fn is_isolated(cgroup: Component<'_>, child: Option<Component<'_>>) -> bool {
+    container(cgroup).is_some() && child.and_then(runtime_pod).is_none()
+        || guests::guest(cgroup).is_some()
+}
+
+fn container(cgroup: Component<'_>) -> Option<(ContainerId, Candidate<'_>, Box<[u8]>)> {
+    let name = cgroup.name.strip_suffix(SCOPE).unwrap_or(cgroup.name);
+    let (prefix, hex) = name.split_at(name.len().checked_sub(ContainerId::DIGITS)?);
+    let id = ContainerId::parse(hex).filter(|_| !is_helper(cgroup))?;
+    let candidate = Candidate {
+        prefix,
+        is_scope: name != cgroup.name,
+        is_in_pod: enclosing_pod(cgroup).is_some(),
+    };
+    let claim = |&index: &u8| runtimes::ALL[usize::from(index)].claim(&candidate);
+    let mut claimants: Vec<_> = (0..runtimes::ALL.len() as u8).collect();
+    claimants.retain(|index| claim(index).is_some());
+    claimants.sort_by_key(|index| std::cmp::Reverse(claim(index)));
+    (!claimants.is_empty()).then(|| (id, candidate, claimants.into()))
+}
+
+fn is_helper(cgroup: Component<'_>) -> bool {
+    runtimes::ALL
+        .iter()
+        .any(|runtime| runtime.is_helper(cgroup))
+}
+
+fn runtime_pod(container: Component<'_>) -> Option<ContainerId> {
+    (runtimes::ALL.iter()).find_map(|runtime| runtime.pod_of(container))
+}
+
+/// The pod is the container's parent, or else is named in front of a colon in its own name.
+fn enclosing_pod(container: Component<'_>) -> Option<PodUid> {
+    pod_uid(container).or_else(|| pod_uid(container.parent()?))
+}
+
+fn pod_uid(cgroup: Component<'_>) -> Option<PodUid> {
+    let name = cgroup.name.split(|&byte| byte == b':').next()?;
+    let uid = match name.strip_suffix(b".slice") {
+        Some(slice) => &slice[memmem::rfind(slice, b"-pod")? + 4..],
+        None => name.strip_prefix(b"pod")?,
+    };
+    PodUid::parse(uid).filter(|_| memmem::find(cgroup.path, b"kubepods").is_some())
 }
 
 #[cfg(test)]
@@ -258,8 +231,8 @@ mod tests {
                     .unwrap_or_default();
                 format!("{}{pod}{user}", place.likely_runtime().name())
             }
-            Some(Shape::Pod { uid }) if Some(uid) == PodUid::parse(UID.as_bytes()) => "pod".into(),
-            Some(Shape::Unit(_)) => "unit".into(),
+            Some(Shape::Pod(uid)) if Some(uid) == PodUid::parse(UID.as_bytes()) => "pod".into(),
+            Some(Shape::Described(_)) => "unit".into(),
             other => format!("{other:?}"),
         }
     }

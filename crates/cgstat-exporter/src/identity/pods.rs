@@ -1,19 +1,20 @@
 //! The tracked Kubernetes pods.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use slab::Slab;
 
-use super::path::PodUid;
-use super::{Identity, Role};
-use crate::host::Host;
-use crate::host::{Fault, Fingerprint, HostDir};
-use crate::runtimes::metadata::pod_labels;
+use crate::host::{Fault, Fingerprint, Host, HostDir};
+use crate::model::{Identity, Pid, PodName, PodUid, Role};
+
+/// kubelet names the directories here `NAMESPACE_POD_UID`.
+const LOGS: &str = "/var/log/pods";
 
 pub struct Pod {
-    pub identity: Identity,
-    pub generation: u32,
+    pub identity: Arc<Identity>,
+    /// The process whose interfaces the pod itself reports, for want of a sandbox.
+    pub network_pid: Option<Pid>,
     /// Whether this scrape has settled which cgroup reports the pod's traffic.
     pub is_reported: bool,
     /// The key of a sandbox that has no process of its own.
@@ -21,32 +22,27 @@ pub struct Pod {
     uid: PodUid,
 }
 
+impl Pod {
+    fn is_named(&self) -> bool {
+        self.identity.unknowns() == 0
+    }
+}
+
+#[derive(Default)]
 pub struct Pods {
     pub all: Slab<Pod>,
     by_uid: HashMap<PodUid, usize>,
-    /// kubelet names the folders here `NAMESPACE_POD_UID`.
-    logs: Vec<PathBuf>,
-    /// The state of the log folder when every tracked pod was last looked for in it.
+    /// The state of the log directory when every tracked pod was last looked for in it.
     searched: Fingerprint,
 }
 
 impl Pods {
-    pub fn new(host: &Host) -> Self {
-        let logs = host.roots().map(|root| root.join("var/log/pods")).collect();
-        Self {
-            all: Slab::new(),
-            by_uid: HashMap::new(),
-            logs,
-            searched: Fingerprint::default(),
-        }
-    }
-
     pub fn add(&mut self, uid: PodUid) -> usize {
         self.searched = Fingerprint::default();
         self.by_uid.insert(uid, self.all.vacant_key());
         self.all.insert(Pod {
-            identity: Identity::blank(Role::Pod),
-            generation: 0,
+            identity: identity(PodName::default()),
+            network_pid: None,
             is_reported: false,
             idle_sandbox: None,
             uid,
@@ -66,47 +62,38 @@ impl Pods {
     }
 
     /// A pod never changes its name, so the first one given stays.
-    pub fn name(&mut self, uid: PodUid, labels: &str) {
-        if let Some(pod) = self
-            .get_mut(uid)
-            .filter(|pod| pod.identity.labels.is_empty() && !labels.is_empty())
-        {
-            pod.identity.labels = labels.into();
-            pod.generation += 1;
+    pub fn name(&mut self, uid: PodUid, name: &PodName) {
+        if let Some(pod) = self.get_mut(uid).filter(|pod| !pod.is_named()) {
+            pod.identity = identity(name.clone());
         }
     }
 
     /// Names the pods that no container has named, such as one whose containers have all ended.
-    pub fn name_from_logs(&mut self) -> Result<(), Fault> {
-        if self
-            .all
-            .iter()
-            .all(|(_, pod)| !pod.identity.labels.is_empty())
-        {
+    pub fn name_from_logs(&mut self, host: &Host) -> Result<(), Fault> {
+        if self.all.iter().all(|(_, pod)| pod.is_named()) {
             return Ok(());
         }
-        let logs = self
-            .logs
-            .iter()
-            .find_map(|path| HostDir::open(path).ok())
-            .ok_or(Fault::Missing)?;
+        let logs = HostDir::open(&host.path(LOGS))?;
         let stamp = logs.own_stamp()?;
         if stamp.state != self.searched {
             logs.for_each_name(|name| {
                 let mut parts = name.splitn(3, |&byte| byte == b'_');
-                if let (Some(namespace), Some(pod), Some(uid)) = (
-                    parts.next(),
-                    parts.next(),
-                    parts.next().and_then(PodUid::parse),
-                ) && self
-                    .get_mut(uid)
-                    .is_some_and(|pod| pod.identity.labels.is_empty())
+                if let (Some(namespace), Some(name)) = (parts.next(), parts.next())
+                    && let Some(uid) = parts.next().and_then(PodUid::parse)
                 {
-                    self.name(uid, &pod_labels(namespace, pod));
+                    let (namespace, name) = (namespace.into(), name.into());
+                    self.name(uid, &PodName { namespace, name });
                 }
             })?;
             self.searched = stamp.proof();
         }
         Ok(())
     }
+}
+
+fn identity(name: PodName) -> Arc<Identity> {
+    Arc::new(Identity {
+        role: Role::Pod(name),
+        ..Identity::default()
+    })
 }

@@ -1,109 +1,112 @@
-//! Finds processes in the host's procfs, and proves that they are the ones meant.
+//! Chooses, for this scrape, the live process that each container and pod is read through.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Read;
-use std::num::NonZeroU32;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use super::container::{Container, State};
+use super::containers::Containers;
+use super::members::Processes;
+use super::pods::Pods;
+use super::sources::Sources;
+use crate::model::{Need, Pid};
+use crate::runtimes::{Context, Network};
 
-use memchr::memmem;
-use nix::sys::stat::stat;
-
-use super::path::ContainerId;
-use crate::host::Fault;
-use crate::host::files::{KernelFiles, lines, number, open_file, word_after};
-
-pub type Pid = NonZeroU32;
-
-/// The inode number of `/proc/PID`. A later process with the same PID gets another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Incarnation(Option<NonZeroU32>);
-
-pub struct Processes {
-    procfs: KernelFiles,
-    /// The mount point of a cgroup hierarchy, then the path last asked for.
-    cgroup: Vec<u8>,
-    mount_length: usize,
+pub fn choose(containers: &mut Containers, pods: &mut Pods, sources: &mut Sources) {
+    for (_, pod) in &mut pods.all {
+        (pod.is_reported, pod.idle_sandbox, pod.network_pid) = (false, None, None);
+    }
+    for (key, container) in containers.iter_mut() {
+        choose_for(key, container, pods, sources);
+    }
+    if sources.context.needs.has(Need::Network) {
+        stand_in_for_sandboxes(containers, pods, sources);
+    }
 }
 
-impl Processes {
-    pub fn new(procfs: PathBuf, cgroupfs: PathBuf) -> Self {
-        let cgroup = cgroupfs.into_os_string().into_vec();
-        Self {
-            procfs: KernelFiles::new(procfs),
-            mount_length: cgroup.len(),
-            cgroup,
+fn choose_for(key: usize, container: &mut Container, pods: &mut Pods, sources: &mut Sources) {
+    let (needs, reports) = (
+        sources.context.needs,
+        reports_network(container, &sources.context),
+    );
+    let wants_start = container.found().is_some_and(|found| {
+        let store = &sources.stores.known[usize::from(found.store)];
+        store.runtime.starts_at_pid_file() && needs.has(Need::StartTimes)
+    });
+    let is_needed = reports || wants_start || needs.has(Need::Processes);
+    let first = is_needed.then(|| live_pid(container, sources)).flatten();
+    let mut network = first.filter(|_| reports);
+    if is_sandbox(container)
+        && let Some(pod) = container.place.pod.and_then(|uid| pods.get_mut(uid))
+    {
+        network = network.filter(|_| !pod.is_reported);
+        pod.is_reported |= first.is_some() || !reports;
+        pod.idle_sandbox = pod.idle_sandbox.or(Some(key as u32));
+    }
+    container.processes = Processes { first, network };
+}
+
+fn is_sandbox(container: &Container) -> bool {
+    container.found().is_some_and(|found| found.is_sandbox)
+}
+
+fn reports_network(container: &Container, context: &Context) -> bool {
+    let (place, skips_shared) = (&container.place, context.options.skip_shared_networks);
+    let network = container.found().map(|found| found.network);
+    context.needs.has(Need::Network)
+        && match network.unwrap_or_default() {
+            Network::Own => true,
+            Network::Shared => !skips_shared,
+            Network::Joined => false,
+            Network::Unknown => !skips_shared && place.pod.is_none() && place.runtime_pod.is_none(),
+        }
+}
+
+/// A sandbox may have no process, or even no cgroup. Any member's process sees the same interfaces.
+fn stand_in_for_sandboxes(containers: &mut Containers, pods: &mut Pods, sources: &mut Sources) {
+    for (_, container) in containers.iter_mut().filter(|(_, it)| !is_sandbox(it)) {
+        if let Some(pod) = container.place.pod.and_then(|uid| pods.get_mut(uid))
+            && !pod.is_reported
+            && let Some(pid) = live_pid(container, sources)
+        {
+            (pod.is_reported, pod.network_pid) = (true, Some(pid));
         }
     }
-
-    /// Whether `pid` is alive and in the container. Costs one `stat` if it is `proven` already.
-    pub fn is_in(&mut self, pid: Pid, id: &ContainerId, proven: &mut Incarnation) -> bool {
-        let Ok(folder) = stat(self.procfs.path(format_args!("{pid}"))) else {
-            return false;
-        };
-        let incarnation = Incarnation(NonZeroU32::new(folder.st_ino as u32));
-        if incarnation == *proven && incarnation.0.is_some() {
-            return true;
+    for (_, pod) in &mut pods.all {
+        if let Some(sandbox) = pod.idle_sandbox
+            && let Some(pid) = pod.network_pid.take()
+        {
+            containers.all[sandbox as usize].processes.network = Some(pid);
         }
-        let is_in = match self.procfs.read(format_args!("{pid}/cgroup")) {
-            Ok(cgroups) if memmem::find(cgroups, &id.hex()).is_some() => true,
-            // The path of our own container is cut off by its cgroup namespace.
-            Ok(cgroups) => {
-                !is_outside_our_namespace(cgroups)
-                    && self
-                        .procfs
-                        .read(format_args!("1/cgroup"))
-                        .is_ok_and(is_outside_our_namespace)
+    }
+}
+
+/// Tries the PID in the record, then that in the PID file, then any process of the cgroup.
+fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
+    let id = container.id.hex();
+    let mut is_in = |pid, proof: &mut _| sources.procfs.is_in(pid, &id, proof);
+    match &mut container.state {
+        State::Found(found) => {
+            if found
+                .pid
+                .is_some_and(|pid| is_in(pid, &mut container.proof))
+            {
+                return found.pid;
             }
-            // A copy of procfs may lack the file. If the process has gone, so have its other files.
-            Err(fault) => return fault == Fault::Missing,
-        };
-        if is_in {
-            *proven = incarnation;
+            let store = &sources.stores.known[usize::from(found.store)];
+            if let Some((pid, written)) = store.read_pid_file(&container.id, &mut sources.context) {
+                found.pid = Some(pid);
+                let named = container.identity.metadata();
+                if store.runtime.starts_at_pid_file()
+                    && named.is_some_and(|it| it.started != written)
+                {
+                    container.edit_metadata(|metadata| metadata.started = written);
+                }
+                if is_in(pid, &mut container.proof) {
+                    return Some(pid);
+                }
+            }
         }
-        is_in
+        State::Blocked(_) => {}
+        // No runtime has heard of it, so it may be no container at all.
+        _ => return None,
     }
-
-    /// Where the cgroup is whose path is the concatenation of `pieces`.
-    pub fn cgroup_folder(&mut self, pieces: &[&[u8]]) -> &Path {
-        self.cgroup.truncate(self.mount_length);
-        pieces
-            .iter()
-            .for_each(|piece| self.cgroup.extend_from_slice(piece));
-        Path::new(OsStr::from_bytes(&self.cgroup))
-    }
-
-    /// A process of the cgroup, or of the child in which crun or systemd puts the first one.
-    pub fn member(&mut self, [stem, id, suffix]: [&[u8]; 3]) -> Option<Pid> {
-        ["", "/container", "/init.scope"]
-            .into_iter()
-            .find_map(|child| {
-                let procs =
-                    self.cgroup_folder(&[stem, id, suffix, child.as_bytes(), b"/cgroup.procs"]);
-                first_pid(&open_file(procs).ok()?)
-            })
-    }
-
-    /// The real user of the first process in an open `cgroup.procs`.
-    pub fn first_user(&mut self, procs: &File) -> Option<u32> {
-        let pid = first_pid(procs)?;
-        number(word_after(
-            self.procfs.read(format_args!("{pid}/status")).ok()?,
-            "Uid:",
-        )?)
-    }
-}
-
-/// Takes the contents of `/proc/PID/cgroup`.
-pub fn is_outside_our_namespace(cgroups: &[u8]) -> bool {
-    memmem::find(cgroups, b":/..").is_some()
-}
-
-/// Processes outside our PID namespace are listed as 0.
-fn first_pid(mut procs: &File) -> Option<Pid> {
-    let mut start = [0; 64];
-    let length = procs.read(&mut start).ok()?;
-    let whole_lines = memchr::memrchr(b'\n', &start[..length])?;
-    lines(&start[..whole_lines]).find_map(number)
+    let member = container.member(&mut sources.members);
+    member.filter(|&pid| is_in(pid, &mut container.proof))
 }

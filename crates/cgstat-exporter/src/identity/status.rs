@@ -2,94 +2,93 @@
 
 use std::sync::Arc;
 
-use super::RuntimeStatus;
-use super::containers::Containers;
-use super::path::ContainerId;
+use super::container::{Container, State};
+use super::sources::Sources;
+use super::stores::Stores;
 use crate::host::Fault;
-use crate::runtimes::{Runtime, Store, Stores};
-use crate::telemetry::{ErrorKind, Telemetry};
+use crate::model::{ContainerId, RuntimeStatus};
+use crate::runtimes::{self, Gap, Runtime, Store};
 
-const RUNTIMES: usize = Runtime::ALL.len();
+const RUNTIMES: usize = runtimes::ALL.len();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Problem {
-    /// No folder of the runtime was found.
+    /// No store of the runtime was found.
     NoStore,
-    /// The runtime's folder is there, but has nothing on a container.
+    /// The runtime's store is there, but has nothing on a container.
     NoRecord,
     Unusable {
         store: u16,
         container: Option<ContainerId>,
         fault: Fault,
     },
-    NoLabels {
+    Incomplete {
         store: u16,
+        gap: &'static Gap,
         fault: Fault,
     },
 }
 
 impl Problem {
     /// The same for problems that have one remedy.
-    fn cause(self) -> Self {
+    fn cause(mut self) -> Self {
+        if let Self::Unusable { container, .. } = &mut self {
+            *container = None;
+        }
+        self
+    }
+
+    fn fault(self) -> Option<Fault> {
         match self {
-            Self::Unusable { store, fault, .. } => Self::Unusable {
-                store,
-                container: None,
-                fault,
-            },
-            other => other,
+            Self::Unusable { fault, .. } | Self::Incomplete { fault, .. } => Some(fault),
+            Self::NoStore | Self::NoRecord => None,
         }
     }
 
-    fn explain(self, runtime: Runtime, stores: &Stores) -> String {
-        let name = runtime.name();
-        let remedy = |fault| match fault {
-            Fault::Denied => {
+    fn explain(self, runtime: &dyn Runtime, sources: &Sources) -> String {
+        let (name, remark) = (runtime.name(), runtime.unnamed_remark());
+        let usual_path = || {
+            let root = runtime.roots(&sources.context).into_iter().next();
+            root.map(|root| root.path.join(runtime.store_dirs()[0]))
+                .unwrap_or_default()
+        };
+        let store_at = |index: u16| &sources.stores.known[usize::from(index)];
+        let remedy = match self.fault() {
+            Some(Fault::Denied) => {
                 "run as root, which needs no capabilities, or with CAP_DAC_READ_SEARCH"
             }
             _ => "it is tried again on every scrape",
         };
-        // Nothing in a cgroup's path tells Docker's containers from nerdctl's.
-        let unless = match runtime {
-            Runtime::Docker => " (those of nerdctl and ctr look alike, and cannot be named)",
-            _ => "",
-        };
         match self {
             Self::NoStore => format!(
-                "{name} containers have no names: {} was not found; mount it read-only, or name the runtime's root with a flag{unless}",
-                stores.usual_path(runtime).display()
+                "{name} containers have no names: {} was not found; mount it read-only, or name the runtime's root with a flag{remark}",
+                usual_path().display()
             ),
             Self::NoRecord => format!(
-                "some {name} containers have no names: {} has no metadata for them; if the runtime's root is elsewhere, mount it read-only and name it with a flag{unless}",
-                stores.usual_path(runtime).display()
+                "some {name} containers have no names: {} has no metadata for them; if the runtime's root is elsewhere, mount it read-only and name it with a flag{remark}",
+                usual_path().display()
             ),
             Self::Unusable {
                 store,
                 container,
                 fault,
             } => {
-                let mut path = stores.known[usize::from(store)].path();
-                path.extend(
-                    container
-                        .filter(|_| runtime != Runtime::Podman)
-                        .map(|id| id.to_string()),
-                );
+                let store = store_at(store);
+                let path = container.map_or(store.path(), |id| runtime.record_path(store, &id));
                 format!(
-                    "cannot read {name}'s metadata in {}: {fault}; {}",
-                    path.display(),
-                    remedy(fault)
+                    "cannot read {name}'s metadata in {}: {fault}; {remedy}",
+                    path.display()
                 )
             }
-            Self::NoLabels { store, fault } => format!(
-                "{name} containers lack their labels: {}: {fault}; {}",
-                stores.known[usize::from(store)]
-                    .root
-                    .join("db.sql")
-                    .display(),
+            Self::Incomplete { store, gap, fault } => format!(
+                "{name} containers lack {}: {} in {}: {fault}; {}",
+                gap.part,
+                gap.file,
+                store_at(store).root.path.display(),
                 if fault == Fault::Missing {
-                    "mount it read-only (a BoltDB database is not read)"
+                    gap.cure
                 } else {
-                    remedy(fault)
+                    remedy
                 }
             ),
         }
@@ -101,30 +100,40 @@ impl Problem {
 pub struct Problems([Option<Problem>; RUNTIMES]);
 
 impl Problems {
-    pub fn note(
-        &mut self,
-        store: &Store,
-        index: u16,
-        container: Option<ContainerId>,
-        fault: Fault,
-    ) {
-        self.0[store.runtime as usize].get_or_insert(Problem::Unusable {
+    /// Takes a container that `store` has just been asked about.
+    pub fn note(&mut self, container: &Container, store: &Store, index: u16) {
+        let unusable = |container, fault| Problem::Unusable {
             store: index,
             container,
             fault,
-        });
-    }
-
-    pub fn note_labels(&mut self, store: &Store, index: u16, fault: Fault) {
-        self.0[store.runtime as usize].get_or_insert(Problem::NoLabels {
-            store: index,
-            fault,
-        });
+        };
+        let (problem, is_its_runtime) = match &container.state {
+            State::Blocked(fault) => (
+                Some(unusable(None, *fault)),
+                container.place.likely_runtime().name() == store.runtime.name(),
+            ),
+            State::Found(found) => match found.fault.filter(|&fault| fault != Fault::Missing) {
+                Some(fault) => (Some(unusable(Some(container.id), fault)), true),
+                None => {
+                    let store = index;
+                    let incomplete = |(gap, fault)| Problem::Incomplete { store, gap, fault };
+                    (found.gap.map(incomplete), true)
+                }
+            },
+            _ => return,
+        };
+        if problem.is_some() && is_its_runtime {
+            // A missing name matters more than a missing part.
+            let first = &mut self.0[position(store.runtime)];
+            if let None | Some(Problem::Incomplete { .. }) = first {
+                *first = problem;
+            }
+        }
     }
 }
 
 #[derive(Default)]
-struct Tally {
+struct RuntimeState {
     named: usize,
     unnamed: usize,
     problem: Option<(Problem, Arc<str>)>,
@@ -132,96 +141,75 @@ struct Tally {
 }
 
 #[derive(Default)]
-pub struct Status([Tally; RUNTIMES]);
+pub struct Status([RuntimeState; RUNTIMES]);
 
 impl Status {
-    pub fn update(
+    pub fn update<'a>(
         &mut self,
-        containers: &Containers,
+        containers: impl Iterator<Item = &'a Container>,
         problems: Problems,
-        stores: &Stores,
-        telemetry: &Telemetry,
+        sources: &Sources,
     ) {
-        let mut counts = [(0, 0); RUNTIMES];
-        for container in containers.iter() {
-            let runtime = match container.store {
-                Some(store) => stores.known[usize::from(store)].runtime,
-                None => container.place.likely_runtime(),
-            };
-            let (named, unnamed) = &mut counts[runtime as usize];
-            *(if container.is_named() { named } else { unnamed }) += 1;
+        for state in &mut self.0 {
+            (state.named, state.unnamed) = (0, 0);
         }
-        for runtime in Runtime::ALL {
-            let tally = &mut self.0[runtime as usize];
-            (tally.named, tally.unnamed) = counts[runtime as usize];
-            let has_store = stores.known.iter().any(|store| store.runtime == runtime);
-            let absence = if has_store {
-                Problem::NoRecord
-            } else {
-                Problem::NoStore
-            };
-            match problems.0[runtime as usize].or((tally.unnamed > 0).then_some(absence)) {
-                Some(problem) => tally.report(problem, runtime, stores, telemetry),
-                None => tally.problem = None,
+        for container in containers {
+            let runtime = container
+                .found()
+                .map_or(container.place.likely_runtime(), |found| {
+                    sources.stores.known[usize::from(found.store)].runtime
+                });
+            let state = &mut self.0[position(runtime)];
+            match container.identity.metadata() {
+                Some(_) => state.named += 1,
+                None => state.unnamed += 1,
             }
         }
-        let unnamed: usize = self.0.iter().map(|tally| tally.unnamed).sum();
-        telemetry.unnamed_containers.set(unnamed as i64);
+        for ((state, problem), &runtime) in self.0.iter_mut().zip(problems.0).zip(runtimes::ALL) {
+            let absence = match sources.stores.has(runtime) {
+                true => Problem::NoRecord,
+                false => Problem::NoStore,
+            };
+            match problem.or((state.unnamed > 0).then_some(absence)) {
+                Some(problem) => state.report(problem, runtime, sources),
+                None => state.problem = None,
+            }
+        }
+        let unnamed: usize = self.0.iter().map(|state| state.unnamed).sum();
+        (sources.context.telemetry.unnamed_containers).set(unnamed as i64);
     }
 
     pub fn runtimes(&self, stores: &Stores) -> Vec<RuntimeStatus> {
-        let is_present = |runtime, tally: &Tally| {
-            // Podman and CRI-O share their folders, so only a container shows which is in use.
-            let has_own_store = runtime == Runtime::Docker
-                && stores.known.iter().any(|store| store.runtime == runtime);
-            has_own_store || tally.named + tally.unnamed > 0
+        // Runtimes can share a store, so for most of them only a container shows which is in use.
+        let is_present = |(runtime, state): &(&&dyn Runtime, &RuntimeState)| {
+            runtime.lists_stopped() && stores.has(**runtime) || state.named + state.unnamed > 0
         };
-        let present = Runtime::ALL
-            .into_iter()
-            .zip(&self.0)
-            .filter(|(runtime, tally)| is_present(*runtime, tally));
-        present
-            .map(|(runtime, tally)| RuntimeStatus {
+        (runtimes::ALL.iter().zip(&self.0).filter(is_present))
+            .map(|(runtime, state)| RuntimeStatus {
                 name: runtime.name(),
-                named: tally.named,
-                unnamed: tally.unnamed,
-                problem: tally.problem.as_ref().map(|(_, text)| text.clone()),
+                named: state.named,
+                unnamed: state.unnamed,
+                problem: state.problem.as_ref().map(|(_, text)| text.clone()),
             })
             .collect()
     }
 }
 
-impl Tally {
-    fn report(
-        &mut self,
-        problem: Problem,
-        runtime: Runtime,
-        stores: &Stores,
-        telemetry: &Telemetry,
-    ) {
-        let lasts = self
-            .problem
-            .as_ref()
-            .is_some_and(|(last, _)| *last == problem);
+impl RuntimeState {
+    fn report(&mut self, problem: Problem, runtime: &dyn Runtime, sources: &Sources) {
+        let lasts = (self.problem.as_ref()).is_some_and(|(last, _)| *last == problem);
         if !lasts {
-            self.problem = Some((problem, problem.explain(runtime, stores).into()));
+            self.problem = Some((problem, problem.explain(runtime, sources).into()));
         }
-        if let Problem::Unusable { fault, .. } | Problem::NoLabels { fault, .. } = problem {
-            match fault {
-                Fault::Missing => {}
-                Fault::Denied => telemetry.errors.count(ErrorKind::Permission),
-                _ => telemetry.errors.count(ErrorKind::Metadata),
-            }
+        if let Some(fault) = problem.fault().filter(|&fault| fault != Fault::Missing) {
+            sources
+                .context
+                .telemetry
+                .errors
+                .count(fault.metadata_kind());
         }
         // A cgroup is often a moment ahead of its metadata, which is not worth a warning.
-        let may_pass = matches!(
-            problem,
-            Problem::NoRecord
-                | Problem::NoLabels {
-                    fault: Fault::Busy,
-                    ..
-                }
-        );
+        let may_pass = problem == Problem::NoRecord || problem.fault() == Some(Fault::Busy);
         if let Some((_, text)) = &self.problem
             && (lasts || !may_pass)
             && !self.logged.contains(&problem.cause())
@@ -230,4 +218,9 @@ impl Tally {
             log::warn!("{text}");
         }
     }
+}
+
+fn position(runtime: &dyn Runtime) -> usize {
+    let mut names = runtimes::ALL.iter().map(|known| known.name());
+    names.position(|name| name == runtime.name()).unwrap_or(0)
 }

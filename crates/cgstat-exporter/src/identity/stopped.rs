@@ -1,64 +1,61 @@
-//! Docker's containers that have a record but no cgroup.
+//! Containers that have a record but no cgroup.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::Stopped;
 use super::containers::Containers;
-use super::path::ContainerId;
-use crate::host::{Fault, Fingerprint, HostDir};
-use crate::metrics::Labels;
-use crate::runtimes::metadata::{Metadata, Reader};
-use crate::runtimes::{Runtime, Store, Stores};
+use super::sources::Sources;
+use crate::host::{Fault, Fingerprint};
+use crate::model::{Container, ContainerId, Identity, Role};
+use crate::runtimes::{self, Context, Record, Store};
+
+#[derive(Clone, Debug)]
+pub struct Stopped {
+    pub id: ContainerId,
+    pub identity: Arc<Identity>,
+    pub exit_code: i64,
+}
 
 #[derive(Default)]
 pub struct StoppedContainers {
-    /// By ID, so that a folder that is mounted twice counts once.
-    records: BTreeMap<ContainerId, Record>,
+    /// By ID, so that a directory that is mounted twice counts once.
+    entries: BTreeMap<ContainerId, Entry>,
     /// For each store, its state when it was last listed.
     listed: Vec<Fingerprint>,
 }
 
-struct Record {
+struct Entry {
     store: usize,
-    seen: Fingerprint,
+    fingerprint: Fingerprint,
     stopped: Option<Stopped>,
 }
 
 impl StoppedContainers {
     pub fn iter(&self) -> impl Iterator<Item = &Stopped> {
-        self.records
-            .values()
-            .filter_map(|record| record.stopped.as_ref())
+        (self.entries.values()).filter_map(|entry| entry.stopped.as_ref())
     }
 
-    /// A container that loses its cgroup changes no folder, so they must be listed again.
+    /// A container that loses its cgroup changes no directory, so they must be listed again.
     pub fn list_again(&mut self) {
         self.listed.fill(Fingerprint::default());
     }
 
-    pub fn refresh(&mut self, running: &Containers, stores: &mut Stores, reader: &mut Reader) {
-        if !stores
-            .known
-            .iter()
-            .any(|store| store.runtime == Runtime::Docker)
-        {
-            stores.discover(Runtime::Docker, None);
+    pub fn refresh(&mut self, running: &Containers, sources: &mut Sources) {
+        let (stores, context) = (&mut sources.stores, &mut sources.context);
+        for &runtime in runtimes::ALL {
+            if runtime.lists_stopped() && !stores.has(runtime) {
+                stores.discover(runtime, context);
+            }
         }
         self.listed
             .resize(stores.known.len(), Fingerprint::default());
-        self.records.retain(|id, _| !running.has(id));
-        for (index, store) in stores
-            .known
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, store)| store.runtime == Runtime::Docker)
-        {
+        self.entries.retain(|id, _| !running.has(id));
+        for (index, store) in stores.known.iter_mut().enumerate() {
             // A store that cannot be read is reported for its running containers.
-            let visited = store
-                .open()
-                .and_then(|folder| self.visit(index, store, &folder, running, reader));
-            if visited == Err(Fault::Missing) {
-                self.records.retain(|_, record| record.store != index);
+            if store.runtime.lists_stopped()
+                && self.visit(index, store, running, context) == Err(Fault::Missing)
+            {
+                self.entries.retain(|_, entry| entry.store != index);
             }
         }
     }
@@ -67,33 +64,32 @@ impl StoppedContainers {
         &mut self,
         index: usize,
         store: &mut Store,
-        folder: &HostDir,
         running: &Containers,
-        reader: &mut Reader,
+        context: &mut Context,
     ) -> Result<(), Fault> {
-        let stamp = folder.own_stamp()?;
-        let has_changed = stamp.state != self.listed[index];
-        if has_changed {
-            folder.for_each_name(|name| {
+        let dir = store.open()?;
+        let stamp = dir.own_stamp()?;
+        if stamp.state != self.listed[index] {
+            dir.for_each_name(|name| {
                 if let Some(id) = ContainerId::parse(name).filter(|id| !running.has(id)) {
-                    self.records.entry(id).or_insert(Record {
+                    self.entries.entry(id).or_insert(Entry {
                         store: index,
-                        seen: Fingerprint::default(),
+                        fingerprint: Fingerprint::default(),
                         stopped: None,
                     });
                 }
             })?;
             self.listed[index] = stamp.proof();
         }
-        self.records.retain(|id, record| {
-            if record.store != index {
+        self.entries.retain(|id, entry| {
+            if entry.store != index {
                 return true;
             }
-            match store.load(folder, id, &mut record.seen, reader) {
-                Ok(Some(metadata)) => record.stopped = describe(id, &metadata),
+            match store.load(&dir, id, &mut entry.fingerprint, context) {
+                Ok(Some(record)) => entry.stopped = describe(*id, record),
                 Err(Fault::Missing) => {
-                    record.stopped = None;
-                    return store.holds(folder, id) != Err(Fault::Missing);
+                    entry.stopped = None;
+                    return store.runtime.holds(store, &dir, id) != Err(Fault::Missing);
                 }
                 Ok(None) | Err(_) => {}
             }
@@ -103,11 +99,15 @@ impl StoppedContainers {
     }
 }
 
-fn describe(id: &ContainerId, metadata: &Metadata) -> Option<Stopped> {
+fn describe(id: ContainerId, record: Record) -> Option<Stopped> {
+    let (exit_code, metadata) = (record.exit_code?, Some(Box::new(record.metadata)));
+    let identity = Arc::new(Identity {
+        role: Role::Container(Container { id, metadata }),
+        ..Identity::default()
+    });
     Some(Stopped {
-        exit_code: metadata.exit_code?,
-        // Without a leading slash, the ID is the path of no cgroup.
-        labels: Labels::of_cgroup(&id.hex(), &metadata.labels),
-        restarts: metadata.restarts,
+        id,
+        identity,
+        exit_code,
     })
 }

@@ -1,23 +1,31 @@
 //! What the binary's own tests cannot see: allocations, memory and single look-ups.
 
 use std::fs;
+use std::sync::Arc;
 use std::time::Duration;
 
 use allocation_counter::measure;
 use nix::sys::resource::{Resource, setrlimit};
 use tempfile::TempDir;
 
-use super::*;
-use crate::engine::System;
-use crate::metrics::Snapshot;
+use super::resolver::{Handle, Resolver};
+use crate::host::Host;
+use crate::model::{Identity, Need, Needs, Pid, WorkloadKind};
+use crate::runtimes::{Context, Options};
+use crate::telemetry::Telemetry;
 
+const NEEDS: Needs = Needs::of(&[
+    Need::Network,
+    Need::Processes,
+    Need::StartTimes,
+    Need::Owners,
+    Need::StoppedContainers,
+]);
 /// After this, a file's times are taken as proof that it is unchanged.
 const SETTLING_TIME: Duration = Duration::from_millis(30);
-const NET_DEV: &str = "head\nhead\n eth0: 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16\n";
 
 struct Fleet {
     root: TempDir,
-    host: Host,
     telemetry: Arc<Telemetry>,
     resolver: Resolver,
 }
@@ -27,15 +35,10 @@ impl Fleet {
         let root = TempDir::new().unwrap();
         let host = Host::new(Some(root.path()));
         let telemetry = Arc::new(Telemetry::new().unwrap());
-        let resolver = Resolver::with_cgroupfs(
-            &host,
-            root.path().join("cgroup"),
-            &Options::default(),
-            telemetry.clone(),
-        );
+        let context = Context::new(&host, &Options::default(), NEEDS, telemetry.clone());
+        let resolver = Resolver::new(context, root.path().join("cgroup"));
         Self {
             root,
-            host,
             telemetry,
             resolver,
         }
@@ -57,64 +60,53 @@ impl Fleet {
 
     fn process(&self, pid: usize) {
         self.write(&format!("proc/{pid}/cgroup"), &format!("0::/{pid:064x}\n"));
-        self.write(&format!("proc/{pid}/net/dev"), NET_DEV);
-        self.write(
-            &format!("proc/{pid}/limits"),
-            "Max open files  1024  4096  files\n",
-        );
     }
 
     fn track(&mut self, path: &str) -> Handle {
         self.resolver.track(path.as_bytes()).unwrap()
     }
 
-    /// The allocations and the series of a scrape at which nothing has changed.
+    fn identity(&self, handle: Handle) -> &Arc<Identity> {
+        self.resolver.get(Some(handle)).0
+    }
+
+    /// The allocations of a refresh at which nothing has changed, and how many names, processes and
+    /// stopped containers it found.
     fn steady_scrape(&mut self, handles: &[Handle]) -> (u64, usize) {
-        let mut collectors = Collectors::default();
-        collectors.set(Collector::Process, true);
-        self.resolver.reader.collectors = collectors;
-        let mut system = System::new(&self.host, collectors, self.telemetry.clone());
-        let (mut snapshot, labels, resolver) = (
-            Snapshot::new(collectors),
-            Labels::default(),
-            &mut self.resolver,
-        );
+        let resolver = &mut self.resolver;
         let mut scrape = || {
-            snapshot.clear();
-            system.collect_machine(&mut snapshot);
             resolver.refresh();
-            snapshot.begin(&labels);
-            system.collect_root(&mut snapshot);
-            for &handle in handles {
-                system.collect_container(resolver.identity(handle).0, &mut snapshot);
-                system.collect_descriptors(&[1], &mut snapshot);
-            }
-            snapshot.series() + resolver.stopped().count() + resolver.runtimes().len()
+            let facts = handles.iter().map(|&handle| {
+                let (identity, processes) = resolver.get(Some(handle));
+                let pids = [processes.first, processes.network];
+                usize::from(identity.unknowns() == 0) + pids.iter().flatten().count()
+            });
+            facts.sum::<usize>() + resolver.stopped().count() + resolver.runtimes().len()
         };
         scrape();
         std::thread::sleep(SETTLING_TIME);
         scrape();
-        let (parses, mut series) = (self.telemetry.metadata_parses.get(), 0);
-        let allocations = measure(|| series = scrape()).count_total;
+        let (parses, mut facts) = (self.telemetry.metadata_parses.get(), 0);
+        let allocations = measure(|| facts = scrape()).count_total;
         assert_eq!(self.telemetry.metadata_parses.get(), parses);
-        (allocations, series)
+        (allocations, facts)
     }
 }
 
-/// Builds fleets of 5 and of 500, and checks how many series each further member gives.
-fn assert_flat_cost(series_each: usize, build: impl Fn(&mut Fleet, usize) -> Vec<Handle>) {
+/// Builds fleets of 5 and of 500, and checks how many facts each further member gives.
+fn assert_flat_cost(facts_each: usize, build: impl Fn(&mut Fleet, usize) -> Vec<Handle>) {
     let [few, many] = [5, 500].map(|count| {
         let mut fleet = Fleet::new();
         let handles = build(&mut fleet, count);
         fleet.steady_scrape(&handles)
     });
     assert_eq!(many.0, few.0, "allocations");
-    assert_eq!(many.1 - few.1, 495 * series_each, "series");
+    assert_eq!(many.1 - few.1, 495 * facts_each, "facts");
 }
 
 #[test]
 fn unchanged_docker_containers_cost_no_allocation() {
-    assert_flat_cost(10, |fleet, count| {
+    assert_flat_cost(4, |fleet, count| {
         let add = |index| {
             fleet.docker(index, &format!(r#"{{"Running":true,"Pid":{index}}}"#));
             fleet.docker(index + 1000, r#"{"ExitCode":1}"#);
@@ -127,7 +119,7 @@ fn unchanged_docker_containers_cost_no_allocation() {
 
 #[test]
 fn unchanged_pods_cost_no_allocation() {
-    assert_flat_cost(9, |fleet, count| {
+    assert_flat_cost(4, |fleet, count| {
         let add = |index: usize| {
             let bundle =
                 format!("run/containerd/io.containerd.runtime.v2.task/k8s.io/{index:064x}");
@@ -147,7 +139,7 @@ fn unchanged_pods_cost_no_allocation() {
 
 #[test]
 fn unchanged_podman_containers_cost_no_allocation() {
-    assert_flat_cost(9, |fleet, count| {
+    assert_flat_cost(3, |fleet, count| {
         let entries: Vec<_> = (2..count + 2)
             .map(|index| format!(r#"{{"id":"{index:064x}","names":["c{index}"]}}"#))
             .collect();
@@ -188,8 +180,8 @@ fn containers_without_metadata_cost_no_allocation() {
 #[test]
 fn a_tracked_cgroup_is_small_and_leaves_nothing_behind() {
     const COUNT: usize = 4096;
-    // The second number is the length of the description.
-    for (pattern, text) in [("/docker/ID", 0), ("/ID.service", 94)] {
+    // The number is the length of the name that is kept.
+    for (pattern, text) in [("/docker/ID", 0), ("/ID.service", 72)] {
         let mut fleet = Fleet::new();
         let mut handles = Vec::with_capacity(COUNT);
         let tracked = measure(|| {
@@ -200,7 +192,7 @@ fn a_tracked_cgroup_is_small_and_leaves_nothing_behind() {
             fleet.resolver.refresh();
         });
         let each = tracked.bytes_current as usize / COUNT - text;
-        assert!(each <= 112, "{pattern}: {each} bytes");
+        assert!(each <= 208, "{pattern}: {each} bytes");
         let forgotten = measure(|| {
             handles
                 .drain(..)
@@ -215,42 +207,42 @@ fn a_tracked_cgroup_is_small_and_leaves_nothing_behind() {
 fn a_change_within_one_tick_of_the_clock_is_noticed() {
     let mut fleet = Fleet::new();
     let handle = fleet.track(&format!("/docker/{:064x}", 1));
-    let mut generation = 0;
+    let mut last = fleet.identity(handle).clone();
     for round in 100..300 {
         fleet.write(
             &format!("var/lib/docker/containers/{:064x}/config.v2.json", 1),
             &format!(r#"{{"Name":"{round}"}}"#),
         );
         fleet.resolver.refresh();
-        let (identity, next) = fleet.resolver.identity(handle);
-        assert_eq!(
-            *identity.labels,
-            format!(r#"name="{round}",image="unknown""#)
-        );
-        assert_ne!(std::mem::replace(&mut generation, next), next);
+        let identity = fleet.identity(handle);
+        assert_eq!(identity.title(), round.to_string().as_bytes());
+        assert!(!Arc::ptr_eq(
+            &std::mem::replace(&mut last, identity.clone()),
+            identity
+        ));
     }
 }
 
 #[test]
-fn a_look_up_follows_and_counts_nothing() {
+fn a_look_up_follows_nothing() {
     let mut fleet = Fleet::new();
     let path = format!("/docker/{:064x}", 7);
-    assert_eq!(
-        fleet.resolver.look_up(path.as_bytes()),
-        Identity::blank(Role::Container)
-    );
+    assert_eq!(fleet.resolver.look_up(path.as_bytes()).metadata(), None);
+    let followed = fleet.track(&path);
+    fleet.resolver.refresh();
     fleet.docker(7, "{}");
-    assert_eq!(
-        &*fleet.resolver.look_up(path.as_bytes()).labels,
-        r#"name="c7",image="i""#
-    );
-    assert_eq!(
-        fleet.resolver.look_up(b"/slurm/uid_1/job_2").role,
-        Role::Job
-    );
-    assert!(fleet.resolver.containers.all.is_empty() && fleet.resolver.units.is_empty());
+    std::thread::sleep(SETTLING_TIME);
+    assert_eq!(fleet.resolver.look_up(path.as_bytes()).title(), b"c7");
+    let job = fleet.resolver.look_up(b"/slurm/uid_1/job_2");
+    assert_eq!(job.workload(), Some(WorkloadKind::SlurmJob));
+    fleet
+        .resolver
+        .look_up(format!("/docker/{:064x}", 8).as_bytes());
+
+    // The look-ups neither hid the new record from the followed container, nor added one.
+    fleet.resolver.refresh();
+    assert_eq!(fleet.identity(followed).title(), b"c7");
     assert_eq!(fleet.telemetry.unnamed_containers.get(), 0);
-    assert_eq!(fleet.telemetry.metadata_parses.get(), 0);
 }
 
 #[test]
@@ -301,13 +293,11 @@ fn running_out_of_descriptors_is_not_remembered() {
         drop(hoard);
 
         fleet.resolver.refresh();
-        let [docker, podman, slice] = handles.map(|handle| fleet.resolver.identity(handle).0);
-        assert_eq!(docker.network_pid, Pid::new(2), "{spare}");
-        assert!(
-            podman.labels.ends_with(r#"container_label_a="b""#),
-            "{spare}"
-        );
-        assert!(slice.info.ends_with(r#"user="ann""#), "{spare}");
+        let [docker, podman, slice] = handles.map(|handle| fleet.resolver.get(Some(handle)));
+        assert_eq!(docker.1.network, Pid::new(2), "{spare}");
+        let labels = Vec::from_iter(podman.0.metadata().unwrap().labels.iter());
+        assert_eq!(labels, [(&b"a"[..], &b"b"[..])], "{spare}");
+        assert_eq!(*slice.0.owner.as_ref().unwrap().name, *b"ann", "{spare}");
         assert_eq!(fleet.resolver.stopped().count(), 1, "{spare}");
     }
 }

@@ -1,7 +1,9 @@
 //! Groups of families that are switched on and off together.
 
+use crate::model::{Need, Needs};
+
 macro_rules! collectors {
-    ($($variant:ident $name:literal $default:literal $help:literal;)*) => {
+    ($($variant:ident $name:literal $default:literal $help:literal [$($need:ident)*];)*) => {
         /// Where cAdvisor has the same group, it has the same name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Collector { $($variant,)* }
@@ -20,30 +22,55 @@ macro_rules! collectors {
             pub const fn help(self) -> &'static str {
                 match self { $(Self::$variant => $help,)* }
             }
+
+            const fn needs(self) -> Needs {
+                match self { $(Self::$variant => const { Needs::of(&[$(Need::$need),*]) },)* }
+            }
         }
     };
 }
 
+// Each has its name, whether it is on by default, its help, and what has to be read for it.
 collectors! {
-    Cpu "cpu" true "CPU time and throttling";
-    Memory "memory" true "Memory use, faults and reclaim";
-    MemoryDetail "memory_detail" true "Shared, slab and socket memory";
-    Oom "oom_event" true "OOM kills";
-    DiskIo "diskIO" true "Block I/O per device";
-    Pressure "pressure" true "Time stalled on CPU, memory and I/O";
-    Pids "pids" true "Threads, their limit and refused forks";
-    Network "network" true "Traffic of containers, pods and the host";
-    Spec "spec" true "Each cgroup's own limits, and its times";
-    Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out";
-    Info "info" true "Units, jobs and guests; restarts and exit codes";
-    Exits "exits" true "Last counters of cgroups that have ended";
-    Machine "machine" true "Processors and memory of the host";
-    Filesystem "filesystem" true "Space on the host's filesystems";
-    PerCpu "percpu" false "CPU time per processor, in place of the total of the cpu collector (v1)";
-    Process "process" false "Processes, descriptors and sockets";
-    Hugetlb "hugetlb" false "Huge pages";
-    MemoryNuma "memory_numa" false "Memory per NUMA node";
-    Disk "disk" false "Size of containers' writable layers";
+    Cpu "cpu" true "CPU time and throttling"
+        [CpuTime CpuModes CpuQuota Throttling];
+    Memory "memory" true "Memory use, faults and reclaim"
+        [MemoryUsage MemoryPeak MemoryStat MemoryEvents HostMemory];
+    MemoryDetail "memory_detail" true "Shared, slab and socket memory"
+        [MemoryStat];
+    Oom "oom_event" true "OOM kills"
+        [OomKills];
+    DiskIo "diskIO" true "Block I/O per device"
+        [Io];
+    Pressure "pressure" true "Time stalled on CPU, memory and I/O"
+        [Pressure];
+    Pids "pids" true "Threads, their limit and refused forks"
+        [Threads RefusedForks];
+    Network "network" true "Traffic of containers, pods and the host"
+        [Network];
+    Spec "spec" true "Each cgroup's own limits, and its times"
+        [CpuQuota CpuWeight MemoryLimits MemoryReservation StartTimes HostMemory];
+    Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out"
+        [CpuQuota CpuWeight Cpuset MemoryLimits MemoryThresholds InheritedLimits];
+    Info "info" true "Units, jobs and guests; restarts and exit codes"
+        [Owners StoppedContainers];
+    Exits "exits" true "Last counters of cgroups that have ended"
+        [Exits CpuTime CpuQuota Throttling Cpuset MemoryPeak MemoryLimits InheritedLimits OomKills
+         RefusedForks StartTimes];
+    Machine "machine" true "Processors and memory of the host"
+        [Machine HostMemory];
+    Filesystem "filesystem" true "Space on the host's filesystems"
+        [Filesystems];
+    PerCpu "percpu" false "CPU time per processor, in place of the total of the cpu collector (v1)"
+        [CpuPerProcessor];
+    Process "process" false "Processes, descriptors and sockets"
+        [Processes];
+    Hugetlb "hugetlb" false "Huge pages"
+        [Hugetlb];
+    MemoryNuma "memory_numa" false "Memory per NUMA node"
+        [Numa];
+    Disk "disk" false "Size of containers' writable layers"
+        [Layers];
 }
 
 /// The collectors that are on.
@@ -59,6 +86,16 @@ impl Collectors {
 
     pub fn has_any(self, collectors: &[Collector]) -> bool {
         collectors.iter().any(|&collector| self.has(collector))
+    }
+
+    /// Everything that has to be read for them.
+    pub fn needs(self) -> Needs {
+        let on = Collector::ALL
+            .iter()
+            .filter(|&&collector| self.has(collector));
+        on.fold(Needs::default(), |needs, collector| {
+            needs.union(collector.needs())
+        })
     }
 
     pub fn set(&mut self, collector: Collector, on: bool) {

@@ -209,7 +209,9 @@ families! {
             "Swap allowed on top of the memory limit; 0 means no swap. Absent when unlimited.";
     }
     Some(Info) => {
-        CgroupInfo: Gauge Whole "cgstat_cgroup_info" ["kind", "unit", "slice", "uid", "user", "slurm_job", "slurm_step", "guest"]
+        WorkloadInfo: Gauge Whole "cgstat_workload_info" ["kind", "workload", "uid", "user", "slurm_job", "slurm_sluid"]
+            "Always 1. Marks the one cgroup that stands for a container, job, guest or service, while it runs and for five minutes after.";
+        CgroupInfo: Gauge Whole "cgstat_cgroup_info" ["kind", "unit", "slice", "uid", "user", "slurm_job", "slurm_sluid", "slurm_step", "guest"]
             "Always 1. Says which systemd unit, Slurm job or guest the cgroup is, to join on id.";
         ContainerRestarts: Counter Whole "cgstat_container_restarts_total" []
             "Times that Docker restarted the container.";

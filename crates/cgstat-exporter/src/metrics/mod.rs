@@ -1,15 +1,17 @@
-//! The vocabulary of a scrape: collectors, families and labels.
+//! The vocabulary of a scrape: collectors, families and labels, and the formulas that fill them.
 
 mod collector;
+mod escape;
 mod families;
 mod family;
-mod labels;
+pub mod formulas;
 #[cfg(test)]
 mod reference;
 mod snapshot;
+mod subject;
 
 pub use collector::{Collector, Collectors};
 pub use families::Family;
 pub use family::{Definition, Kind, Scale, pack_time, unpack_time};
-pub use labels::{Labels, push_label};
-pub use snapshot::{Detail, Sample, Snapshot, Summary};
+pub use snapshot::{Detail, Sample, Snapshot, Standing, SubjectId, Summary};
+pub use subject::Subject;

@@ -1,10 +1,31 @@
 //! The result of one collection: numbers, in a column for each family.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::io::Write;
 use std::time::Duration;
 
-use crate::identity::RuntimeStatus;
-use crate::metrics::{Collectors, Family, Labels, Scale, pack_time, push_label, unpack_time};
+use super::collector::Collectors;
+use super::escape::push_label;
+use super::families::Family;
+use super::family::{Scale, pack_time, unpack_time};
+use super::subject::Subject;
+use crate::model::RuntimeStatus;
+
+/// A subject's place in one snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SubjectId(u32);
+
+/// How a subject relates to the workloads that are running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Head,
+    /// A cgroup below a head.
+    Inner,
+    /// A cgroup that is in no workload.
+    Outside,
+    /// No live cgroup: the machine, say, or a workload that has ended.
+    Other,
+}
 
 /// Labels that tell apart the samples of one subject, such as a device. Valid in one snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,9 +65,12 @@ pub struct Snapshot {
     /// The exporter's own metrics, already as text.
     pub own_metrics: String,
     collectors: Collectors,
-    subjects: Vec<Labels>,
+    subjects: Vec<Subject>,
+    /// One for each subject.
+    standings: Vec<Standing>,
+    current: Option<SubjectId>,
     columns: Vec<Vec<Sample>>,
-    detail_text: String,
+    detail_text: Vec<u8>,
     /// Where each detail starts in `detail_text`, and where the last one ends.
     detail_bounds: Vec<usize>,
     scratch: String,
@@ -61,8 +85,10 @@ impl Snapshot {
             own_metrics: String::new(),
             collectors,
             subjects: Vec::new(),
+            standings: Vec::new(),
+            current: None,
             columns: vec![Vec::new(); Family::ALL.len()],
-            detail_text: String::new(),
+            detail_text: Vec::new(),
             detail_bounds: vec![0, 0],
             scratch: String::new(),
         }
@@ -72,6 +98,7 @@ impl Snapshot {
     pub fn sized_alike(&self) -> Self {
         let mut next = Self::new(self.collectors);
         next.subjects.reserve_exact(self.subjects.len());
+        next.standings.reserve_exact(self.subjects.len());
         next.detail_text.reserve_exact(self.detail_text.len());
         next.detail_bounds.reserve_exact(self.detail_bounds.len());
         for (column, last) in next.columns.iter_mut().zip(&self.columns) {
@@ -87,23 +114,39 @@ impl Snapshot {
             items.clear();
         }
         clear(&mut self.subjects);
+        clear(&mut self.standings);
+        self.current = None;
         self.columns.iter_mut().for_each(clear);
         clear(&mut self.detail_bounds);
         self.detail_bounds.extend([0, 0]);
-        self.detail_text.shrink_to(self.detail_text.len() * 2);
-        self.detail_text.clear();
+        clear(&mut self.detail_text);
         self.own_metrics.clear();
         self.summary = Summary::default();
     }
 
-    /// Makes the following samples be about `labels`: a cgroup, say, or the machine.
-    pub fn begin(&mut self, labels: &Labels) {
-        self.subjects.push(labels.clone());
+    /// Makes the following samples be about `subject`.
+    pub fn begin(&mut self, subject: &Subject) -> SubjectId {
+        self.begin_as(subject, Standing::Other)
+    }
+
+    pub fn begin_as(&mut self, subject: &Subject, standing: Standing) -> SubjectId {
+        self.subjects.push(subject.clone());
+        self.standings.push(standing);
+        *self
+            .current
+            .insert(SubjectId(self.subjects.len() as u32 - 1))
+    }
+
+    /// Goes back to an earlier subject, for families that no later subject has a sample of yet.
+    pub fn resume(&mut self, subject: SubjectId) {
+        self.current = Some(subject);
     }
 
     /// Takes back the latest subject and its samples.
     pub fn discard_subject(&mut self) {
         self.subjects.pop();
+        self.standings.pop();
+        self.current = None;
         let discarded = self.subjects.len() as u32;
         for column in &mut self.columns {
             while column
@@ -119,21 +162,21 @@ impl Snapshot {
         for (name, value) in pairs {
             push_label(&mut text, name, value);
         }
-        let detail = self.escaped_detail(&text);
+        let detail = self.escaped_detail(text.as_bytes());
         self.scratch = text;
         detail
     }
 
     /// For a value that needs no escaping.
     pub fn formatted_detail(&mut self, name: &str, value: fmt::Arguments<'_>) -> Detail {
-        // Writing to a String cannot fail.
+        // Writing to a Vec cannot fail.
         let _ = write!(self.detail_text, "{name}=\"{value}\"");
-        self.escaped_detail("")
+        self.escaped_detail(b"")
     }
 
     /// Takes text that [`push_label`] wrote.
-    pub fn escaped_detail(&mut self, escaped: &str) -> Detail {
-        self.detail_text.push_str(escaped);
+    pub(super) fn escaped_detail(&mut self, escaped: &[u8]) -> Detail {
+        self.detail_text.extend_from_slice(escaped);
         self.detail_bounds.push(self.detail_text.len());
         Detail(self.detail_bounds.len() as u32 - 2)
     }
@@ -154,12 +197,10 @@ impl Snapshot {
             .definition()
             .collector
             .is_none_or(|on| self.collectors.has(on));
-        if let (true, Some(value), Some(subject)) =
-            (is_on, value.into(), self.subjects.len().checked_sub(1))
-        {
+        if let (true, Some(value), Some(SubjectId(subject))) = (is_on, value.into(), self.current) {
             self.columns[family as usize].push(Sample {
                 value,
-                subject: subject as u32,
+                subject,
                 detail,
             });
         }
@@ -178,8 +219,12 @@ impl Snapshot {
     }
 
     #[inline]
-    pub fn subjects(&self) -> &[Labels] {
+    pub fn subjects(&self) -> &[Subject] {
         &self.subjects
+    }
+
+    pub fn standings(&self) -> &[Standing] {
+        &self.standings
     }
 
     pub fn detail_count(&self) -> usize {
@@ -187,13 +232,13 @@ impl Snapshot {
     }
 
     #[inline]
-    pub fn detail_text(&self, detail: Detail) -> &str {
+    pub fn detail_text(&self, detail: Detail) -> &[u8] {
         let index = detail.index();
         &self.detail_text[self.detail_bounds[index]..self.detail_bounds[index + 1]]
     }
 
-    /// Each sample's subject and value, in the family's unit.
-    pub fn values(&self, family: Family) -> impl Iterator<Item = (&Labels, f64)> {
+    /// Each sample's index into the subjects, and its value in the family's unit.
+    pub fn values(&self, family: Family) -> impl Iterator<Item = (usize, f64)> {
         self.column(family).iter().map(move |sample| {
             let value = match family.definition().scale {
                 Scale::Whole => sample.value as f64,
@@ -201,7 +246,7 @@ impl Snapshot {
                 Scale::Millionths => sample.value as f64 / 1e6,
                 Scale::Seconds => unpack_time(sample.value).as_secs_f64(),
             };
-            (&self.subjects[sample.subject as usize], value)
+            (sample.subject as usize, value)
         })
     }
 

@@ -1,10 +1,19 @@
 //! The bundles of containerd's CRI plugin.
 
+use super::context::Context;
+use super::json::Pairs;
 use super::oci::Spec;
+use super::record::{CONTAINER_NAME, POD_NAME, POD_NAMESPACE, Record};
+use super::runtime::{Candidate, Claim, Root, Runtime, Store};
 use crate::host::{Fault, Fingerprint, HostDir};
-use crate::identity::path::ContainerId;
-use crate::runtimes::metadata::{CONTAINER_NAME, Metadata, POD_NAME, POD_NAMESPACE, Pairs, Reader};
+use crate::model::ContainerId;
 
+const STATE_DIRS: [&str; 4] = [
+    "/run/containerd",
+    "/run/k3s/containerd",
+    "/run/k0s/containerd",
+    "/var/snap/microk8s/common/run/containerd",
+];
 const KIND: &str = "io.kubernetes.cri.container-type";
 /// A container's labels are in containerd's database; these ones have an annotation too.
 const LABELS_FROM_ANNOTATIONS: [(&str, &str); 5] = [
@@ -17,38 +26,75 @@ const LABELS_FROM_ANNOTATIONS: [(&str, &str); 5] = [
 /// containerd 1 does not record a sandbox's image, and network panels select on `image!=""`.
 const UNKNOWN_PAUSE_IMAGE: &[u8] = b"pause";
 
-pub fn load(
-    folder: &HostDir,
-    id: &ContainerId,
-    seen: &mut Fingerprint,
-    reader: &mut Reader,
-) -> Result<Option<Metadata>, Fault> {
-    let Some(spec) =
-        reader.json_if_changed::<Spec>(folder, format_args!("{id}/config.json"), seen)?
-    else {
-        return Ok(None);
-    };
-    let annotations = &spec.annotations;
-    let mut labels = Pairs::default();
-    for (label, annotation) in LABELS_FROM_ANNOTATIONS {
-        labels.set(label, annotations.get(annotation));
+pub struct Containerd;
+
+impl Runtime for Containerd {
+    fn name(&self) -> &'static str {
+        "containerd"
     }
-    if labels.first(&[POD_NAME, CONTAINER_NAME]).is_empty() {
-        return Err(Fault::Malformed);
+
+    fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim> {
+        if cgroup.prefix == b"cri-containerd-" || cgroup.prefix.ends_with(b":cri-containerd:") {
+            return Some(Claim::Certain);
+        }
+        let claim = if cgroup.is_in_pod {
+            Claim::Likely
+        } else {
+            Claim::Possible
+        };
+        cgroup.is_bare().then_some(claim)
     }
-    let is_sandbox = annotations.get(KIND) == b"sandbox";
-    let image = match annotations.first(&[
-        "io.kubernetes.cri.image-name",
-        "io.kubernetes.cri.podsandbox.image-name",
-    ]) {
-        b"" if is_sandbox => UNKNOWN_PAUSE_IMAGE.into(),
-        reference => full_reference(reference),
-    };
-    let mut metadata = Metadata::new(&id.hex(), &image, is_sandbox)?;
-    metadata.add_kubelet_labels(&labels);
-    metadata.add_labels(&reader.container_labels(&labels));
-    metadata.network = spec.pod_network(is_sandbox);
-    Ok(Some(metadata))
+
+    fn roots(&self, context: &Context) -> Vec<Root> {
+        match &context.options.containerd_state {
+            Some(chosen) => vec![Root::at(chosen)],
+            None => STATE_DIRS.map(Root::at).into(),
+        }
+    }
+
+    fn store_dirs(&self) -> &'static [&'static str] {
+        &["io.containerd.runtime.v2.task/k8s.io"]
+    }
+
+    fn pid_file(&self) -> Option<&'static str> {
+        Some("init.pid")
+    }
+
+    fn load(
+        &self,
+        _: &mut Store,
+        dir: &HostDir,
+        id: &ContainerId,
+        fingerprint: &mut Fingerprint,
+        context: &mut Context,
+    ) -> Result<Option<Record>, Fault> {
+        let Some(spec) =
+            context.json_if_changed::<Spec>(dir, format_args!("{id}/config.json"), fingerprint)?
+        else {
+            return Ok(None);
+        };
+        let annotations = &spec.annotations;
+        let mut labels = Pairs::default();
+        for (label, annotation) in LABELS_FROM_ANNOTATIONS {
+            labels.set(label, annotations.get(annotation));
+        }
+        if labels.first(&[POD_NAME, CONTAINER_NAME]).is_empty() {
+            return Err(Fault::Malformed);
+        }
+        let is_sandbox = annotations.get(KIND) == b"sandbox";
+        let image = match annotations.first(&[
+            "io.kubernetes.cri.image-name",
+            "io.kubernetes.cri.podsandbox.image-name",
+        ]) {
+            b"" if is_sandbox => UNKNOWN_PAUSE_IMAGE.into(),
+            reference => full_reference(reference),
+        };
+        let mut record = Record::new(&id.hex(), &image, is_sandbox)?;
+        record.set_pod(&labels);
+        record.metadata.labels = context.select_labels(&labels);
+        record.network = spec.pod_network(is_sandbox);
+        Ok(Some(record))
+    }
 }
 
 /// containerd 2 records an image as it was typed, whereas kubelet reports it in full.

@@ -1,65 +1,102 @@
 //! CRI-O's bundles.
 
-use std::path::Path;
-
+use super::context::Context;
+use super::json::{Pairs, embedded, unix_time};
 use super::oci::Spec;
-use super::podman::storage_layer;
+use super::record::{CONTAINER_NAME, Gap, Network, POD_NAME, POD_NAMESPACE, Record};
+use super::runtime::{Candidate, Claim, Root, Runtime, Store};
+use super::storage;
 use crate::host::{Fault, Fingerprint, HostDir};
-use crate::identity::path::ContainerId;
-use crate::metrics::Collector;
-use crate::runtimes::metadata::{
-    CONTAINER_NAME, Metadata, Network, POD_NAME, POD_NAMESPACE, Pairs, Reader, unix_time,
-};
+use crate::model::{Component, ContainerId, Need};
 
 const NAME: &str = "io.kubernetes.cri-o.Name";
 /// On a sandbox, [`NAME`] is the pod's name and this is the container's.
 const SANDBOX_NAME: &str = "io.kubernetes.cri-o.ContainerName";
+const NO_LABELS: Gap = Gap {
+    part: "their labels",
+    file: "the annotation io.kubernetes.cri-o.Labels",
+    cure: "",
+};
 
-pub fn load(
-    root: &Path,
-    folder: &HostDir,
-    id: &ContainerId,
-    seen: &mut Fingerprint,
-    reader: &mut Reader,
-) -> Result<Option<Metadata>, Fault> {
-    let path = format_args!("{id}/userdata/config.json");
-    let Some(spec) = reader.json_if_changed::<Spec>(folder, path, seen)? else {
-        return Ok(None);
-    };
-    let annotations = &spec.annotations;
-    let is_sandbox = annotations.get("io.kubernetes.cri-o.ContainerType") == b"sandbox";
-    let mut labels: Pairs =
-        serde_json::from_slice(annotations.get("io.kubernetes.cri-o.Labels")).unwrap_or_default();
-    for key in [CONTAINER_NAME, POD_NAME, POD_NAMESPACE] {
-        if labels.get(key).is_empty() {
-            labels.set(key, annotations.get(key));
+pub struct Crio;
+
+impl Runtime for Crio {
+    fn name(&self) -> &'static str {
+        "cri-o"
+    }
+
+    fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim> {
+        (cgroup.prefix == b"crio-").then_some(Claim::Certain)
+    }
+
+    fn is_helper(&self, cgroup: Component<'_>) -> bool {
+        cgroup.name.starts_with(b"crio-conmon-")
+    }
+
+    /// The bundles are in the run root too, so mounting that alone is enough.
+    fn roots(&self, context: &Context) -> Vec<Root> {
+        let root = storage::system_root(&context.options);
+        let run_root = root.run.clone().map(Root::at);
+        [root].into_iter().chain(run_root).collect()
+    }
+
+    fn store_dirs(&self) -> &'static [&'static str] {
+        storage::STORE_DIRS
+    }
+
+    fn pid_file(&self) -> Option<&'static str> {
+        Some(storage::PID_FILE)
+    }
+
+    fn load(
+        &self,
+        store: &mut Store,
+        dir: &HostDir,
+        id: &ContainerId,
+        fingerprint: &mut Fingerprint,
+        context: &mut Context,
+    ) -> Result<Option<Record>, Fault> {
+        let path = format_args!("{id}/userdata/config.json");
+        let Some(spec) = context.json_if_changed::<Spec>(dir, path, fingerprint)? else {
+            return Ok(None);
+        };
+        let annotations = &spec.annotations;
+        let is_sandbox = annotations.get("io.kubernetes.cri-o.ContainerType") == b"sandbox";
+        let labels = embedded::<Pairs>(annotations.get("io.kubernetes.cri-o.Labels"));
+        let gap = labels.as_ref().err().map(|&fault| (&NO_LABELS, fault));
+        let mut labels = labels.unwrap_or_default();
+        for key in [CONTAINER_NAME, POD_NAME, POD_NAMESPACE] {
+            if labels.get(key).is_empty() {
+                labels.set(key, annotations.get(key));
+            }
         }
+        if is_sandbox {
+            labels.set(CONTAINER_NAME, b"POD");
+        }
+        let name = annotations.first(if is_sandbox {
+            &[SANDBOX_NAME, NAME]
+        } else {
+            &[NAME]
+        });
+        let image =
+            annotations.first(&["io.kubernetes.cri-o.ImageName", "io.kubernetes.cri-o.Image"]);
+        let mut record = Record::new(name, image, is_sandbox)?;
+        record.set_pod(&labels);
+        record.metadata.labels = context.select_labels(&labels);
+        record.metadata.created = unix_time(annotations.get("io.kubernetes.cri-o.Created"));
+        record.network = match annotations.get("io.kubernetes.cri-o.HostNetwork") {
+            b"true" if is_sandbox => Network::Shared,
+            b"false" if is_sandbox => Network::Own,
+            _ => spec.pod_network(is_sandbox),
+        };
+        if context.needs.has(Need::Layers) {
+            let layer = spec
+                .root
+                .path
+                .strip_suffix(b"/merged")
+                .and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+            record.metadata.layer = layer.map(|layer| storage::layer(store, layer));
+        }
+        Ok(Some(Record { gap, ..record }))
     }
-    if is_sandbox {
-        labels.set(CONTAINER_NAME, b"POD");
-    }
-    let name = annotations.first(if is_sandbox {
-        &[SANDBOX_NAME, NAME]
-    } else {
-        &[NAME]
-    });
-    let image = annotations.first(&["io.kubernetes.cri-o.ImageName", "io.kubernetes.cri-o.Image"]);
-    let mut metadata = Metadata::new(name, image, is_sandbox)?;
-    metadata.add_kubelet_labels(&labels);
-    metadata.add_labels(&reader.container_labels(&labels));
-    metadata.created = unix_time(annotations.get("io.kubernetes.cri-o.Created"));
-    metadata.network = match annotations.get("io.kubernetes.cri-o.HostNetwork") {
-        b"true" if is_sandbox => Network::Shared,
-        b"false" if is_sandbox => Network::Own,
-        _ => spec.pod_network(is_sandbox),
-    };
-    if reader.wants(Collector::Disk) {
-        let layer = spec
-            .root
-            .path
-            .strip_suffix(b"/merged")
-            .and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-        metadata.layer = layer.map(|layer| storage_layer(root, layer));
-    }
-    Ok(Some(metadata))
 }

@@ -1,15 +1,37 @@
-//! Docker's `config.v2.json`.
+//! Docker, which keeps a `config.v2.json` for each container.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::host::{Fault, Fingerprint, HostDir};
-use crate::identity::path::ContainerId;
-use crate::identity::processes::Pid;
-use crate::metrics::Collector;
-use crate::runtimes::metadata::{Layer, Metadata, Network, Pairs, Reader, Text, unix_time};
+use super::context::Context;
+use super::json::{Pairs, Text, embedded, unix_time};
+use super::record::{Gap, Network, Record};
+use super::runtime::{Candidate, Claim, Root, Runtime, Store};
+use crate::host::{Fault, Fingerprint, HostDir, optional};
+use crate::model::{ContainerId, Layer, Need, Pid, number};
+
+const USUAL_ROOTS: [&str; 2] = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"];
+const DAEMON_SETTINGS: &str = "/etc/docker/daemon.json";
+const NO_NETWORK_MODE: Gap = Gap {
+    part: "their network mode, so shared traffic is not left out",
+    file: "containers/ID/hostconfig.json",
+    cure: "mount it read-only",
+};
+const NO_LAYER: Gap = Gap {
+    part: "the size of their writable layer",
+    file: "image/overlay2/layerdb/mounts/ID/mount-id",
+    cure: "mount the whole root read-only",
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct DaemonSettings {
+    data_root: Option<PathBuf>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -46,73 +68,159 @@ struct HostConfig {
     network_mode: Text,
 }
 
-pub fn load(
-    root: &Path,
-    folder: &HostDir,
-    id: &ContainerId,
-    seen: &mut Fingerprint,
-    reader: &mut Reader,
-) -> Result<Option<Metadata>, Fault> {
-    let path = format_args!("{id}/config.v2.json");
-    let Some(container) = reader.json_if_changed::<Container>(folder, path, seen)? else {
-        return Ok(None);
-    };
-    let (config, state) = (&container.config, &container.state);
-    let name = container.name.strip_prefix(b"/").unwrap_or(&container.name);
-    // Set by cri-dockerd.
-    let kubernetes_type = config.labels.get("io.kubernetes.docker.type");
-    let mut metadata = Metadata::new(name, &config.image, kubernetes_type == b"podsandbox")?;
-    metadata.add_kubelet_labels(&config.labels);
-    metadata.add_labels(&reader.container_labels(&config.labels));
+pub struct Docker;
 
-    metadata.created = unix_time(&container.created);
-    metadata.started = unix_time(&state.started_at);
-    metadata.restarts = container.restart_count;
-    metadata.pid = Pid::new(state.pid);
-    let has_run = metadata.started.or(unix_time(&state.finished_at)).is_some();
-    // One that was only created has the exit code 0, and one that failed to start has another.
-    metadata.exit_code = state
-        .exit_code
-        .filter(|&code| (!state.running || state.restarting) && (has_run || code != 0));
-    metadata.network = match kubernetes_type {
-        b"container" => Network::Joined,
-        _ => or_unless_transient(network(folder, id, reader), Network::Own)?,
-    };
-    if reader.wants(Collector::Disk) && *container.driver == *b"overlay2" {
-        metadata.layer = or_unless_transient(layer(root, id, reader).map(Some), None)?;
+impl Runtime for Docker {
+    fn name(&self) -> &'static str {
+        "docker"
     }
-    Ok(Some(metadata))
-}
 
-/// A second file that is lastingly unusable must not cost the name.
-fn or_unless_transient<T>(result: Result<T, Fault>, fallback: T) -> Result<T, Fault> {
-    result.or_else(|fault| {
-        if fault.is_transient() {
-            Err(fault)
-        } else {
-            Ok(fallback)
+    fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim> {
+        if cgroup.prefix == b"docker-" {
+            return Some(Claim::Certain);
         }
-    })
+        let claim = if cgroup.is_in_pod {
+            Claim::Possible
+        } else {
+            Claim::Likely
+        };
+        cgroup.is_bare().then_some(claim)
+    }
+
+    fn roots(&self, context: &Context) -> Vec<Root> {
+        if let Some(chosen) = &context.options.docker_root {
+            return vec![Root::at(chosen)];
+        }
+        (configured_root(context).into_iter())
+            .chain(USUAL_ROOTS.map(PathBuf::from))
+            .chain(context.options.docker_fallback_root.clone())
+            .map(Root::at)
+            .collect()
+    }
+
+    fn rootless_root(&self, _: u32, home: &Path) -> Option<Root> {
+        Some(Root::at(home.join(".local/share/docker")))
+    }
+
+    /// With `userns-remap`, the root is a directory named `UID.GID` in the usual one.
+    fn inner_roots(&self, root: &Path) -> Vec<PathBuf> {
+        let mut roots = Vec::new();
+        let collect = |name: &[u8]| {
+            let path = root.join(OsStr::from_bytes(name));
+            let parts = name.split(|&byte| byte == b'.');
+            let is_numbers = parts
+                .map(|part| number::<u32>(part).is_some())
+                .eq([true; 2]);
+            if is_numbers && !path.is_symlink() {
+                roots.push(path);
+            }
+        };
+        // If the root cannot be listed, its own store reports why.
+        let _ = HostDir::open(root).and_then(|dir| dir.for_each_name(collect));
+        roots
+    }
+
+    fn store_dirs(&self) -> &'static [&'static str] {
+        &["containers"]
+    }
+
+    fn lists_stopped(&self) -> bool {
+        true
+    }
+
+    fn unnamed_remark(&self) -> &'static str {
+        " (those of nerdctl and ctr look alike, and cannot be named)"
+    }
+
+    fn load(
+        &self,
+        store: &mut Store,
+        dir: &HostDir,
+        id: &ContainerId,
+        fingerprint: &mut Fingerprint,
+        context: &mut Context,
+    ) -> Result<Option<Record>, Fault> {
+        let path = format_args!("{id}/config.v2.json");
+        let Some(container) = context.json_if_changed::<Container>(dir, path, fingerprint)? else {
+            return Ok(None);
+        };
+        let (config, state) = (&container.config, &container.state);
+        let name = container.name.strip_prefix(b"/").unwrap_or(&container.name);
+        // Set by cri-dockerd.
+        let kubernetes_type = config.labels.get("io.kubernetes.docker.type");
+        let mut record = Record::new(name, &config.image, kubernetes_type == b"podsandbox")?;
+        record.set_pod(&config.labels);
+        record.metadata.labels = context.select_labels(&config.labels);
+
+        record.metadata.created = unix_time(&container.created);
+        record.metadata.started = unix_time(&state.started_at);
+        record.metadata.restarts = container.restart_count;
+        record.pid = Pid::new(state.pid);
+        let has_run = record
+            .metadata
+            .started
+            .or(unix_time(&state.finished_at))
+            .is_some();
+        // One that was only created has the exit code 0, and one that failed to start has another.
+        record.exit_code = state
+            .exit_code
+            .filter(|&code| (!state.running || state.restarting) && (has_run || code != 0));
+
+        // A second file that stays unusable must not cost the name.
+        let mut without = |gap, fault: Fault| {
+            record.gap = Some((gap, fault));
+            if fault.is_transient() {
+                Err(fault)
+            } else {
+                Ok(())
+            }
+        };
+        record.network = match kubernetes_type {
+            b"container" => Network::Joined,
+            _ => network(dir, id, context)
+                .or_else(|fault| without(&NO_NETWORK_MODE, fault).map(|()| Network::Own))?,
+        };
+        if context.needs.has(Need::Layers) && *container.driver == *b"overlay2" {
+            match layer(&store.root.path, id, context) {
+                Ok(layer) => record.metadata.layer = Some(layer),
+                Err(fault) => without(&NO_LAYER, fault)?,
+            }
+        }
+        Ok(Some(record))
+    }
 }
 
-fn network(folder: &HostDir, id: &ContainerId, reader: &mut Reader) -> Result<Network, Fault> {
-    if !(reader.wants(Collector::Network) && reader.options.skip_shared_networks) {
+fn configured_root(context: &Context) -> Option<PathBuf> {
+    let settings = optional(context.host.read(DAEMON_SETTINGS))
+        .and_then(|text| embedded::<DaemonSettings>(text.unwrap_or_default().trim_ascii()));
+    let report = |fault: &Fault| {
+        let message = format_args!("cannot read data-root from {DAEMON_SETTINGS}: {fault}");
+        context
+            .telemetry
+            .errors
+            .report(fault.metadata_kind(), message);
+    };
+    settings.inspect_err(report).ok()?.data_root
+}
+
+fn network(dir: &HostDir, id: &ContainerId, context: &mut Context) -> Result<Network, Fault> {
+    if !(context.needs.has(Need::Network) && context.options.skip_shared_networks) {
         return Ok(Network::Own);
     }
     let path = format_args!("{id}/hostconfig.json");
-    let config: Option<HostConfig> =
-        reader.json_if_changed(folder, path, &mut Fingerprint::default())?;
+    let config = context.json_if_changed::<HostConfig>(dir, path, &mut Fingerprint::default())?;
     let mode = config.unwrap_or_default().network_mode;
-    Ok(if *mode == *b"host" || mode.starts_with(b"container:") {
+    let is_shared = *mode == *b"host" || mode.starts_with(b"container:");
+    Ok(if is_shared {
         Network::Shared
     } else {
         Network::Own
     })
 }
 
-fn layer(root: &Path, id: &ContainerId, reader: &mut Reader) -> Result<Arc<Layer>, Fault> {
+fn layer(root: &Path, id: &ContainerId, context: &mut Context) -> Result<Arc<Layer>, Fault> {
     let path = format_args!("image/overlay2/layerdb/mounts/{id}/mount-id");
-    let (mount, _) = reader.word(&HostDir::open(root)?, path)?;
+    let (mount, _) = context.word(&HostDir::open(root)?, path)?;
     Ok(Arc::new(Layer {
         root: root.into(),
         path: [b"overlay2/", mount, b"/diff"].concat(),

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::runtimes::metadata::{Network, Pairs, Text};
+use super::json::{Pairs, Text};
+use super::record::Network;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

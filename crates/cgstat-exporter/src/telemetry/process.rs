@@ -112,5 +112,5 @@ impl Collector for ProcessMetrics {
 fn statm_bytes(field: usize) -> Option<u64> {
     let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
     let pages: u64 = statm.split(' ').nth(field)?.parse().ok()?;
-    Some(pages * crate::host::page_bytes() as u64)
+    Some(pages * crate::page::page_bytes() as u64)
 }

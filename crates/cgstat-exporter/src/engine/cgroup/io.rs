@@ -44,12 +44,8 @@ impl Devices {
 
     fn labels(&mut self, device: Device, system: &mut System, out: &mut Snapshot) -> DeviceLabels {
         *self.labels.entry(device).or_insert_with(|| {
-            let name = (
-                "device",
-                system
-                    .device_name(device.major(), device.minor())
-                    .as_bytes(),
-            );
+            let name = system.device_name(device);
+            let name = ("device", name.as_bytes());
             let (mut major, mut minor) = (itoa::Buffer::new(), itoa::Buffer::new());
             let major = ("major", major.format(device.major()).as_bytes());
             let minor = ("minor", minor.format(device.minor()).as_bytes());

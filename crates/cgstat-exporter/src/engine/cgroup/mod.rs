@@ -17,12 +17,12 @@ use std::collections::HashSet;
 pub use pids::list_processes;
 pub use settings::{Inherited, Settings};
 
-use super::system::{HostMemory, System};
+use super::system::System;
 use crate::cgroups::Reader;
 use crate::exits::Counters;
-use crate::identity::Role;
 use crate::metrics::{Collector, Collectors};
 use crate::metrics::{Detail, Snapshot};
+use crate::model::{HostMemory, WorkloadKind};
 
 /// One cgroup, while its samples are taken.
 pub struct Cgroup<'a, 'tree> {
@@ -32,7 +32,7 @@ pub struct Cgroup<'a, 'tree> {
     pub shared: &'a mut Shared,
     pub settings: &'a Settings,
     pub inherited: Inherited,
-    pub role: Role,
+    pub kind: Option<WorkloadKind>,
     pub is_root: bool,
     /// Filled in on the way, in case this is the last that is seen of the cgroup.
     pub counters: Counters,

@@ -4,8 +4,8 @@ use cgstat::{Version, v1, v2};
 
 use super::Cgroup;
 use crate::cgroups::{Source, Subsystem};
-use crate::host::page_bytes;
 use crate::metrics::Family;
+use crate::page::page_bytes;
 
 const KINDS: [&str; 3] = ["file", "anon", "unevictable"];
 

@@ -5,8 +5,8 @@ use cgstat::{Version, v2};
 use super::{Cgroup, sources};
 use crate::cgroups::Subsystem;
 use crate::exits::container_counts_kills_of;
-use crate::identity::Role;
 use crate::metrics::Family;
+use crate::model::WorkloadKind;
 
 pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
     let kills = match (cgroup.files.version(Subsystem::Memory), events) {
@@ -30,7 +30,7 @@ pub fn collect(cgroup: &mut Cgroup<'_, '_>, events: Option<v2::MemoryEvents>) {
 /// A container answers for the cgroups inside it, in their place.
 fn own_kills(cgroup: &mut Cgroup<'_, '_>, events: v2::MemoryEvents) -> Option<u64> {
     let in_subtree = events.oom_kill()?;
-    if in_subtree == 0 || cgroup.role == Role::Container {
+    if in_subtree == 0 || cgroup.kind == Some(WorkloadKind::Container) {
         return Some(in_subtree);
     }
     if container_counts_kills_of(cgroup.files.mounts(), cgroup.files.path()) {

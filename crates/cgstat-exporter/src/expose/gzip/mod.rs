@@ -83,11 +83,11 @@ impl Sink for Encoder<'_> {
     }
 
     #[inline(always)]
-    fn piece(&mut self, Piece(piece): Piece, text: &str) {
+    fn piece(&mut self, Piece(piece): Piece, text: &[u8]) {
         if text.len() < MIN_COPY {
-            return self.bytes(text.as_bytes());
+            return self.bytes(text);
         }
-        let start = self.history.push(text.as_bytes());
+        let start = self.history.push(text);
         let distance = self.plans.place(piece, start, text.len());
         if distance <= WINDOW {
             return self.output.copy(text.len(), distance);

@@ -45,7 +45,7 @@ fn units_jobs_and_guests_are_described() {
         ),
         (
             "/system.slice/slurmstepd.scope/sEKNKTV3WPV500",
-            "kind=slurm_job slurm_job=sEKNKTV3WPV500",
+            "kind=slurm_job slurm_sluid=sEKNKTV3WPV500",
         ),
         ("/system.slice/slurmstepd.scope/system", ""),
         ("/other/job_7", ""),

@@ -1,53 +1,14 @@
-//! Label sets, escaped once and kept in the form that goes on the wire.
+//! Escapes labels into the form that goes on the wire.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
-/// `a="x",b="y"`, without braces. Clones share the text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Arc<str>);
-
-impl Labels {
-    /// Takes text that [`push_label`] wrote.
-    pub fn new(escaped: &str) -> Self {
-        Self(escaped.into())
+/// `a="x",b="y"`, without braces.
+pub fn escape_labels(labels: &[(&str, &[u8])]) -> String {
+    let mut text = String::new();
+    for (name, value) in labels {
+        push_label(&mut text, name, value);
     }
-
-    /// The labels of a cgroup: its path as `id`, then the escaped labels in `identity`.
-    pub fn of_cgroup(path: &[u8], identity: &str) -> Self {
-        let mut text = String::with_capacity(path.len() + identity.len() + 8);
-        push_label(&mut text, "id", path);
-        if !identity.is_empty() {
-            text.push(',');
-            text.push_str(identity);
-        }
-        Self::new(&text)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The value of one label as Prometheus will see it.
-    pub fn get(&self, name: &str) -> Option<String> {
-        let mut rest = self.as_str();
-        loop {
-            let (key, escaped) = rest.split_once("=\"")?;
-            let mut value = String::new();
-            let mut characters = escaped.chars();
-            loop {
-                match characters.next()? {
-                    '"' => break,
-                    '\\' => value.push(characters.next().map(|c| if c == 'n' { '\n' } else { c })?),
-                    other => value.push(other),
-                }
-            }
-            if key == name {
-                return Some(value);
-            }
-            rest = characters.as_str().strip_prefix(',')?;
-        }
-    }
+    text
 }
 
 /// Appends `name="value"`, after a comma if `text` is not empty. An empty value is left out,
@@ -95,11 +56,12 @@ mod tests {
 
     #[test]
     fn escapes_what_the_format_requires() {
-        let labels = Labels::of_cgroup(b"/a\\x2db \"c\"\nd", "name=\"web\"");
-        assert_eq!(labels.as_str(), r#"id="/a\\x2db \"c\"\nd",name="web""#);
-        assert_eq!(labels.get("id").unwrap(), "/a\\x2db \"c\"\nd");
-        assert_eq!(labels.get("name").unwrap(), "web");
-        assert_eq!(labels.get("image"), None);
+        let labels = escape_labels(&[
+            ("id", b"/a\\x2db \"c\"\nd"),
+            ("image", b""),
+            ("name", b"web"),
+        ]);
+        assert_eq!(labels, r#"id="/a\\x2db \"c\"\nd",name="web""#);
     }
 
     #[test]
@@ -114,7 +76,7 @@ mod tests {
         }
         let labels: HashSet<_> = names
             .iter()
-            .map(|name| Labels::of_cgroup(name, ""))
+            .map(|name| escape_labels(&[("id", name)]))
             .collect();
         assert_eq!(labels.len(), names.len());
     }

@@ -1,0 +1,127 @@
+//! Single processes: where they are, whose they are, and what they have open.
+
+use std::num::NonZeroU32;
+use std::os::fd::AsFd;
+
+use memchr::memmem;
+use nix::sys::stat::stat;
+
+use super::Procfs;
+use crate::host::dir::HostDir;
+use crate::host::fault::{Fault, optional};
+use crate::host::files::{lines, word_after};
+use crate::host::mountinfo::Row;
+use crate::model::{ContainerId, Pid, number};
+
+const SOCKET: [u8; 7] = *b"socket:";
+
+/// The inode number of `/proc/PID` when that process was found in its cgroup. A later process with
+/// the same PID gets another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ProcessProof(Option<NonZeroU32>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Descriptors {
+    pub all: u64,
+    /// `None` if a link was closed to us.
+    pub sockets: Option<u64>,
+}
+
+impl Procfs {
+    /// Whether the first process of this procfs is a container's, while the cgroups are the host's.
+    pub fn belongs_to_a_container(&mut self) -> bool {
+        let Ok(cgroups) = self.files.read(format_args!("1/cgroup")) else {
+            return false;
+        };
+        let is_outside = is_outside_our_namespace(cgroups);
+        let has_container_id = cgroups
+            .split(|byte| !byte.is_ascii_hexdigit())
+            .any(|digits| digits.len() == ContainerId::DIGITS);
+        let table = self.files.read(format_args!("self/mountinfo"));
+        lines(table.unwrap_or_default())
+            .filter_map(Row::parse)
+            .filter(|mount| mount.kind.starts_with("cgroup"))
+            .any(|mount| match mount.root {
+                b"/" => has_container_id,
+                root => root.starts_with(b"/..") && !is_outside,
+            })
+    }
+
+    /// Whether `pid` is alive, and in a cgroup whose path holds `name`. Costs one `stat` if `proof`
+    /// is from an earlier call for the same process.
+    pub fn is_in(&mut self, pid: Pid, name: &[u8], proof: &mut ProcessProof) -> bool {
+        let Ok(dir) = stat(self.files.path(format_args!("{pid}"))) else {
+            return false;
+        };
+        let current = ProcessProof(NonZeroU32::new(dir.st_ino as u32));
+        if current == *proof && current.0.is_some() {
+            return true;
+        }
+        let is_in = match self.files.read(format_args!("{pid}/cgroup")) {
+            Ok(cgroups) if memmem::find(cgroups, name).is_some() => true,
+            // The path of our own container is cut off by its cgroup namespace.
+            Ok(cgroups) => {
+                !is_outside_our_namespace(cgroups)
+                    && (self.files.read(format_args!("1/cgroup")))
+                        .is_ok_and(is_outside_our_namespace)
+            }
+            // A copy of procfs may lack the file. If the process has gone, so have its other files.
+            Err(fault) => return fault == Fault::Missing,
+        };
+        if is_in {
+            *proof = current;
+        }
+        is_in
+    }
+
+    /// The real user.
+    pub fn uid(&mut self, pid: Pid) -> Option<u32> {
+        let status = self.files.read(format_args!("{pid}/status")).ok()?;
+        number(word_after(status, "Uid:")?)
+    }
+
+    /// The first argument, which a daemon may have overwritten to describe itself.
+    pub fn title(&mut self, pid: Pid) -> Option<&[u8]> {
+        let arguments = self.files.read(format_args!("{pid}/cmdline")).ok()?;
+        arguments.split(|&byte| byte == 0).next()
+    }
+
+    /// The soft limit on open files, or -1 if there is none.
+    pub fn open_files_limit(&mut self, pid: Pid) -> Result<i64, Fault> {
+        match word_after(
+            self.files.read(format_args!("{pid}/limits"))?,
+            "Max open files",
+        ) {
+            // The file of a process that is exiting is empty.
+            None => Err(Fault::Missing),
+            Some(b"unlimited") => Ok(-1),
+            Some(digits) => number(digits).ok_or(Fault::Malformed),
+        }
+    }
+
+    pub fn descriptors(&mut self, pid: Pid) -> Result<Descriptors, Fault> {
+        let dir = HostDir::open(self.files.path(format_args!("{pid}/fd")))?;
+        let (mut all, mut sockets) = (0, Some(0));
+        dir.for_each_name(|name| {
+            all += 1;
+            sockets = sockets.and_then(|sockets| {
+                let is_socket = optional(is_socket(&dir, name)).ok()?;
+                Some(sockets + u64::from(is_socket == Some(true)))
+            });
+        })?;
+        Ok(Descriptors { all, sockets })
+    }
+}
+
+/// Takes the contents of `/proc/PID/cgroup`.
+fn is_outside_our_namespace(cgroups: &[u8]) -> bool {
+    memmem::find(cgroups, b":/..").is_some()
+}
+
+/// A `stat` would tell too, but would hang on a file of a dead network mount.
+fn is_socket(dir: impl AsFd, name: &[u8]) -> Result<bool, Fault> {
+    let mut start = [0; SOCKET.len()];
+    // Unlike nix's, this `readlinkat` does not allocate.
+    rustix::fs::readlinkat_raw(dir, name, &mut start).map_err(std::io::Error::from)?;
+    Ok(start == SOCKET)
+}

@@ -1,0 +1,128 @@
+//! The tracked units, jobs and guests. Their paths describe them, but for a few facts that are
+//! looked up here.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use slab::Slab;
+
+use super::members::Processes;
+use super::path::Description;
+use super::sources::Sources;
+use super::{guests, slurm};
+use crate::host::ProcessProof;
+use crate::model::{Component, Identity, Need, Needs, Pid, Role};
+
+#[derive(Default)]
+pub struct Described {
+    pub all: Slab<Arc<Identity>>,
+    /// By key, those whose user or job number has yet to be found.
+    pending: HashMap<usize, Pending>,
+    /// By key, the guests that have network interfaces.
+    networks: HashMap<usize, GuestNetwork>,
+    has_warned: bool,
+}
+
+struct Pending {
+    /// The user, if the path says who it is.
+    uid: Option<u32>,
+    /// The path of the job, if its processes have to be asked.
+    job: Option<Box<[u8]>>,
+    is_first_attempt: bool,
+}
+
+struct GuestNetwork {
+    path: Box<[u8]>,
+    pid: Option<Pid>,
+    proof: ProcessProof,
+}
+
+impl Described {
+    pub fn add(&mut self, path: &[u8], description: Description<'_>, needs: Needs) -> usize {
+        let Description { identity, uid, job } = description;
+        let key = self.all.vacant_key();
+        if needs.has(Need::Owners) && (uid.is_some() || job.is_some()) {
+            let pending = Pending {
+                uid,
+                job: job.map(Into::into),
+                is_first_attempt: true,
+            };
+            self.pending.insert(key, pending);
+        }
+        if needs.has(Need::Network) && identity.workload().is_some_and(guests::shares_the_kernel) {
+            let network = GuestNetwork {
+                path: path.into(),
+                pid: None,
+                proof: ProcessProof::default(),
+            };
+            self.networks.insert(key, network);
+        }
+        self.all.insert(Arc::new(identity))
+    }
+
+    pub fn remove(&mut self, key: usize) {
+        self.all.remove(key);
+        self.pending.remove(&key);
+        self.networks.remove(&key);
+    }
+
+    pub fn processes(&self, key: usize) -> Processes {
+        Processes {
+            first: None,
+            network: self.networks.get(&key).and_then(|network| network.pid),
+        }
+    }
+
+    pub fn complete(&mut self, sources: &mut Sources) {
+        self.pending.retain(|&key, pending| {
+            let identity = &mut self.all[key];
+            pending.complete(identity, sources);
+            // A job's cgroup is made a moment before its first process, which is not worth a warning.
+            let is_late = !std::mem::take(&mut pending.is_first_attempt);
+            if is_late && lacks_number(identity) && !std::mem::replace(&mut self.has_warned, true) {
+                log::warn!(
+                    "a Slurm job lacks its number, which is read from slurmstepd's title: run in the host's PID namespace, with a /proc that has no hidepid"
+                );
+            }
+            identity.unknowns() > 0 || sources.users.was_faulty()
+        });
+        self.pending.shrink_to(self.pending.len() * 2);
+    }
+
+    /// Chooses, for this scrape, the process that each guest's traffic is read through.
+    pub fn choose_processes(&mut self, sources: &mut Sources) {
+        for GuestNetwork { path, pid, proof } in self.networks.values_mut() {
+            let name = Component::last_of(path).map_or(&b""[..], |cgroup| cgroup.name);
+            let mut is_in = |&pid: &Pid| sources.procfs.is_in(pid, name, proof);
+            *pid = (pid.filter(&mut is_in))
+                .or_else(|| sources.members.find([path, b"", b""]).filter(is_in));
+            if sources.context.options.skip_shared_networks {
+                pid.take_if(|&mut pid| sources.procfs.is_on_host_network(pid));
+            }
+        }
+    }
+}
+
+impl Pending {
+    fn complete(&self, identity: &mut Arc<Identity>, sources: &mut Sources) {
+        let (members, procfs) = (&mut sources.members, &mut sources.procfs);
+        let job = self.job.as_deref();
+        if lacks_number(identity)
+            && let Some(number) = job.and_then(|job| slurm::find_number(job, members, procfs))
+            && let Role::Job(job) = &mut Arc::make_mut(identity).role
+        {
+            job.number = number;
+        }
+        let known = identity.owner.as_ref().map(|user| user.uid);
+        let uid = (self.uid.or(known.filter(|&uid| uid != 0)))
+            .or_else(|| slurm::find_user(job?, members, procfs));
+        let owner = uid.map(|uid| sources.users.user(uid));
+        if owner.is_some() && owner != identity.owner {
+            Arc::make_mut(identity).owner = owner;
+        }
+    }
+}
+
+fn lacks_number(identity: &Identity) -> bool {
+    matches!(&identity.role, Role::Job(job) if job.number.is_empty())
+}

@@ -1,0 +1,188 @@
+//! Follows cgroups from their discovery to their removal, and keeps their identities current.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use slab::Slab;
+
+use super::containers::Containers;
+use super::described::Described;
+use super::members::{Members, Processes};
+use super::path::{self, Shape};
+use super::pods::Pods;
+use super::processes;
+use super::sources::Sources;
+use super::status::{Problems, Status};
+use super::stopped::{Stopped, StoppedContainers};
+use crate::host::{FaultLog, Procfs, Users};
+use crate::model::{Identity, Need, RuntimeStatus};
+use crate::runtimes::Context;
+
+/// A table in the low two bits, and a key in that table above them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(NonZeroU32);
+
+#[derive(Clone, Copy)]
+enum Table {
+    Containers = 1,
+    Pods = 2,
+    Described = 3,
+}
+
+impl Handle {
+    fn new(table: Table, key: usize) -> Option<Self> {
+        NonZeroU32::new((key as u32) << 2 | table as u32).map(Self)
+    }
+
+    fn split(self) -> (Table, usize) {
+        let table = match self.0.get() & 3 {
+            1 => Table::Containers,
+            2 => Table::Pods,
+            _ => Table::Described,
+        };
+        (table, (self.0.get() >> 2) as usize)
+    }
+}
+
+pub struct Resolver {
+    tracked: Tables,
+    stopped: StoppedContainers,
+    sources: Sources,
+    status: Status,
+    /// Shared by all cgroups whose path means nothing.
+    plain: Arc<Identity>,
+}
+
+impl Resolver {
+    /// `cgroupfs` is the hierarchy in which processes are looked for.
+    pub fn new(context: Context, cgroupfs: PathBuf) -> Self {
+        Self {
+            tracked: Tables::default(),
+            stopped: StoppedContainers::default(),
+            sources: Sources {
+                stores: Default::default(),
+                procfs: Procfs::of_host(&context.host),
+                members: Members::new(cgroupfs),
+                users: Users::new(&context.host, FaultLog(context.telemetry.clone())),
+                context,
+            },
+            status: Status::default(),
+            plain: Arc::default(),
+        }
+    }
+
+    /// Starts following the cgroup at `path`. `None` if its path means nothing. Reads no file.
+    pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
+        self.tracked.add(path, &self.sources)
+    }
+
+    pub fn forget(&mut self, handle: Handle) {
+        match handle.split() {
+            (Table::Containers, key) => {
+                self.tracked.containers.remove(key);
+                self.stopped.list_again();
+            }
+            (Table::Pods, key) => self.tracked.pods.remove(key),
+            (Table::Described, key) => self.tracked.described.remove(key),
+        }
+    }
+
+    /// Brings every identity up to date. Allocates only for what changed.
+    pub fn refresh(&mut self) {
+        let (tables, sources) = (&mut self.tracked, &mut self.sources);
+        trim(&mut tables.containers.all);
+        trim(&mut tables.pods.all);
+        trim(&mut tables.described.all);
+        let problems = tables.refresh(sources);
+        processes::choose(&mut tables.containers, &mut tables.pods, sources);
+        tables.described.choose_processes(sources);
+        self.status
+            .update(tables.containers.iter(), problems, sources);
+        if sources.context.needs.has(Need::StoppedContainers) {
+            self.stopped.refresh(&tables.containers, sources);
+        }
+    }
+
+    /// A changed identity is always a new `Arc`, as long as the caller keeps a clone of the old one.
+    pub fn get(&self, handle: Option<Handle>) -> (&Arc<Identity>, Processes) {
+        match handle {
+            Some(handle) => self.tracked.get(handle),
+            None => (&self.plain, Processes::default()),
+        }
+    }
+
+    /// Finds one cgroup's identity now, without following it or warning of a missing name.
+    pub fn look_up(&mut self, path: &[u8]) -> Arc<Identity> {
+        let mut tables = Tables::default();
+        let Some(handle) = tables.add(path, &self.sources) else {
+            return self.plain.clone();
+        };
+        tables.refresh(&mut self.sources);
+        tables.get(handle).0.clone()
+    }
+
+    /// As of the last refresh.
+    pub fn stopped(&self) -> impl Iterator<Item = &Stopped> {
+        self.stopped.iter()
+    }
+
+    pub fn runtimes(&self) -> Vec<RuntimeStatus> {
+        self.status.runtimes(&self.sources.stores)
+    }
+}
+
+#[derive(Default)]
+struct Tables {
+    containers: Containers,
+    pods: Pods,
+    described: Described,
+}
+
+impl Tables {
+    fn add(&mut self, path: &[u8], sources: &Sources) -> Option<Handle> {
+        match path::classify(path)? {
+            Shape::Container {
+                id,
+                is_scope,
+                place,
+            } => Handle::new(Table::Containers, self.containers.add(id, is_scope, place)),
+            Shape::Pod(uid) => Handle::new(Table::Pods, self.pods.add(uid)),
+            Shape::Described(description) => {
+                let key = self.described.add(path, description, sources.context.needs);
+                Handle::new(Table::Described, key)
+            }
+        }
+    }
+
+    fn refresh(&mut self, sources: &mut Sources) -> Problems {
+        sources.users.expire();
+        let problems = self.containers.refresh(sources, &mut self.pods);
+        // The log directories are only a second source, and need not be there.
+        let _ = self.pods.name_from_logs(&sources.context.host);
+        self.described.complete(sources);
+        problems
+    }
+
+    fn get(&self, handle: Handle) -> (&Arc<Identity>, Processes) {
+        match handle.split() {
+            (Table::Containers, key) => {
+                let container = &self.containers.all[key];
+                (&container.identity, container.processes)
+            }
+            (Table::Pods, key) => {
+                let pod = &self.pods.all[key];
+                let (first, network) = (None, pod.network_pid);
+                (&pod.identity, Processes { first, network })
+            }
+            (Table::Described, key) => (&self.described.all[key], self.described.processes(key)),
+        }
+    }
+}
+
+/// Gives back the memory of a spike that has passed.
+fn trim<T>(table: &mut Slab<T>) {
+    if table.capacity() > 64.max(table.len() * 4) {
+        table.shrink_to_fit();
+    }
+}

@@ -1,0 +1,14 @@
+//! Everything that identities are read from.
+
+use super::members::Members;
+use super::stores::Stores;
+use crate::host::{Procfs, Users};
+use crate::runtimes::Context;
+
+pub struct Sources {
+    pub stores: Stores,
+    pub context: Context,
+    pub procfs: Procfs,
+    pub members: Members,
+    pub users: Users,
+}

@@ -1,0 +1,68 @@
+//! What has to be read. The collectors that are on decide it, and the readers know only this.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    CpuTime,
+    /// User and system time, which on v1 have a file of their own.
+    CpuModes,
+    CpuPerProcessor,
+    Throttling,
+    CpuQuota,
+    CpuWeight,
+    Cpuset,
+    MemoryUsage,
+    MemoryPeak,
+    MemoryStat,
+    /// How often the limits were reached.
+    MemoryEvents,
+    OomKills,
+    MemoryLimits,
+    MemoryReservation,
+    /// `memory.high` and `memory.low`.
+    MemoryThresholds,
+    /// The limits of every cgroup, exported or not, since its descendants inherit them.
+    InheritedLimits,
+    Numa,
+    Hugetlb,
+    Io,
+    Pressure,
+    Threads,
+    RefusedForks,
+    /// Processes, and through them descriptors and ulimits.
+    Processes,
+    Network,
+    Layers,
+    StartTimes,
+    /// The users and numbers of jobs, units and rootless containers.
+    Owners,
+    StoppedContainers,
+    Exits,
+    HostMemory,
+    Machine,
+    Filesystems,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs(u64);
+
+impl Needs {
+    pub const fn of(needs: &[Need]) -> Self {
+        match needs {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first as u32 | Self::of(rest).0),
+        }
+    }
+
+    pub fn has(self, need: Need) -> bool {
+        self.has_any(&[need])
+    }
+
+    #[inline]
+    pub fn has_any(self, needs: &[Need]) -> bool {
+        needs.iter().any(|&need| self.0 & 1 << need as u32 != 0)
+    }
+
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}

@@ -1,0 +1,196 @@
+//! What every runtime has to say about itself.
+
+use std::any::Any;
+use std::path::{Path, PathBuf};
+
+use super::context::Context;
+use super::record::Record;
+use crate::host::{Fault, Fingerprint, HostDir};
+use crate::model::{Component, ContainerId, Pid, number};
+
+/// The methods with a body suit a runtime that keeps a directory for each container.
+pub trait Runtime: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Whether a cgroup whose name ends in an ID may be one of this runtime's containers.
+    fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim>;
+
+    /// Whether a cgroup is part of the runtime's own machinery, however much it looks like a workload.
+    fn is_helper(&self, _cgroup: Component<'_>) -> bool {
+        false
+    }
+
+    /// The ID of the runtime's own kind of pod, if the container's parent cgroup is one.
+    fn pod_of(&self, _container: Component<'_>) -> Option<ContainerId> {
+        None
+    }
+
+    /// Where the system's instance may keep its files, likeliest first. There is at least one.
+    fn roots(&self, context: &Context) -> Vec<Root>;
+
+    fn rootless_root(&self, _uid: u32, _home: &Path) -> Option<Root> {
+        None
+    }
+
+    /// Further roots inside one that was found.
+    fn inner_roots(&self, _root: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// The directories below a root that may hold the containers' files, likeliest first.
+    fn store_dirs(&self) -> &'static [&'static str];
+
+    /// Starts a round of `holds` and `load`. While the result stays the same, and is not the
+    /// default, no container has been added.
+    fn begin(&self, _: &mut Store, dir: &HostDir, _: &mut Context) -> Result<Fingerprint, Fault> {
+        Ok(dir.own_stamp()?.proof())
+    }
+
+    /// Lets go of whatever the round needed.
+    fn end(&self, _: &mut Store) {}
+
+    /// [`Fault::Missing`] if the container is not in this store.
+    fn holds(&self, _: &mut Store, dir: &HostDir, id: &ContainerId) -> Result<(), Fault> {
+        dir.stamp(format_args!("{id}")).map(drop)
+    }
+
+    /// Reads a container's record, or gives `None` if it still matches `fingerprint`.
+    fn load(
+        &self,
+        store: &mut Store,
+        dir: &HostDir,
+        id: &ContainerId,
+        fingerprint: &mut Fingerprint,
+        context: &mut Context,
+    ) -> Result<Option<Record>, Fault>;
+
+    /// Where to look when a container's record cannot be read.
+    fn record_path(&self, store: &Store, id: &ContainerId) -> PathBuf {
+        store.path().join(id.to_string())
+    }
+
+    /// The file in a container's run directory that holds its PID, if the record does not.
+    fn pid_file(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the time of the PID file is the container's start time.
+    fn starts_at_pid_file(&self) -> bool {
+        false
+    }
+
+    /// Whether the store's directory lists stopped containers, with their exit codes.
+    fn lists_stopped(&self) -> bool {
+        false
+    }
+
+    /// Ends the warning about containers that have no name.
+    fn unnamed_remark(&self) -> &'static str {
+        ""
+    }
+}
+
+/// A cgroup that is named `PREFIX` + ID, perhaps followed by `.scope`.
+pub struct Candidate<'a> {
+    pub prefix: &'a [u8],
+    pub is_scope: bool,
+    pub is_in_pod: bool,
+}
+
+impl Candidate<'_> {
+    /// The name is nothing but an ID, which several runtimes use.
+    pub fn is_bare(&self) -> bool {
+        self.prefix.is_empty() && !self.is_scope
+    }
+}
+
+/// Every runtime with a claim is asked about the container. If none knows it, the one with the
+/// stronger claim is named in the warning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Claim {
+    Possible,
+    Likely,
+    Certain,
+}
+
+/// A runtime's top directory.
+#[derive(Clone)]
+pub struct Root {
+    pub path: PathBuf,
+    /// A directory that is laid out like `path`, if the PID files are kept apart.
+    pub run: Option<PathBuf>,
+}
+
+impl Root {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            run: None,
+        }
+    }
+}
+
+/// One directory in which a runtime keeps its containers' files.
+pub struct Store {
+    pub runtime: &'static dyn Runtime,
+    /// The owner of a rootless runtime.
+    pub user: Option<u32>,
+    /// With paths that this process can open.
+    pub root: Root,
+    /// Below the root.
+    pub dir: &'static str,
+    pub cache: Cache,
+}
+
+/// Whatever a runtime remembers of one store between rounds.
+#[derive(Default)]
+pub struct Cache(Option<Box<dyn Any + Send>>);
+
+impl Cache {
+    /// Each store belongs to one runtime, which always asks for the same type.
+    pub fn get<T: Any + Send + Default>(&mut self) -> Result<&mut T, Fault> {
+        let cache = self.0.get_or_insert_with(|| Box::<T>::default());
+        cache.downcast_mut().ok_or(Fault::Missing)
+    }
+}
+
+impl Store {
+    pub fn path(&self) -> PathBuf {
+        self.root.path.join(self.dir)
+    }
+
+    pub fn open(&self) -> Result<HostDir, Fault> {
+        HostDir::open(&self.root.path)?.child(self.dir)
+    }
+
+    pub fn open_run_dir(&self) -> Result<HostDir, Fault> {
+        HostDir::open(self.root.run.as_ref().unwrap_or(&self.root.path))?.child(self.dir)
+    }
+
+    /// Calls [`Runtime::load`], and sees to it that a failed read is repeated.
+    pub fn load(
+        &mut self,
+        dir: &HostDir,
+        id: &ContainerId,
+        fingerprint: &mut Fingerprint,
+        context: &mut Context,
+    ) -> Result<Option<Record>, Fault> {
+        let loaded = self.runtime.load(self, dir, id, fingerprint, context);
+        // A malformed file stays so until it changes, but any other fault may pass.
+        if matches!(loaded, Err(fault) if fault != Fault::Malformed) {
+            *fingerprint = Fingerprint::default();
+        }
+        loaded
+    }
+
+    /// The PID that the runtime keeps in a file of its own, and when it wrote that file.
+    pub fn read_pid_file(
+        &self,
+        id: &ContainerId,
+        context: &mut Context,
+    ) -> Option<(Pid, Option<u64>)> {
+        let (name, dir) = (self.runtime.pid_file()?, self.open_run_dir().ok()?);
+        let (pid, written) = context.word(&dir, format_args!("{id}/{name}")).ok()?;
+        Some((number(pid)?, written))
+    }
+}
