@@ -3,7 +3,6 @@
 mod cgroups;
 mod cli;
 mod engine;
-mod exits;
 mod expose;
 mod host;
 mod identity;

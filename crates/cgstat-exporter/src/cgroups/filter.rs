@@ -1,5 +1,9 @@
 //! Which paths are walked, and which are exported.
 
+use crate::model::Component;
+
+/// A longer path is left out, with its descendants: it would be repeated on every series.
+pub const MAX_PATH_BYTES: usize = 16 * 1024;
 /// Deeper cgroups are left out and counted, unless a flag says otherwise.
 const DEFAULT_MAX_DEPTH: u16 = 128;
 /// Further cgroups are left out and counted, unless a flag says otherwise.
@@ -79,6 +83,14 @@ impl Filter {
         } else {
             Verdict::Pruned
         }
+    }
+
+    /// Whether a cgroup that was not pruned is included.
+    pub fn includes(&self, path: &[u8]) -> bool {
+        let mut lineage = Component::all_of(path)
+            .map(|cgroup| cgroup.path)
+            .chain([&b"/"[..]]);
+        lineage.any(|path| self.judge(path, false) == Verdict::Included)
     }
 
     /// Whether an included cgroup gets series. Those that fail here are still walked, since

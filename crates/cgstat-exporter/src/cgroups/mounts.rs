@@ -1,17 +1,16 @@
-//! The hierarchies that the enabled collectors need.
+//! The hierarchies that have to be read.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use cgstat::{Controller, Dir, Hierarchy, Version};
+use cgstat::{Controller, Dir, Hierarchy, Version, v2};
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
+use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::sys::stat::{Mode, fstat, fstatat};
 use nix::sys::statfs::{self, FsType, fstatfs};
 
-use super::{Failure, is_exhaustion};
-use crate::metrics::{Collector, Collectors};
+use crate::model::{Need, Needs};
 
 /// Ordinary filesystems on which no change escapes inotify.
 const LOCAL_FILESYSTEMS: [FsType; 5] = [
@@ -22,6 +21,14 @@ const LOCAL_FILESYSTEMS: [FsType; 5] = [
     FsType(0x5846_5342), // XFS, which nix names on some targets only
 ];
 
+/// Why the tree as a whole cannot be trusted for this scrape.
+#[derive(Debug)]
+pub enum Failure {
+    /// Out of descriptors or memory, which says nothing about any one cgroup.
+    Exhausted(cgstat::Error),
+    Root(String),
+}
+
 /// A set of files that is always in one hierarchy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subsystem {
@@ -31,18 +38,20 @@ pub enum Subsystem {
     Io,
     Pids,
     Hugetlb,
+    Cpuset,
     /// The v2 files that need no controller, such as pressure.
     Unified,
 }
 
 impl Subsystem {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Memory,
         Self::Cpu,
         Self::Cpuacct,
         Self::Io,
         Self::Pids,
         Self::Hugetlb,
+        Self::Cpuset,
         Self::Unified,
     ];
 
@@ -54,20 +63,22 @@ impl Subsystem {
             Self::Io => Some(Controller::Io),
             Self::Pids => Some(Controller::Pids),
             Self::Hugetlb => Some(Controller::Hugetlb),
+            Self::Cpuset => Some(Controller::Cpuset),
             Self::Unified => None,
         }
     }
 
-    fn is_needed(self, collectors: Collectors) -> bool {
-        use Collector::*;
-        collectors.has_any(match self {
-            Self::Memory => &[Memory, MemoryDetail, MemoryNuma, Oom, Spec, Limits, Exits],
-            Self::Cpu => &[Cpu, Spec, Limits, Process],
-            Self::Cpuacct => &[Cpu, Exits],
-            Self::Io => &[DiskIo],
-            Self::Pids => &[Pids],
+    fn is_needed(self, needs: Needs) -> bool {
+        use Need::*;
+        needs.has_any(match self {
+            Self::Memory => &[MemoryStat, MemoryLimits, Numa, OomKills],
+            Self::Cpu => &[CpuQuota, Processes],
+            Self::Cpuacct => &[CpuTime],
+            Self::Io => &[Io],
+            Self::Pids => &[Threads, RefusedForks],
             Self::Hugetlb => &[Hugetlb],
-            Self::Unified => &[Pressure],
+            Self::Cpuset => &[Cpuset],
+            Self::Unified => &[Pressure, CpuTime],
         })
     }
 }
@@ -87,14 +98,21 @@ struct Mount {
 }
 
 impl Mounts {
-    pub fn new(hierarchy: &Hierarchy, collectors: Collectors) -> Self {
-        let needed = Self::select(hierarchy, |subsystem| subsystem.is_needed(collectors));
+    /// The hierarchies that are listed on each scrape. That of cpusets is not among them: only a
+    /// few cgroups are read in it, and on v1 it would take a further watch for every cgroup.
+    pub fn to_list(hierarchy: &Hierarchy, needs: Needs) -> Self {
+        let is_listed = |subsystem| subsystem != Subsystem::Cpuset;
+        let needed = Self::select(hierarchy, |it| is_listed(it) && it.is_needed(needs));
         // Network and identity need no controller, but they do need cgroups.
         if needed.mounts.is_empty() {
-            Self::select(hierarchy, |_| true)
+            Self::select(hierarchy, is_listed)
         } else {
             needed
         }
+    }
+
+    pub(super) fn all(hierarchy: &Hierarchy) -> Self {
+        Self::select(hierarchy, |_| true)
     }
 
     fn select(hierarchy: &Hierarchy, is_needed: impl Fn(Subsystem) -> bool) -> Self {
@@ -141,7 +159,7 @@ impl Mounts {
                 Version::V1 => {
                     is_cgroupfs(mount.filesystem) && !mount.path.join("release_agent").exists()
                 }
-                _ => mount.path.join(cgstat::v2::CGROUP_TYPE.name()).exists(),
+                _ => mount.path.join(v2::CGROUP_TYPE.name()).exists(),
             })
     }
 
@@ -150,10 +168,17 @@ impl Mounts {
             .map(|place| self.mounts[place].version)
     }
 
-    /// Opens a cgroup's directory by its path alone.
-    pub fn open(&self, subsystem: Subsystem, path: &[u8]) -> Option<Dir> {
-        let root = Dir::open(&self.mounts[self.place(subsystem)?].path).ok()?;
-        descend(&root, path).ok()
+    pub(super) fn count(&self) -> usize {
+        self.mounts.len()
+    }
+
+    /// Opens a cgroup's directory by its path alone, and gives its inode. `None` if it is gone.
+    pub(super) fn open(&self, mount: usize, path: &[u8]) -> cgstat::Result<Option<(Dir, u64)>> {
+        match Dir::open(&self.mounts[mount].path).and_then(|root| descend(&root, path)) {
+            Ok(dir) => dir.id().map(|inode| Some((dir, inode))),
+            Err(error) if error.is_absent() => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     pub(super) fn place(&self, subsystem: Subsystem) -> Option<usize> {
@@ -222,4 +247,23 @@ fn is_cgroupfs(filesystem: Option<FsType>) -> bool {
 
 fn descend(root: &Dir, path: &[u8]) -> cgstat::Result<Dir> {
     root.child(OsStr::from_bytes(path))
+}
+
+/// Whether an error is about this process's resources rather than about a file.
+pub(super) fn is_exhaustion(error: &cgstat::Error) -> bool {
+    error.raw_os_error().is_some_and(crate::host::is_exhaustion)
+}
+
+/// A directory's time moves when it is looked up afresh or gains a child; a file's may be older.
+pub(super) fn modification_time(dir: &Dir, with_files: bool) -> Option<u64> {
+    let files = [v2::CGROUP_EVENTS.name(), "cgroup.clone_children"];
+    let file = files
+        .into_iter()
+        .filter(|_| with_files)
+        .find_map(|name| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok());
+    fstat(dir)
+        .into_iter()
+        .chain(file)
+        .filter_map(|stat| stat.st_mtime.try_into().ok())
+        .min()
 }

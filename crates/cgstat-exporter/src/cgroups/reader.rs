@@ -2,13 +2,13 @@
 
 use std::os::fd::OwnedFd;
 
-use cgstat::{Dir, File, Held, Row, Version};
+use cgstat::{Dir, File, Held, Row, Value, Version};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{fstat, fstatat};
 
-use super::mounts::{Mounts, Root, Subsystem};
+use super::mounts::{Failure, Mounts, Root, Subsystem, is_exhaustion};
 use super::node::{Files, HeldFile};
-use super::{Budget, Failure, Value, is_exhaustion};
+use crate::model::{Field, Inode};
 use crate::telemetry::Errors;
 
 /// A file, and where to find it.
@@ -48,6 +48,16 @@ impl<T> Source<T> {
     }
 }
 
+/// How many files are held, and how many may be.
+#[derive(Default)]
+pub(super) struct Budget {
+    pub held: usize,
+    pub limit: usize,
+}
+
+/// Stands for the inode of a directory that no listing has found, until it is opened.
+pub(super) const UNLISTED: u64 = u64::MAX;
+
 /// Whether what was read describes one living cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -60,6 +70,7 @@ pub struct Reader<'a> {
     files: &'a mut Files,
     path: &'a [u8],
     mounts: &'a Mounts,
+    /// Empty for a cgroup that is read by its path alone, outside a walk of the tree.
     roots: &'a [Root],
     budget: &'a mut Budget,
     errors: &'a Errors,
@@ -69,7 +80,7 @@ pub struct Reader<'a> {
     may_be_removed: u8,
     /// A bit for each mount whose directory cannot be opened.
     unreadable: u8,
-    faults: usize,
+    has_faults: bool,
     is_gone: bool,
     exhaustion: Option<cgstat::Error>,
 }
@@ -93,57 +104,51 @@ impl<'a> Reader<'a> {
             open: None,
             may_be_removed: 0,
             unreadable: 0,
-            faults: 0,
+            has_faults: false,
             is_gone: false,
             exhaustion: None,
         }
     }
 
-    pub fn mounts(&self) -> &Mounts {
-        self.mounts
+    pub fn is_root(&self) -> bool {
+        self.path == b"/"
     }
 
-    pub fn path(&self) -> &[u8] {
-        self.path
+    pub fn inode(&self) -> Inode {
+        let inode = self
+            .mount(Subsystem::Memory)
+            .map(|mount| self.files.dirs[mount].inode);
+        Inode(inode.filter(|&inode| inode != UNLISTED).unwrap_or(0))
     }
 
     /// `None` if the cgroup has no directory for the subsystem.
-    pub fn version(&self, subsystem: Subsystem) -> Option<Version> {
+    pub fn version(&mut self, subsystem: Subsystem) -> Option<Version> {
+        if let Some(mount) = self
+            .mount(subsystem)
+            .filter(|&it| self.files.dirs[it].inode == UNLISTED)
+        {
+            self.open_dir(mount);
+        }
         self.mount(subsystem).and(self.mounts.version(subsystem))
     }
 
-    /// How many reads have failed for a reason other than absence.
-    pub fn faults(&self) -> usize {
-        self.faults
+    pub(super) fn has_faults(&self) -> bool {
+        self.has_faults
     }
 
-    /// `None` if the file is absent, or if it is faulty, which is counted.
-    pub fn read<T: Value>(&mut self, source: Source<T>) -> Option<T> {
-        let value = self.with_file(source, Held::read)?;
-        if let Some(error) = value.first_error() {
+    /// A file with a bad line is present, without that line. Every fault is counted.
+    pub(super) fn read<T: Value>(&mut self, source: Source<T>) -> Field<T> {
+        let value = self.with_file(source, Held::read);
+        if let Some(error) = value.as_ref().value().and_then(T::first_error) {
             self.report(error.clone());
         }
-        Some(value)
+        value
     }
 
-    /// Asks `stand_in` if the file is absent. Nothing stands in for a faulty one.
-    pub fn read_or<T: Value>(
-        &mut self,
-        source: Source<T>,
-        stand_in: impl FnOnce(&mut Self) -> Option<T>,
-    ) -> Option<T> {
-        let faults = self.faults;
-        match self.read(source) {
-            None if self.faults == faults => stand_in(self),
-            value => value,
-        }
-    }
-
-    /// Passes each good row to `each`. False if the file is absent or could not be read to its end.
-    pub fn rows<T: Row>(&mut self, source: Source<T>, mut each: impl FnMut(T)) -> bool {
-        let errors = self.errors;
-        let path = self.path;
-        let is_whole = self.with_file(source, |held| {
+    /// Passes each good row to `each`. It is present if it could be read to its end.
+    pub(super) fn rows<T: Row>(&mut self, source: Source<T>, mut each: impl FnMut(T)) -> Field<()> {
+        let (errors, path) = (self.errors, self.path);
+        self.with_file(source, |held| {
             held.rows()?.try_for_each(|row| {
                 match row {
                     Ok(row) => each(row),
@@ -152,22 +157,25 @@ impl<'a> Reader<'a> {
                 }
                 Ok(())
             })
-        });
-        is_whole.is_some()
+        })
     }
 
     /// For looking at what files there are.
-    pub fn with_dir<R>(
+    pub(super) fn with_dir<R>(
         &mut self,
         subsystem: Subsystem,
         look: impl FnOnce(&Dir) -> cgstat::Result<R>,
-    ) -> Option<R> {
-        let mount = self.mount(subsystem)?;
-        look(self.open_dir(mount)?).map_or_else(|error| self.note_failure(mount, 0, error), Some)
+    ) -> Field<R> {
+        Field::from(self.mount(subsystem)).and_then(|mount| {
+            let result = self.open_dir(mount).map(look);
+            result.and_then(|result| {
+                result.map_or_else(|error| self.note_failure(mount, 0, error), Field::Present)
+            })
+        })
     }
 
     pub fn finish(mut self) -> Result<Outcome, Failure> {
-        for mount in 0..self.roots.len() {
+        for mount in 0..self.mounts.count() {
             if self.may_be_removed & 1 << mount != 0 {
                 self.open = None;
                 self.open_dir(mount);
@@ -190,13 +198,14 @@ impl<'a> Reader<'a> {
         &mut self,
         source: Source<T>,
         mut read: impl FnMut(&mut Held<T>) -> cgstat::Result<R>,
-    ) -> Option<R> {
-        let mount = self.mount(source.subsystem)?;
+    ) -> Field<R> {
         let bit = source.slot.map_or(0, |slot| 1 << slot);
-        if self.files.missing & bit != 0 {
-            return None;
-        }
-
+        let Some(mount) = self
+            .mount(source.subsystem)
+            .filter(|_| self.files.missing & bit == 0)
+        else {
+            return Field::Absent;
+        };
         if let Some(fd) = self.take_held(source, mount) {
             let mut held = Held::from_fd(fd, source.file);
             match read(&mut held) {
@@ -205,13 +214,14 @@ impl<'a> Reader<'a> {
                 result => return self.settle(source, mount, held, result),
             }
         }
-        match self.open_dir(mount)?.hold(source.file) {
+        let opened = self.open_dir(mount).map(|dir| dir.hold(source.file));
+        opened.and_then(|opened| match opened {
             Ok(mut held) => {
                 let result = read(&mut held);
                 self.settle(source, mount, held, result)
             }
             Err(error) => self.note_failure(mount, bit, error),
-        }
+        })
     }
 
     /// Keeps a file that was just read if the budget allows, and accounts for its result.
@@ -221,7 +231,7 @@ impl<'a> Reader<'a> {
         mount: usize,
         held: Held<T>,
         result: cgstat::Result<R>,
-    ) -> Option<R> {
+    ) -> Field<R> {
         match (result, source.slot) {
             (Ok(value), Some(slot)) if self.budget.held < self.budget.limit => {
                 self.budget.held += 1;
@@ -230,9 +240,9 @@ impl<'a> Reader<'a> {
                     mount: mount as u8,
                     fd: held.into(),
                 });
-                Some(value)
+                Field::Present(value)
             }
-            (Ok(value), _) => Some(value),
+            (Ok(value), _) => Field::Present(value),
             (Err(error), slot) => self.note_failure(mount, slot.map_or(0, |slot| 1 << slot), error),
         }
     }
@@ -249,42 +259,69 @@ impl<'a> Reader<'a> {
             return Some(fd);
         }
         // An ordinary file can still be read after it has been removed or replaced.
-        let named = fstatat(self.open_dir(mount)?, source.file.name(), AtFlags::empty()).ok()?;
+        let named = fstatat(
+            self.open_dir(mount).value()?,
+            source.file.name(),
+            AtFlags::empty(),
+        )
+        .ok()?;
         fstat(&fd)
             .is_ok_and(|held| (held.st_dev, held.st_ino) == (named.st_dev, named.st_ino))
             .then_some(fd)
     }
 
-    fn open_dir(&mut self, mount: usize) -> Option<&Dir> {
-        if self.is_gone || self.exhaustion.is_some() || self.unreadable & 1 << mount != 0 {
-            return None;
-        }
-        if self.open.as_ref().is_none_or(|(open, _)| *open != mount) {
+    fn open_dir(&mut self, mount: usize) -> Field<&Dir> {
+        let is_unreadable = |it: &Self| it.exhaustion.is_some() || it.unreadable & 1 << mount != 0;
+        let is_open = self.open.as_ref().is_some_and(|(open, _)| *open == mount);
+        if !is_open && !self.is_gone && !is_unreadable(self) {
             self.open = None;
-            match self.roots[mount].open(self.path, self.files.dirs[mount].inode) {
-                Ok(Some(dir)) => self.open = Some((mount, dir)),
-                Ok(None) => self.is_gone = true,
+            match self.find_dir(mount) {
+                Ok(dir) => self.open = dir.map(|dir| (mount, dir)),
                 Err(error) => {
                     self.unreadable |= 1 << mount;
                     self.report(error);
                 }
             }
         }
-        self.open.as_ref().map(|(_, dir)| dir)
+        match &self.open {
+            _ if is_unreadable(self) => Field::Faulty,
+            Some((open, dir)) if *open == mount => Field::Present(dir),
+            _ => Field::Absent,
+        }
     }
 
-    fn note_failure<R>(&mut self, mount: usize, slot_bit: u64, error: cgstat::Error) -> Option<R> {
+    fn find_dir(&mut self, mount: usize) -> cgstat::Result<Option<Dir>> {
+        let inode = &mut self.files.dirs[mount].inode;
+        let dir = match self.roots.get(mount) {
+            Some(root) => root.open(self.path, *inode)?,
+            None => {
+                let opened = self.mounts.open(mount, self.path)?;
+                if *inode == UNLISTED {
+                    *inode = opened.as_ref().map_or(0, |(_, inode)| *inode);
+                }
+                opened
+                    .filter(|(_, found)| found == inode)
+                    .map(|(dir, _)| dir)
+            }
+        };
+        // A directory that was never there is not one that has gone.
+        self.is_gone = dir.is_none() && *inode != 0;
+        Ok(dir)
+    }
+
+    fn note_failure<R>(&mut self, mount: usize, slot_bit: u64, error: cgstat::Error) -> Field<R> {
         if error.is_absent() {
             self.files.missing |= slot_bit;
             self.may_be_removed |= 1 << mount;
+            Field::Absent
         } else {
             self.report(error);
+            Field::Faulty
         }
-        None
     }
 
     fn report(&mut self, error: cgstat::Error) {
-        self.faults += 1;
+        self.has_faults = true;
         if is_exhaustion(&error) {
             self.exhaustion = Some(error);
         } else {
@@ -293,7 +330,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn report(errors: &Errors, path: &[u8], error: &cgstat::Error) {
+pub(super) fn report(errors: &Errors, path: &[u8], error: &cgstat::Error) {
     errors.report(
         error.into(),
         format_args!("cgroup {}: {error}", path.escape_ascii()),

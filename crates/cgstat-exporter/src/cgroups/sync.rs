@@ -2,6 +2,16 @@
 //!
 //! One pass merges the old list with fresh listings of the directories that changed. It uses a
 //! stack of its own, so no depth can overflow the thread's.
+//!
+//! For example, the old list is `/`, `/a`, `/a/x`, `/c`, and inotify has reported a change in `/`,
+//! which now lists `b` and `c`. Old nodes and listed names are both sorted, so the pass compares
+//! the next of each:
+//!
+//! 1. `a` comes before `b`, so it is no longer listed. It is removed, and `/a/x` with it.
+//! 2. `c` comes after `b`, so `b` is new. It is added, watched and listed, and its children are
+//!    merged before the pass goes on.
+//! 3. `c` is on both sides. With the same inode it is kept, and since nothing was reported in it,
+//!    its old children are kept without a listing. With another inode it is removed and added.
 
 use std::cmp::Ordering;
 use std::iter::Peekable;
@@ -9,38 +19,18 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::vec;
 
-use cgstat::{Dir, v2};
-use nix::fcntl::AtFlags;
-use nix::sys::stat::{fstat, fstatat};
+use cgstat::Dir;
+use nix::sys::stat::fstat;
 
+use super::filter::{MAX_PATH_BYTES, Verdict};
+use super::mounts::{Failure, is_exhaustion, modification_time};
 use super::node::{Directory, Files, Node};
-use super::{
-    Failure, Incarnation, MAX_PATH_BYTES, Observer, Subsystem, Tree, Verdict, is_exhaustion,
-};
+use super::tree::{Entry, Listing, Observer, Tree};
 
 /// A directory with this link count has no subdirectory.
 const LEAF_LINKS: nix::libc::nlink_t = 2;
 /// Listing buffers keep this many entries' room between scrapes of a watched tree.
 const IDLE_ENTRIES: usize = 64;
-
-/// The subdirectories of every level that the pass is in, outermost first.
-#[derive(Default)]
-pub(super) struct Listing {
-    entries: Vec<Entry>,
-    names: Vec<u8>,
-}
-
-struct Entry {
-    name: Range<usize>,
-    mount: usize,
-    inode: u64,
-}
-
-impl Listing {
-    fn name(&self, index: usize) -> &[u8] {
-        &self.names[self.entries[index].name.clone()]
-    }
-}
 
 /// A cgroup whose children are being merged.
 struct Level {
@@ -252,9 +242,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
             modified = oldest(modified, modification_time(dir, modified.is_none()))
         });
         self.levels.push(level);
-        let state = self
-            .observer
-            .added(&self.tree.cursor.path, self.incarnation(&dirs), modified);
+        let state = self.observer.added(&self.tree.cursor.path, modified);
         self.tree.nodes.push(Node {
             name,
             depth: depth as u16,
@@ -360,15 +348,6 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         })
     }
 
-    fn incarnation(&self, dirs: &[Directory]) -> Incarnation {
-        Incarnation(
-            self.tree
-                .mounts
-                .place(Subsystem::Memory)
-                .map_or(0, |mount| dirs[mount].inode),
-        )
-    }
-
     fn report(&mut self, error: cgstat::Error) {
         if is_exhaustion(&error) {
             self.exhaustion = Some(error);
@@ -381,38 +360,19 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         }
     }
 
-    /// Removes `node`, where the cursor is, and the descendants that follow it in the old list.
+    /// Removes `node` and the descendants that follow it in the old list.
     fn remove_subtree(&mut self, node: Node<State>) {
         let depth = node.depth;
         let mut next = Some(node);
         while let Some(node) = next {
-            self.tree.cursor.move_to(node.depth.into(), &node.name);
             self.tree.budget.held -= node.files.held.len();
             for dir in &node.files.dirs {
                 self.tree.changes.unwatch(dir.watch);
             }
-            self.observer.removed(
-                &self.tree.cursor.path,
-                self.incarnation(&node.files.dirs),
-                node.state,
-            );
+            self.observer.removed(node.state);
             next = self.old.next_if(|node| node.depth > depth);
         }
     }
-}
-
-/// A directory's time moves when it is looked up afresh or gains a child; a file's may be older.
-fn modification_time(dir: &Dir, with_files: bool) -> Option<u64> {
-    let files = [v2::CGROUP_EVENTS.name(), "cgroup.clone_children"];
-    let file = files
-        .into_iter()
-        .filter(|_| with_files)
-        .find_map(|name| fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok());
-    fstat(dir)
-        .into_iter()
-        .chain(file)
-        .filter_map(|stat| stat.st_mtime.try_into().ok())
-        .min()
 }
 
 fn oldest(a: Option<u64>, b: Option<u64>) -> Option<u64> {

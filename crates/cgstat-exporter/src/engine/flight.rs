@@ -8,7 +8,7 @@ use std::{fmt, io, thread};
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use crate::engine::ScrapeError;
+use super::scraper::ScrapeError;
 use crate::expose::Gzip;
 use crate::metrics::Snapshot;
 

@@ -1,18 +1,21 @@
 //! Threads and time: runs collections, shares them, and remembers what has ended.
 
-mod cgroup;
 mod config;
 pub mod flight;
 mod layers;
-mod lifecycle;
+mod ledger;
 mod scraper;
 mod source;
+mod state;
 mod stopped;
 mod system;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod workloads;
 
 pub use config::Config;
-pub use scraper::{ScrapeError, Scraper};
+#[cfg(test)]
+pub use scraper::ScrapeError;
+pub use scraper::Scraper;
 pub use source::Cgroups;

@@ -1,23 +1,26 @@
 //! Sets up collection, and runs one after another.
 
 use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use cgstat::{Controller, Hierarchy, Mode};
 use nix::time::{ClockId, clock_gettime};
 
-use super::lifecycle::{Lifecycle, State};
+use super::config::Config;
+use super::ledger::Ledger;
+use super::state::{State, Tracker};
 use super::stopped::StoppedSubjects;
 use super::system::System;
 use super::walk::{Buffers, Walk};
-use crate::cgroups::{self, Failure, Filter, Mounts, Tree};
-use crate::engine::Config;
-use crate::exits;
+use super::workloads::{MAX_NOTICES, Workloads};
+use crate::cgroups::{Failure, Filter, Limits, Mounts, Probe, Tree};
 use crate::host::{FaultLog, Host, Inotify, WatchBudget};
 use crate::identity::Resolver;
-use crate::metrics::{Collector, Collectors, Snapshot};
+use crate::lock::lock;
+use crate::metrics::{Collectors, Snapshot};
+use crate::model::Need;
 use crate::page::page_bytes;
 use crate::runtimes::Context;
 use crate::telemetry::Telemetry;
@@ -52,18 +55,15 @@ impl From<Failure> for ScrapeError {
 }
 
 pub struct Scraper {
-    config: Config,
-    host: Host,
-    hierarchy: Hierarchy,
-    filter: Arc<Filter>,
+    collectors: Collectors,
+    mode: Mode,
+    is_namespaced: bool,
     watches: Arc<WatchBudget>,
     tree: Tree<State>,
-    resolver: Resolver,
+    workloads: Arc<Mutex<Workloads>>,
     system: System,
-    exits: Arc<exits::Table>,
-    buffers: Buffers,
-    is_namespaced: bool,
     stopped: StoppedSubjects,
+    buffers: Buffers,
     missing_files_retried: Instant,
     last: Arc<Snapshot>,
     telemetry: Arc<Telemetry>,
@@ -72,70 +72,56 @@ pub struct Scraper {
 impl Scraper {
     /// Finds the cgroups. At most `spare_descriptors` are spent on held files.
     pub fn new(
-        mut config: Config,
+        config: Config,
         spare_descriptors: usize,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self, ScrapeError> {
-        let host = Host::new(config.rootfs.as_deref());
+        let (host, needs) = (
+            Host::new(config.rootfs.as_deref()),
+            config.collectors.needs(),
+        );
         let hierarchy = find_cgroups(config.cgroupfs.as_deref(), &host)?;
-        let mounts = Mounts::new(&hierarchy, config.collectors);
+        let mounts = Mounts::to_list(&hierarchy, needs);
         if mounts.is_empty() {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
         let filter = Arc::new(Filter::new(&config.selection));
-        // The filter has its own copy.
-        config.selection.include = Vec::new();
-        let limits = cgroups::Limits {
+        let held_files = config.max_held_files.unwrap_or_else(default_held_files);
+        let limits = Limits {
             cgroups: config.selection.max_cgroups,
-            held_files: config
-                .max_held_files
-                .unwrap_or_else(default_held_files)
-                .min(spare_descriptors),
+            held_files: held_files.min(spare_descriptors),
             watches: Arc::new(WatchBudget::new(config.max_watches)),
         };
+        let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
+        let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
+        let workloads = Workloads::new(
+            Resolver::new(context, tree_of_processes(&hierarchy, &host)),
+            Ledger::new(needs.has(Need::Exits), mode != Mode::V2, dropped),
+            Probe::new(&hierarchy, telemetry.clone()),
+            filter.clone(),
+        );
         Ok(Self {
+            collectors: config.collectors,
+            mode,
             is_namespaced: config.cgroupfs.is_none() && mounts.is_below_root(),
-            tree: Tree::new(mounts, filter.clone(), &limits, telemetry.clone()),
-            resolver: resolver(&config, &host, &hierarchy, &telemetry),
-            system: System::new(
-                &host,
-                config.collectors.needs(),
-                FaultLog(telemetry.clone()),
-            ),
-            exits: Arc::new(exits::Table::new(telemetry.exits_dropped.clone())),
-            buffers: Buffers::default(),
+            tree: Tree::new(mounts, filter, &limits, telemetry.clone()),
+            watches: limits.watches,
+            workloads: Arc::new(Mutex::new(workloads)),
+            system: System::new(&host, needs, FaultLog(telemetry.clone())),
             stopped: StoppedSubjects::default(),
+            buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
             last: Arc::new(Snapshot::new(config.collectors)),
-            watches: limits.watches,
-            config,
-            host,
-            hierarchy,
-            filter,
             telemetry,
         })
     }
 
-    /// Starts catching exits between scrapes, on a thread of its own.
+    /// Starts catching exits between scrapes.
     pub fn watch_exits(&mut self) {
-        if !self.config.collectors.has(Collector::Exits) || self.hierarchy.unified().is_none() {
-            return;
-        }
-        let Some(inotify) = Inotify::new(&self.watches, &self.telemetry) else {
-            return;
-        };
-        let mounts = Mounts::new(&self.hierarchy, Collectors::default());
-        let resolver = resolver(&self.config, &self.host, &self.hierarchy, &self.telemetry);
-        let watcher = exits::Watcher::new(
-            inotify,
-            mounts,
-            self.filter.clone(),
-            resolver,
-            self.exits.clone(),
-        );
-        if let Err(error) = std::thread::Builder::new()
-            .name("exits".into())
-            .spawn(|| watcher.run())
+        if self.collectors.needs().has(Need::Exits)
+            && self.mode != Mode::V1
+            && let Some(inotify) = Inotify::new(&self.watches, &self.telemetry)
+            && let Err(error) = Workloads::watch(&self.workloads, inotify)
         {
             log::error!("cannot watch for exits: {error}");
         }
@@ -145,7 +131,7 @@ impl Scraper {
     pub fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {
         let (started, cpu_before) = (Instant::now(), thread_cpu_time());
         let mut out = match Arc::get_mut(&mut self.last) {
-            Some(last) => std::mem::replace(last, Snapshot::new(self.config.collectors)),
+            Some(last) => std::mem::replace(last, Snapshot::new(self.collectors)),
             None => self.last.sized_alike(),
         };
         match self.fill(&mut out) {
@@ -158,13 +144,12 @@ impl Scraper {
         }
 
         let summary = &mut out.summary;
-        summary.mode = match self.hierarchy.mode() {
+        summary.mode = match self.mode {
             Mode::V1 => "v1",
             Mode::V2 => "v2",
             _ => "hybrid",
         };
         summary.is_namespaced = self.is_namespaced;
-        summary.runtimes = self.resolver.runtimes();
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
         self.telemetry.watches.set(self.watches.used() as i64);
@@ -183,53 +168,36 @@ impl Scraper {
         out.clear();
         out.taken_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let host_memory = self.system.collect_machine(out);
-
-        self.update_tree()?;
-        self.resolver.refresh();
-        let mut walk = Walk::start(
-            out,
-            &mut self.buffers,
-            &mut self.system,
-            &self.resolver,
-            &self.filter,
-            host_memory,
-        );
-        self.tree.walk(|visit| walk.visit(visit))?;
-
-        self.stopped.collect(self.resolver.stopped(), out);
-        self.exits.collect(out);
-        Ok(())
-    }
-
-    fn update_tree(&mut self) -> Result<(), Failure> {
         if self.missing_files_retried.elapsed() >= MISSING_FILE_RETRY {
             self.missing_files_retried = Instant::now();
             self.tree.retry_missing_files();
         }
-        let has_renames = self.hierarchy.mode() != Mode::V2;
-        let mut lifecycle = Lifecycle::new(&mut self.resolver, self.system.boot_time, has_renames);
-        let result = self.tree.sync(&mut lifecycle);
-        lifecycle.record_exits(&self.exits);
-        result
+
+        let workloads = &mut *lock(&self.workloads);
+        let (began, boot_time) = (Instant::now(), self.system.boot_time);
+        self.tree.sync(&mut Tracker {
+            workloads,
+            boot_time,
+        })?;
+        workloads.resolver.refresh();
+        workloads.catch_up(MAX_NOTICES);
+        let (buffers, system) = (&mut self.buffers, &mut self.system);
+        let mut walk = Walk::start(out, buffers, system, workloads, host_memory, began);
+        self.tree.walk(|visit| walk.visit(visit))?;
+        walk.finish();
+        self.stopped.collect(workloads.resolver.stopped(), out);
+        out.summary.runtimes = workloads.resolver.runtimes();
+        Ok(())
     }
 }
 
-fn resolver(
-    config: &Config,
-    host: &Host,
-    hierarchy: &Hierarchy,
-    telemetry: &Arc<Telemetry>,
-) -> Resolver {
+/// The hierarchy in which a workload is likeliest to have a cgroup that lists its processes.
+fn tree_of_processes(hierarchy: &Hierarchy, host: &Host) -> PathBuf {
     let mount = [Controller::Pids, Controller::Memory, Controller::Cpu]
         .into_iter()
         .find_map(|controller| hierarchy.mount(controller))
         .or(hierarchy.unified());
-    let cgroupfs = mount.map_or_else(|| host.path("/sys/fs/cgroup"), |mount| mount.path().into());
-    let needs = config.collectors.needs();
-    Resolver::new(
-        Context::new(host, &config.runtimes, needs, telemetry.clone()),
-        cgroupfs,
-    )
+    mount.map_or_else(|| host.path("/sys/fs/cgroup"), |mount| mount.path().into())
 }
 
 fn find_cgroups(bare_tree: Option<&Path>, host: &Host) -> Result<Hierarchy, ScrapeError> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
+use super::config::Config;
 use super::flight::Source;
-use crate::engine::Config;
-use crate::engine::{ScrapeError, Scraper};
+use super::scraper::{ScrapeError, Scraper};
 use crate::expose::status;
 use crate::metrics::Snapshot;
 use crate::telemetry::Telemetry;

@@ -10,7 +10,7 @@ use crate::host::{
 use crate::identity::Processes;
 use crate::metrics::formulas::{self, MachineSubjects};
 use crate::metrics::{Snapshot, Subject};
-use crate::model::{HostMemory, Identity, Need, Needs, Pid};
+use crate::model::{Field, HostMemory, Identity, Need, Needs, Pid};
 
 pub struct System {
     /// Unix seconds.
@@ -69,10 +69,9 @@ impl System {
         out.begin(&self.unlabelled);
         formulas::put_no_scrape_error(out);
         let faults = &self.faults;
-        let memory = self.needs.has(Need::HostMemory).then(|| {
-            let memory = faults.check(self.procfs.memory(), format_args!("/proc/meminfo"));
-            memory.ok().map(Option::unwrap_or_default)
-        });
+        let memory = (self.needs.has(Need::HostMemory))
+            .then(|| faults.require(self.procfs.memory(), format_args!("/proc/meminfo")))
+            .flatten();
         if self.needs.has(Need::Machine) {
             if self.machine.is_none() {
                 let machine = read_machine(&self.host, faults);
@@ -81,9 +80,9 @@ impl System {
             }
             let processors = self.topology.processors(&mut self.procfs);
             let processors = faults.require(processors, format_args!("the list of processors"));
-            formulas::put_machine(out, self.machine.as_ref(), processors, memory.flatten());
+            formulas::put_machine(out, self.machine.as_ref(), processors, memory);
         }
-        memory.flatten().unwrap_or_default()
+        memory.unwrap_or_default()
     }
 
     /// Adds the host's network, filesystems and ulimit to the current subject, the root cgroup.
@@ -129,28 +128,34 @@ impl System {
         }
     }
 
-    /// Fails if the count would miss a process, and gives `None` if all of them have just ended.
-    /// A 0 in `pids` is a process outside our PID namespace.
-    pub fn count_descriptors(&mut self, pids: &[u32]) -> Result<Option<Descriptors>, Fault> {
-        let (all, sockets) = (0, Some(0));
+    /// Faulty if the count would miss a process, and absent if all of them have just ended. A 0 in
+    /// `pids` is a process outside our PID namespace.
+    pub fn count_descriptors(&mut self, pids: &[u32]) -> Field<Descriptors> {
+        let (all, sockets) = (0, Field::Present(0));
         let (mut total, mut has_any) = (Descriptors { all, sockets }, pids.is_empty());
         for &pid in pids {
-            let counted =
+            let own =
                 Pid::new(pid).map_or(Err(Fault::Denied), |pid| self.own_procfs.descriptors(pid));
-            if let Err(Fault::Denied) = counted {
+            if let Err(Fault::Denied) = own {
                 self.warn_of_descriptors();
-                return Err(Fault::Denied);
+                return Field::Faulty;
             }
-            if let Some(own) = self.faults.check(counted, format_args!("/proc/{pid}/fd"))? {
-                has_any = true;
-                total.all += own.all;
-                total.sockets = total.sockets.zip(own.sockets).map(|(a, b)| a + b);
+            match self.faults.check(own, format_args!("/proc/{pid}/fd")) {
+                Ok(Some(own)) => {
+                    has_any = true;
+                    total.all += own.all;
+                    total.sockets = total
+                        .sockets
+                        .and_then(|sum| own.sockets.map(|own| sum + own));
+                }
+                Ok(None) => {}
+                Err(_) => return Field::Faulty,
             }
         }
-        if total.sockets.is_none() {
+        if total.sockets == Field::Faulty {
             self.warn_of_descriptors();
         }
-        Ok(has_any.then_some(total))
+        has_any.then_some(total).into()
     }
 
     fn warn_of_descriptors(&mut self) {

@@ -1,140 +1,335 @@
 //! Turns each cgroup that the tree visits into samples.
+//!
+//! The tree is visited parents first, so a workload is its head and the run of deeper cgroups that
+//! follows. Their counts are held back until that run is over, and then go to the head.
 
-use super::cgroup::{self, Cgroup, Inherited, Settings, Shared};
-use super::lifecycle::State;
+use std::time::Instant;
+
+use super::ledger::{Member, Sighting};
+use super::state::State;
 use super::system::System;
-use crate::cgroups::{Failure, Filter, Outcome, Reader, Visit};
-use crate::exits::Counters;
-use crate::identity::Resolver;
-use crate::metrics::Snapshot;
-use crate::metrics::{Collector, Family};
-use crate::metrics::{Standing, formulas};
-use crate::model::{HostMemory, WorkloadKind};
+use super::workloads::Workloads;
+use crate::cgroups::{Failure, Outcome, Reader, Subsystem, Visit, read};
+use crate::identity::Processes;
+use crate::metrics::formulas::{self, SharedLabels};
+use crate::metrics::{Snapshot, Standing, Subject, SubjectId};
+use crate::model::{
+    Allowance, Count, HostMemory, Inherited, Inode, Need, Needs, Reading, Usage, WorkloadKind,
+};
 
-/// Kept from scrape to scrape for their room.
+/// What is read of an inner cgroup that has no series of its own, for the sake of its head.
+const FOR_THE_HEAD: Needs = Needs::of(&[Need::OomKills, Need::RefusedForks, Need::Throttling]);
+/// Few enough that a storm of exits cannot hold a scrape up.
+const NOTICES_BETWEEN_WORKLOADS: usize = 16;
+
+/// Reused, so that a scrape does not allocate.
 #[derive(Default)]
 pub struct Buffers {
-    shared: Shared,
-    /// What each ancestor of the current cgroup passes down.
-    inherited: Vec<Inherited>,
-    pids: Vec<u32>,
+    labels: SharedLabels,
+    reading: Reading,
+    seen_rows: read::SeenRows,
+    ancestors: Vec<Ancestor>,
+    /// The cgroups of the current workload so far, and the subjects of those that have one.
+    members: Vec<Member>,
+    subjects: Vec<Option<SubjectId>>,
+}
+
+/// What a cgroup passes down to its children.
+#[derive(Clone, Copy, Default)]
+struct Ancestor {
+    limits: Inherited,
+    /// The nearest cgroup in the `cpu` hierarchy, if it is exported and in no workload.
+    lister: Option<SubjectId>,
+}
+
+/// The head of the current workload, or a cgroup that is in none.
+struct Head {
+    subject: Subject,
+    depth: usize,
+    inode: Inode,
+    started: Option<u64>,
+    usage: Usage,
+    allowance: Allowance,
+    /// The hierarchy in which all of the workload's processes are listed.
+    process_lists: Subsystem,
+    /// The cgroup that lists them too, if that hierarchy is not `cpu`.
+    other_lister: Option<SubjectId>,
 }
 
 pub struct Walk<'a> {
     out: &'a mut Snapshot,
     buffers: &'a mut Buffers,
     system: &'a mut System,
-    resolver: &'a Resolver,
-    filter: &'a Filter,
+    workloads: &'a mut Workloads,
+    needs: Needs,
+    host: HostMemory,
+    began: Instant,
+    head: Option<Head>,
+    /// The depth of a head that was being removed. Its inner cgroups must not pass for free ones.
+    skips_below: Option<usize>,
 }
 
 impl<'a> Walk<'a> {
+    /// Nothing of this scrape was read before `began`.
     pub fn start(
         out: &'a mut Snapshot,
         buffers: &'a mut Buffers,
         system: &'a mut System,
-        resolver: &'a Resolver,
-        filter: &'a Filter,
-        host_memory: HostMemory,
+        workloads: &'a mut Workloads,
+        host: HostMemory,
+        began: Instant,
     ) -> Self {
-        buffers.shared.start_scrape(host_memory, out);
+        buffers.labels.start_scrape(out);
+        buffers.members.clear();
+        buffers.subjects.clear();
+        workloads.ledger.start_scrape();
         Self {
+            needs: out.collectors().needs(),
             out,
             buffers,
             system,
-            resolver,
-            filter,
+            workloads,
+            host,
+            began,
+            head: None,
+            skips_below: None,
         }
     }
 
-    pub fn visit(
-        &mut self,
-        Visit {
+    pub fn visit(&mut self, visit: Visit<'_, State>) -> Result<(), Failure> {
+        let Visit {
             path,
             depth,
             is_included,
             is_stale,
             state,
             mut files,
-        }: Visit<'_, State>,
-    ) -> Result<(), Failure> {
-        let collectors = self.out.collectors();
-        let (identity, processes) = self.resolver.get(state.handle);
-        let is_exported = is_included && self.filter.exports(path, identity.is_container_or_pod());
-
+        } = visit;
         state.settings.is_current &= !is_stale;
-        if !state.settings.is_current && (is_exported || collectors.has(Collector::Limits)) {
-            state.settings = Settings::read(&mut files, collectors);
+        self.skips_below.take_if(|gone| depth <= *gone);
+        if self.skips_below.is_some() {
+            return Ok(());
         }
-        let ancestors = &mut self.buffers.inherited;
-        ancestors.truncate(depth);
-        let inherited = state
-            .settings
-            .within(ancestors.last().copied().unwrap_or_default());
-        ancestors.push(state.settings.pass_down(inherited));
-        if !is_exported {
+        if self.head.as_ref().is_none_or(|head| depth <= head.depth) {
+            self.finish_workload();
+            self.workloads.catch_up(NOTICES_BETWEEN_WORKLOADS);
+        }
+
+        let Workloads {
+            resolver,
+            ledger,
+            filter,
+            ..
+        } = &*self.workloads;
+        let (identity, processes) = resolver.get(state.handle);
+        let is_exported = is_included && filter.exports(path, identity.is_container_or_pod());
+        let standing = match self.head {
+            Some(_) => Standing::Inner,
+            None if is_exported && identity.is_head && !ledger.holds_workloads(path) => {
+                Standing::Head
+            }
+            None => Standing::Outside,
+        };
+        let subject = is_exported.then(|| state.subject(path, identity));
+        let is_read = is_exported || standing == Standing::Inner;
+        if !state.settings.is_current && (is_read || self.needs.has(Need::InheritedLimits)) {
+            state.settings = read::settings(&mut files, self.needs);
+        }
+        let in_force = self.descend(depth, state, &mut files);
+        if !is_read {
             return files.finish().map(drop);
         }
 
-        let subject = state.subject(path, identity);
-        let standing = if identity.is_head {
-            Standing::Head
-        } else {
-            Standing::Outside
-        };
-        self.out.begin_as(&subject, standing);
-        let mut cgroup = Cgroup {
-            files: &mut files,
-            out: self.out,
-            system: self.system,
-            shared: &mut self.buffers.shared,
-            settings: &state.settings,
-            inherited,
-            kind: identity.workload(),
-            is_root: depth == 0,
-            counters: Counters::default(),
-        };
-        cgroup.collect();
-        let counters = cgroup.counters;
-        formulas::put_identity(self.out, &subject, state.created.map(u64::from));
-        if depth == 0 {
-            self.system.collect_root(self.out);
-        } else {
-            self.system.collect_cgroup(identity, processes, self.out);
+        let process_lists = self.read(state, &mut files, standing, is_exported);
+        let lists_in_cpu = files.version(Subsystem::Cpu).is_some();
+        if files.finish()? == Outcome::Gone {
+            self.skips_below = (standing == Standing::Head).then_some(depth);
+            return Ok(());
         }
-        if collectors.has(Collector::Process) {
-            put_processes(&mut files, &mut self.buffers.pids, self.system, self.out);
-        }
+        self.count_descriptors();
+        let counts = self.buffers.reading.counts;
+        let Some(subject) = subject else {
+            self.add_inner(path, state.inode, None);
+            return Ok(());
+        };
 
-        match files.finish()? {
-            Outcome::Gone => self.out.discard_subject(),
-            Outcome::Whole => {
-                self.out.summary.cgroups += 1;
-                self.out.summary.containers +=
-                    usize::from(identity.workload() == Some(WorkloadKind::Container));
-                if collectors.has(Collector::Exits)
-                    && counters.has_run()
-                    && counters.is_worth_keeping(identity.workload())
-                {
-                    state.remember(counters);
+        let id = self.out.begin_as(&subject, standing);
+        let cpuset_size = self.put_cgroup(&subject, state, in_force, processes);
+        let head = Head {
+            started: formulas::start_time(subject.identity(), state.created.map(u64::from)),
+            subject,
+            depth,
+            inode: state.inode,
+            usage: self.buffers.reading.usage,
+            allowance: in_force.allowance(cpuset_size),
+            process_lists,
+            other_lister: self.buffers.ancestors[depth].lister,
+        };
+        match standing {
+            Standing::Inner => self.add_inner(path, state.inode, Some(id)),
+            Standing::Head => {
+                self.buffers.members.push(Member::head(counts));
+                self.buffers.subjects.push(Some(id));
+                self.head = Some(head);
+            }
+            _ => {
+                self.buffers.ancestors[depth].lister =
+                    (head.other_lister).or(lists_in_cpu.then_some(id));
+                formulas::put_counts(self.out, &counts);
+                let ledger = &mut self.workloads.ledger;
+                if counts.has_any(Count::OomKills) || ledger.subject(path).is_some() {
+                    ledger.scraped(
+                        &head.sighting(&[Member::head(counts)], self.began),
+                        Instant::now(),
+                    );
                 }
             }
         }
         Ok(())
     }
+
+    /// Ends the walk, and adds what has ended.
+    pub fn finish(mut self) {
+        self.finish_workload();
+        (self.workloads.ledger).finish_scrape(self.began, self.out, Instant::now());
+    }
+
+    /// Makes the cgroup the last of the ancestors, and returns the limits in force there.
+    fn descend(&mut self, depth: usize, state: &State, files: &mut Reader<'_>) -> Inherited {
+        let ancestors = &mut self.buffers.ancestors;
+        ancestors.truncate(depth);
+        let parent = ancestors.last().copied().unwrap_or_default();
+        let in_force = state.settings.within(parent.limits);
+        ancestors.push(Ancestor {
+            limits: state.settings.pass_down(in_force),
+            lister: parent
+                .lister
+                .filter(|_| files.version(Subsystem::Cpu).is_none()),
+        });
+        in_force
+    }
+
+    /// Fills the reading, and returns the hierarchy in which processes are listed.
+    fn read(
+        &mut self,
+        state: &mut State,
+        files: &mut Reader<'_>,
+        standing: Standing,
+        is_exported: bool,
+    ) -> Subsystem {
+        let Buffers {
+            reading, seen_rows, ..
+        } = self.buffers;
+        let needs = if is_exported {
+            self.needs
+        } else {
+            self.needs.intersection(FOR_THE_HEAD)
+        };
+        let has_quota = state.settings.cpu_quota.value().is_some();
+        read::read(files, needs, has_quota, reading, seen_rows);
+        state.inode = files.inode().or(state.inode);
+
+        // On v1 every hierarchy lists every process, and a service may be in only some of them.
+        let mut lists = self
+            .head
+            .as_ref()
+            .map_or(Subsystem::Cpu, |head| head.process_lists);
+        if self.needs.has(Need::Processes) {
+            if standing == Standing::Head {
+                let mut choices = [Subsystem::Cpu, Subsystem::Pids, Subsystem::Unified].into_iter();
+                lists = choices
+                    .find(|&it| files.version(it).is_some())
+                    .unwrap_or(lists);
+            }
+            read::list_processes(files, lists, reading);
+        }
+        lists
+    }
+
+    fn count_descriptors(&mut self) {
+        let Reading { counts, lists, .. } = &mut self.buffers.reading;
+        let counted =
+            counts[Count::Processes].and_then(|_| self.system.count_descriptors(&lists.pids));
+        counts[Count::Descriptors] = counted.map(|it| it.all);
+        counts[Count::Sockets] = counted.and_then(|it| it.sockets);
+    }
+
+    /// Adds all samples but the counts. Returns the size of the cpuset, if the cgroup is a job.
+    fn put_cgroup(
+        &mut self,
+        subject: &Subject,
+        state: &State,
+        in_force: Inherited,
+        processes: Processes,
+    ) -> Option<u64> {
+        let (out, system, identity) = (&mut *self.out, &mut *self.system, subject.identity());
+        // An effective cpuset changes with no write to the cgroup, so it is read on every scrape.
+        let is_job = identity.workload() == Some(WorkloadKind::SlurmJob);
+        let wants_cpuset = is_job && self.needs.has(Need::Cpuset);
+        let cgroup = formulas::Cgroup {
+            reading: &self.buffers.reading,
+            settings: &state.settings,
+            in_force,
+            cpuset_size: wants_cpuset
+                .then(|| self.workloads.probe.cpuset_size(subject.path()))
+                .flatten(),
+            host: self.host,
+            is_root: subject.path() == b"/",
+        };
+        formulas::put_cgroup(out, &mut self.buffers.labels, &cgroup, |it| {
+            system.device_name(it)
+        });
+        formulas::put_identity(out, subject, state.created.map(u64::from));
+        match cgroup.is_root {
+            true => system.collect_root(out),
+            false => system.collect_cgroup(identity, processes, out),
+        }
+        let is_container = identity.workload() == Some(WorkloadKind::Container);
+        out.summary.cgroups += 1;
+        out.summary.containers += usize::from(is_container || identity.metadata().is_some());
+        cgroup.cpuset_size
+    }
+
+    fn add_inner(&mut self, path: &[u8], inode: Inode, subject: Option<SubjectId>) {
+        let member = Member::inner(path, inode, self.buffers.reading.counts);
+        self.buffers.members.push(member);
+        self.buffers.subjects.push(subject);
+        self.workloads.ledger.forget(path, self.began);
+    }
+
+    fn finish_workload(&mut self) {
+        let Some(head) = self.head.take() else { return };
+        let Buffers {
+            members, subjects, ..
+        } = self.buffers;
+        let sighting = head.sighting(members, self.began);
+        let (counts, described) = self.workloads.ledger.scraped(&sighting, Instant::now());
+        for (member, subject) in members.drain(..).zip(subjects.drain(..)) {
+            let Some(subject) = subject else { continue };
+            self.out.resume(subject);
+            if member.is_head() {
+                formulas::put_counts(self.out, &counts);
+                formulas::put_workload(self.out, &described);
+            } else {
+                formulas::put_counts(self.out, &member.counts.left_behind());
+            }
+        }
+        if let Some(lister) = head.other_lister {
+            formulas::take_processes_off(self.out, lister, &counts);
+        }
+    }
 }
 
-fn put_processes(
-    files: &mut Reader<'_>,
-    pids: &mut Vec<u32>,
-    system: &mut System,
-    out: &mut Snapshot,
-) {
-    if cgroup::list_processes(files, pids) {
-        out.put(Family::Processes, pids.len() as u64);
-        if let Ok(Some(counted)) = system.count_descriptors(pids) {
-            out.put(Family::FileDescriptors, counted.all);
-            out.put(Family::Sockets, counted.sockets);
+impl Head {
+    fn sighting<'a>(&'a self, members: &'a [Member], read_at: Instant) -> Sighting<'a> {
+        Sighting {
+            subject: &self.subject,
+            inode: self.inode,
+            started: self.started,
+            members,
+            usage: self.usage,
+            allowance: self.allowance,
+            read_at,
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::host::{Fault, Fingerprint, Host, HostDir};
 use crate::model::{Identity, Pid, PodName, PodUid, Role};
 
 /// kubelet names the directories here `NAMESPACE_POD_UID`.
-const LOGS: &str = "/var/log/pods";
+pub const LOGS: &str = "/var/log/pods";
 
 pub struct Pod {
     pub identity: Arc<Identity>,

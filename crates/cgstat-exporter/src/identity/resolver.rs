@@ -10,7 +10,7 @@ use super::containers::Containers;
 use super::described::Described;
 use super::members::{Members, Processes};
 use super::path::{self, Shape};
-use super::pods::Pods;
+use super::pods::{self, Pods};
 use super::processes;
 use super::sources::Sources;
 use super::status::{Problems, Status};
@@ -57,6 +57,7 @@ pub struct Resolver {
 impl Resolver {
     /// `cgroupfs` is the hierarchy in which processes are looked for.
     pub fn new(context: Context, cgroupfs: PathBuf) -> Self {
+        let faults = FaultLog(context.telemetry.clone());
         Self {
             tracked: Tables::default(),
             stopped: StoppedContainers::default(),
@@ -64,7 +65,8 @@ impl Resolver {
                 stores: Default::default(),
                 procfs: Procfs::of_host(&context.host),
                 members: Members::new(cgroupfs),
-                users: Users::new(&context.host, FaultLog(context.telemetry.clone())),
+                users: Users::new(&context.host, faults.clone()),
+                faults,
                 context,
             },
             status: Status::default(),
@@ -159,7 +161,8 @@ impl Tables {
         sources.users.expire();
         let problems = self.containers.refresh(sources, &mut self.pods);
         // The log directories are only a second source, and need not be there.
-        let _ = self.pods.name_from_logs(&sources.context.host);
+        let named = self.pods.name_from_logs(&sources.context.host);
+        let _ = sources.faults.check(named, format_args!("{}", pods::LOGS));
         self.described.complete(sources);
         problems
     }

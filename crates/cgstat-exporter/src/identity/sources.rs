@@ -2,7 +2,7 @@
 
 use super::members::Members;
 use super::stores::Stores;
-use crate::host::{Procfs, Users};
+use crate::host::{FaultLog, Procfs, Users};
 use crate::runtimes::Context;
 
 pub struct Sources {
@@ -11,4 +11,5 @@ pub struct Sources {
     pub procfs: Procfs,
     pub members: Members,
     pub users: Users,
+    pub faults: FaultLog,
 }

@@ -38,6 +38,14 @@ impl Problem {
         self
     }
 
+    /// A missing name matters more than a missing part, and a broken file more than an absent one.
+    fn weight(self) -> (bool, bool) {
+        (
+            matches!(self, Self::Unusable { .. }),
+            self.fault() != Some(Fault::Missing),
+        )
+    }
+
     fn fault(self) -> Option<Fault> {
         match self {
             Self::Unusable { fault, .. } | Self::Incomplete { fault, .. } => Some(fault),
@@ -95,7 +103,7 @@ impl Problem {
     }
 }
 
-/// The first problem of each runtime in one refresh.
+/// The worst problem of each runtime in one refresh.
 #[derive(Default)]
 pub struct Problems([Option<Problem>; RUNTIMES]);
 
@@ -122,12 +130,9 @@ impl Problems {
             },
             _ => return,
         };
-        if problem.is_some() && is_its_runtime {
-            // A missing name matters more than a missing part.
-            let first = &mut self.0[position(store.runtime)];
-            if let None | Some(Problem::Incomplete { .. }) = first {
-                *first = problem;
-            }
+        let worst = &mut self.0[position(store.runtime)];
+        if is_its_runtime && problem.map(Problem::weight) > worst.map(Problem::weight) {
+            *worst = problem;
         }
     }
 }

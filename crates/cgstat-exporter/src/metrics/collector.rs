@@ -52,7 +52,7 @@ collectors! {
         [CpuQuota CpuWeight MemoryLimits MemoryReservation StartTimes HostMemory];
     Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out"
         [CpuQuota CpuWeight Cpuset MemoryLimits MemoryThresholds InheritedLimits];
-    Info "info" true "Units, jobs and guests; restarts and exit codes"
+    Info "info" true "Workloads, units, jobs and guests; restarts and exit codes"
         [Owners StoppedContainers];
     Exits "exits" true "Last counters of cgroups that have ended"
         [Exits CpuTime CpuQuota Throttling Cpuset MemoryPeak MemoryLimits InheritedLimits OomKills
@@ -82,10 +82,6 @@ impl Collectors {
 
     pub fn has(self, collector: Collector) -> bool {
         self.0 & 1 << collector as u32 != 0
-    }
-
-    pub fn has_any(self, collectors: &[Collector]) -> bool {
-        collectors.iter().any(|&collector| self.has(collector))
     }
 
     /// Everything that has to be read for them.

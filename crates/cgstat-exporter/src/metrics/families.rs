@@ -18,7 +18,7 @@ families! {
         CpuThrottledPeriods: Counter Whole "container_cpu_cfs_throttled_periods_total" []
             "Quota periods in which the quota ran out. Only with a quota.";
         CpuThrottled: Counter Seconds "container_cpu_cfs_throttled_seconds_total" []
-            "Time spent waiting for new quota. Only with a quota.";
+            "Time spent waiting for new quota, anywhere in this workload or in this cgroup. Only with a quota.";
         CpuBurstPeriods: Counter Whole "container_cpu_cfs_burst_periods_total" []
             "Quota periods that drew on saved-up quota. Only with a quota.";
         CpuBurst: Counter Seconds "container_cpu_cfs_burst_seconds_total" []
@@ -88,7 +88,7 @@ families! {
     }
     Some(Oom) => {
         OomEvents: Counter Whole "container_oom_events_total" []
-            "Processes that the OOM killer ended in this container or, outside containers, directly in this cgroup.";
+            "Processes that the OOM killer ended in this workload or, outside workloads, directly in this cgroup.";
         OomSubtree: Counter Whole "cgstat_subtree_oom_kills_total" []
             "Processes that the OOM killer ended here or in any descendant, removed ones included (v2).";
     }
@@ -144,11 +144,11 @@ families! {
         ThreadsMax: Gauge Whole "container_threads_max" []
             "Limit on threads; 0 means none.";
         ForksRefused: Counter Whole "cgstat_pids_refused_forks_total" []
-            "Attempts to start a process or thread that a pids limit refused.";
+            "Attempts to start a process or thread that a pids limit refused, in this workload or directly in this cgroup.";
     }
     Some(Process) => {
         Processes: Gauge Whole "container_processes" []
-            "Processes directly in the cgroup.";
+            "Processes in this workload or, outside workloads, directly in this cgroup.";
         FileDescriptors: Gauge Whole "container_file_descriptors" []
             "Descriptors that those processes have open.";
         Sockets: Gauge Whole "container_sockets" []
@@ -199,6 +199,8 @@ families! {
             "cpu.weight as the kernel reports it (v2).";
         CpuEffectiveQuota: Gauge Millionths "cgstat_cpu_effective_quota_cores" []
             "The tightest CPU quota of the cgroup and its ancestors. Absent when none has one.";
+        CpusetCpus: Gauge Whole "cgstat_cpuset_cpus" []
+            "Processors in a Slurm job's cpuset.";
         MemoryEffectiveLimit: Gauge Whole "cgstat_memory_effective_limit_bytes" []
             "The tightest memory limit of the cgroup and its ancestors. Absent when none has one.";
         MemoryHigh: Gauge Whole "cgstat_memory_high_bytes" []
@@ -227,6 +229,18 @@ families! {
             "Peak memory of a cgroup that ended in the last five minutes.";
         ExitedTime: Gauge Seconds "cgstat_exited_time_seconds" []
             "When that cgroup ended, in Unix time.";
+        ExitedStartTime: Gauge Whole "cgstat_exited_start_time_seconds" []
+            "When it had started, in Unix time.";
+        ExitedThrottled: Gauge Seconds "cgstat_exited_cpu_throttled_seconds" []
+            "Time that it had spent waiting for new quota. Only with a quota.";
+        ExitedRefusedForks: Gauge Whole "cgstat_exited_refused_forks" []
+            "Its attempts to start a process or thread that a pids limit had refused.";
+        ExitedMemoryLimit: Gauge Whole "cgstat_exited_memory_limit_bytes" []
+            "The tightest memory limit of it and its ancestors. Absent when none had one.";
+        ExitedCpuQuota: Gauge Millionths "cgstat_exited_cpu_quota_cores" []
+            "The tightest CPU quota of it and its ancestors. Absent when none had one.";
+        ExitedCpusetCpus: Gauge Whole "cgstat_exited_cpuset_cpus" []
+            "Processors in its cpuset, if it was a Slurm job.";
     }
     Some(Machine) => {
         MachineCpuCores: Gauge Whole "machine_cpu_cores" []

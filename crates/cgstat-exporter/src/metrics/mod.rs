@@ -12,6 +12,8 @@ mod subject;
 
 pub use collector::{Collector, Collectors};
 pub use families::Family;
-pub use family::{Definition, Kind, Scale, pack_time, unpack_time};
+#[cfg(test)]
+pub use family::pack_time;
+pub use family::{Definition, Kind, Scale, unpack_time};
 pub use snapshot::{Detail, Sample, Snapshot, Standing, SubjectId, Summary};
 pub use subject::Subject;

@@ -142,17 +142,11 @@ impl Snapshot {
         self.current = Some(subject);
     }
 
-    /// Takes back the latest subject and its samples.
-    pub fn discard_subject(&mut self) {
-        self.subjects.pop();
-        self.standings.pop();
-        self.current = None;
-        let discarded = self.subjects.len() as u32;
-        for column in &mut self.columns {
-            while column
-                .pop_if(|sample| sample.subject == discarded)
-                .is_some()
-            {}
+    /// Lowers an earlier sample, if there is one.
+    pub(super) fn subtract(&mut self, family: Family, SubjectId(subject): SubjectId, amount: u64) {
+        let column = &mut self.columns[family as usize];
+        if let Ok(index) = column.binary_search_by_key(&subject, |sample| sample.subject) {
+            column[index].value = column[index].value.saturating_sub(amount);
         }
     }
 

@@ -1,10 +1,18 @@
 //! The plain values that pass between the other modules. Nothing here reads a file or knows a metric.
 
+mod counts;
+mod exit;
+mod field;
 mod host;
 mod identity;
 mod needs;
 mod path;
+mod reading;
+mod settings;
 
+pub use counts::{Count, Counts};
+pub use exit::{Allowance, Exit, Inode};
+pub use field::Field;
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{
     Container, ContainerLabels, Guest, Identity, Job, Layer, Metadata, Name, PodName, Role, Unit,
@@ -12,6 +20,8 @@ pub use identity::{
 };
 pub use needs::{Need, Needs};
 pub use path::{Component, ContainerId, PodUid};
+pub use reading::{HugePages, IoCounter, IoFigure, MemoryStat, NumaPages, Reading, Stalls, Usage};
+pub use settings::{Inherited, Setting, Settings};
 
 /// A process, in the host's PID namespace.
 pub type Pid = std::num::NonZeroU32;

@@ -62,6 +62,10 @@ impl Needs {
         needs.iter().any(|&need| self.0 & 1 << need as u32 != 0)
     }
 
+    pub const fn intersection(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }

@@ -160,9 +160,11 @@ impl Runtime for Podman {
             (&NO_IMAGE, entry.image.as_ref().err().copied()),
             (&NO_NETWORK_MODE, entry.network.fault),
         ];
-        let gap = gaps
+        // A file that is merely not mounted must not hide one that is broken.
+        let gap = (gaps
             .into_iter()
-            .find_map(|(gap, fault)| Some((gap, fault?)));
+            .filter_map(|(gap, fault)| Some((gap, fault?))))
+        .min_by_key(|&(_, fault)| fault == Fault::Missing);
         let image = entry.image.as_deref().unwrap_or_default();
         let known = (entry.labels.value.is_some(), entry.network.value.is_some());
         let state = Fingerprint::of((&*entry.name, image, known, gap));

@@ -220,7 +220,10 @@ fn an_oom_kill_between_two_scrapes_outlives_its_cgroup() {
     eventually("the watcher records the exit", || kills() == Some(2.0));
 
     fs::remove_dir_all(cgroup).unwrap();
-    assert_eq!(ids(&exporter.scrape()), ["/"]);
+    let scrape = exporter.scrape();
+    let left =
+        [USAGE, "container_oom_events_total"].map(|name| scrape.value(name, &[("id", "/app")]));
+    assert_eq!(left, [None, Some(2.0)]);
     assert_eq!(kills(), Some(2.0));
 }
 

@@ -262,40 +262,6 @@ fn a_parent_does_not_repeat_its_childrens_oom_kills() {
 }
 
 #[test]
-fn a_kill_inside_a_container_is_counted_once() {
-    // The container's parent, its kills and local kills, and the expected series of it and its child.
-    for (parent, subtree, local, expected) in [
-        ("system.slice", 3, Some(0), [3.0, 0.0]),
-        ("system.slice", 0, Some(0), [0.0, 3.0]),
-        ("system.slice", 1, None, [1.0, 3.0]),
-        ("lxc.payload.guest", 3, Some(0), [0.0, 3.0]),
-    ] {
-        let container = format!("{parent}/docker-{}.scope", "a".repeat(64));
-        let counts = [
-            ("memory.events", Some(subtree)),
-            ("memory.events.local", local),
-            ("inner/memory.events", Some(3)),
-        ];
-        let files: Vec<_> = counts
-            .iter()
-            .filter_map(|(file, kills)| {
-                Some((
-                    format!("{container}/{file}"),
-                    format!("oom_kill {}\n", (*kills)?),
-                ))
-            })
-            .collect();
-        let files: Vec<_> = files
-            .iter()
-            .map(|(path, text)| (&**path, &**text))
-            .collect();
-        let scrape = scrape(&files, &[]);
-        let kills = |below| scrape.value(OOM, &[("id", &format!("/{container}{below}"))]);
-        assert_eq!(["", "/inner"].map(kills), expected.map(Some), "{files:?}");
-    }
-}
-
-#[test]
 fn a_child_named_like_a_file_is_a_cgroup_and_no_error() {
     check(&[("a/memory.stat/pids.current", "1\n")], 0, &[(RSS, None)]);
     assert!(

@@ -11,7 +11,7 @@ use crate::host::dir::HostDir;
 use crate::host::fault::{Fault, optional};
 use crate::host::files::{lines, word_after};
 use crate::host::mountinfo::Row;
-use crate::model::{ContainerId, Pid, number};
+use crate::model::{ContainerId, Field, Pid, number};
 
 const SOCKET: [u8; 7] = *b"socket:";
 
@@ -23,8 +23,8 @@ pub struct ProcessProof(Option<NonZeroU32>);
 #[derive(Clone, Copy, Debug)]
 pub struct Descriptors {
     pub all: u64,
-    /// `None` if a link was closed to us.
-    pub sockets: Option<u64>,
+    /// Faulty if a link was closed to us.
+    pub sockets: Field<u64>,
 }
 
 impl Procfs {
@@ -101,12 +101,12 @@ impl Procfs {
 
     pub fn descriptors(&mut self, pid: Pid) -> Result<Descriptors, Fault> {
         let dir = HostDir::open(self.files.path(format_args!("{pid}/fd")))?;
-        let (mut all, mut sockets) = (0, Some(0));
+        let (mut all, mut sockets) = (0, Field::Present(0));
         dir.for_each_name(|name| {
             all += 1;
-            sockets = sockets.and_then(|sockets| {
-                let is_socket = optional(is_socket(&dir, name)).ok()?;
-                Some(sockets + u64::from(is_socket == Some(true)))
+            sockets = sockets.and_then(|sockets| match optional(is_socket(&dir, name)) {
+                Ok(is_socket) => Field::Present(sockets + u64::from(is_socket == Some(true))),
+                Err(_) => Field::Faulty,
             });
         })?;
         Ok(Descriptors { all, sockets })

@@ -29,6 +29,11 @@ pub fn start_time(identity: &Identity, cgroup_created: Option<u64>) -> Option<u6
     recorded.or(cgroup_created)
 }
 
+/// Marks the current subject as the head that `head` describes.
+pub fn put_workload(out: &mut Snapshot, head: &Subject) {
+    put_info(out, Family::WorkloadInfo, head.workload());
+}
+
 pub fn put_stopped(out: &mut Snapshot, container: &Subject, exit_code: i64) {
     out.begin(container);
     out.put(Family::ContainerExitCode, exit_code.cast_unsigned());

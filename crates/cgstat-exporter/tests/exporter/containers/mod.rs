@@ -3,6 +3,7 @@
 mod captures;
 mod docker;
 mod host;
+mod host_files;
 mod kubernetes;
 mod podman;
 mod units;

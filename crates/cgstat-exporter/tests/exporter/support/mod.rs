@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Response};
 pub use process::{BINARY, Exporter, command, failure, once};
 pub use rootfs::Rootfs;
-pub use scrape::Scrape;
+pub use scrape::{Sample, Scrape};
 use tempfile::TempDir;
 
 /// For things that happen at once on a quiet machine. Only a failing test waits this long.

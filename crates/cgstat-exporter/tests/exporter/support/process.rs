@@ -1,5 +1,6 @@
 //! The exporter as a child process.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -120,8 +121,26 @@ impl Exporter {
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
+        self.signal(signal);
         self.wait()
+    }
+
+    /// Makes `change` one step to the exporter, as the kernel makes a cgroup with all its files.
+    pub fn paused<T>(&self, change: impl FnOnce() -> T) -> T {
+        self.signal(Signal::SIGSTOP);
+        eventually("every thread has stopped", || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+            threads
+                .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok())
+                .all(|stat| stat.contains(") T "))
+        });
+        let result = change();
+        self.signal(Signal::SIGCONT);
+        result
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
     }
 
     fn wait(&mut self) -> ExitStatus {

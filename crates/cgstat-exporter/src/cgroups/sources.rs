@@ -2,7 +2,8 @@
 
 use cgstat::{v1, v2};
 
-use crate::cgroups::{Source, Subsystem};
+use super::mounts::Subsystem;
+use super::reader::Source;
 
 /// Declares a `Source` for each `NAME: Format = Subsystem file;`, with a slot of its own.
 macro_rules! sources {
@@ -15,7 +16,7 @@ macro_rules! sources {
 }
 
 sources! {
-    CPU_STAT: v2::CpuStat = Cpuacct v2::CPU_STAT;
+    CPU_STAT: v2::CpuStat = Unified v2::CPU_STAT;
     MEMORY_CURRENT: u64 = Memory v2::MEMORY_CURRENT;
     MEMORY_PEAK: u64 = Memory v2::MEMORY_PEAK;
     MEMORY_SWAP_CURRENT: u64 = Memory v2::MEMORY_SWAP_CURRENT;
@@ -25,6 +26,7 @@ sources! {
     IO_STAT: v2::IoStat = Io v2::IO_STAT;
     PIDS_CURRENT: u64 = Pids v2::PIDS_CURRENT;
     PIDS_EVENTS: v2::PidsEvents = Pids v2::PIDS_EVENTS;
+    PIDS_EVENTS_LOCAL: v2::PidsEvents = Pids v2::PIDS_EVENTS_LOCAL;
     CPU_PRESSURE: v2::Pressure = Unified v2::CPU_PRESSURE;
     MEMORY_PRESSURE: v2::Pressure = Unified v2::MEMORY_PRESSURE;
     IO_PRESSURE: v2::Pressure = Unified v2::IO_PRESSURE;

@@ -1,60 +1,38 @@
 //! Limits and weights, as families.
 
-use cgstat::Version;
+use crate::metrics::families::Family;
+use crate::metrics::snapshot::Snapshot;
+use crate::model::{HostMemory, Inherited, Settings};
 
-use super::Cgroup;
-use crate::cgroups::Subsystem;
-use crate::metrics::Family;
-
-pub fn collect(cgroup: &mut Cgroup<'_, '_>) {
-    cpu(cgroup);
-    memory(cgroup);
-}
-
-fn cpu(
-    Cgroup {
-        files,
-        out,
-        settings,
-        inherited,
-        ..
-    }: &mut Cgroup<'_, '_>,
+pub fn put(
+    out: &mut Snapshot,
+    settings: &Settings,
+    in_force: Inherited,
+    host: HostMemory,
+    is_root: bool,
 ) {
     out.put(Family::SpecCpuPeriod, settings.cpu_period.value());
     out.put(Family::SpecCpuQuota, settings.cpu_quota.value());
-    out.put(Family::CpuEffectiveQuota, inherited.microcores.value());
+    out.put(Family::CpuEffectiveQuota, in_force.microcores.value());
     let weight = settings.cpu_weight.value();
-    if files.version(Subsystem::Cpu) == Some(Version::V1) {
+    if settings.is_cpu_v1 {
         out.put(Family::SpecCpuShares, weight);
     } else {
         out.put(Family::SpecCpuShares, weight.and_then(shares_of_weight));
         out.put(Family::CpuWeight, weight);
     }
-}
+    out.put(Family::ThreadsMax, settings.pids_limit.zero_if_unlimited());
 
-fn memory(
-    Cgroup {
-        files,
-        out,
-        settings,
-        inherited,
-        shared,
-        is_root,
-        ..
-    }: &mut Cgroup<'_, '_>,
-) {
-    let host = shared.host_memory;
     let (limit, swap_limit) = (settings.memory_limit, settings.swap_limit);
     let spec_limit = match limit.value() {
-        // In this family 0 is taken, so cAdvisor reports the machine's memory in its place.
+        // In this family 0 means no limit, so cAdvisor shows a limit of 0 as the machine's memory.
         Some(0) => host.total,
-        None if *is_root => host.total,
+        None if is_root && !limit.is_faulty() => host.total,
         _ => limit.zero_if_unlimited(),
     };
-    let spec_swap_limit = if *is_root {
-        swap_limit.value().or(host.swap_total)
-    } else {
-        swap_limit.zero_if_unlimited()
+    let spec_swap_limit = match swap_limit.value() {
+        None if is_root && !swap_limit.is_faulty() => host.swap_total,
+        _ => swap_limit.zero_if_unlimited(),
     };
     out.put(Family::SpecMemoryLimit, spec_limit);
     out.put(Family::SpecMemorySwapLimit, spec_swap_limit);
@@ -63,15 +41,13 @@ fn memory(
         settings.memory_reservation.zero_if_unlimited(),
     );
 
-    out.put(Family::MemoryEffectiveLimit, inherited.memory.value());
+    out.put(Family::MemoryEffectiveLimit, in_force.memory.value());
     out.put(Family::MemoryHigh, settings.memory_high.value());
     out.put(Family::MemoryLow, settings.memory_low.value());
-    let swap_alone = match files.version(Subsystem::Memory) {
-        Some(Version::V1) => swap_limit
-            .value()
-            .zip(limit.value())
+    let swap_alone = match settings.is_memory_v1 {
+        true => (swap_limit.value().zip(limit.value()))
             .map(|(both, memory)| both.saturating_sub(memory)),
-        _ => swap_limit.value(),
+        false => swap_limit.value(),
     };
     out.put(Family::MemorySwapLimit, swap_alone);
 }

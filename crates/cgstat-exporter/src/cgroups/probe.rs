@@ -1,0 +1,149 @@
+//! Reads single cgroups by their paths, outside any walk of the tree. It holds no descriptor.
+
+use std::sync::Arc;
+
+use cgstat::{Dir, Hierarchy, Version, v1, v2};
+
+use super::mounts::{Failure, Mounts, Subsystem};
+use super::node::{Directory, Files};
+use super::read;
+use super::reader::{Budget, Outcome, Reader, Source, UNLISTED, report};
+use crate::model::{
+    Allowance, Component, Count, Counts, Field, Inherited, Inode, Need, Needs, Reading, Usage,
+};
+use crate::telemetry::Telemetry;
+
+const COUNTERS: Needs = Needs::of(&[
+    Need::OomKills,
+    Need::MemoryPeak,
+    Need::CpuTime,
+    Need::Throttling,
+    Need::RefusedForks,
+]);
+const LIMITS: Needs = Needs::of(&[Need::MemoryLimits, Need::CpuQuota, Need::InheritedLimits]);
+
+/// What could be read of a cgroup that has emptied, in a race with its removal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LastReading {
+    pub usage: Usage,
+    pub counts: Counts,
+    pub allowance: Allowance,
+}
+
+impl LastReading {
+    /// False for a cgroup that was only made, and never ran anything.
+    pub fn has_run(&self) -> bool {
+        let has_used_cpu = self.usage.cpu.value().is_some_and(|time| !time.is_zero());
+        let kills = [Count::OomKills, Count::SubtreeOomKills];
+        has_used_cpu || kills.into_iter().any(|kills| self.counts.has_any(kills))
+    }
+}
+
+#[derive(Clone)]
+pub struct Probe {
+    mounts: Mounts,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Probe {
+    pub fn new(hierarchy: &Hierarchy, telemetry: Arc<Telemetry>) -> Self {
+        Self {
+            mounts: Mounts::all(hierarchy),
+            telemetry,
+        }
+    }
+
+    /// The counters of whichever cgroup is at `path` now, without its allowance.
+    pub(super) fn counters(&self, path: &[u8]) -> (Inode, LastReading) {
+        let mut reading = Reading::default();
+        let (inode, _) = self.with_files(path, |files| {
+            read::read(files, COUNTERS, true, &mut reading, &mut Default::default());
+            files.inode()
+        });
+        let (usage, counts, allowance) = (reading.usage, reading.counts, Allowance::default());
+        (
+            inode,
+            LastReading {
+                usage,
+                counts,
+                allowance,
+            },
+        )
+    }
+
+    /// The limits in force. They are unknown unless the cgroup is still `inode`, since those of the
+    /// ancestors alone would be too loose.
+    pub fn allowance(&self, path: &[u8], inode: Inode) -> Allowance {
+        let settings = |path| self.with_files(path, |it| (read::settings(it, LIMITS), it.inode()));
+        // The cgroup itself is the first to be removed, so it is the first to be read.
+        let ((own, found), outcome) = settings(path);
+        if found != inode || outcome == Outcome::Gone {
+            return Allowance::default();
+        }
+        let cpus = self.cpuset_size(path);
+        let ancestors = Component::all_of(path).filter(|above| above.path.len() < path.len());
+        let ancestors = [&b"/"[..]]
+            .into_iter()
+            .chain(ancestors.map(|above| above.path));
+        let inherited = ancestors.fold(Inherited::default(), |inherited, path| {
+            let ((settings, _), _) = settings(path);
+            settings.pass_down(settings.within(inherited))
+        });
+        own.within(inherited).allowance(cpus)
+    }
+
+    /// How many processors the cgroup may run on.
+    pub fn cpuset_size(&self, path: &[u8]) -> Option<u64> {
+        let (size, _) = self.with_files(path, |files| {
+            let file = match files.version(Subsystem::Cpuset)? {
+                Version::V1 => v1::CPUSET_EFFECTIVE_CPUS,
+                _ => v2::CPUSET_CPUS_EFFECTIVE,
+            };
+            let mut size = 0;
+            let source = Source::transient(Subsystem::Cpuset, file);
+            let listed = files.rows(source, |range| size += range.count() as u64);
+            listed.value().map(|()| size)
+        });
+        // A v1 cpuset is empty until its processors are written.
+        size.filter(|&size| size > 0)
+    }
+
+    pub(super) fn inode(&self, path: &[u8]) -> Inode {
+        let opened = self.open(Subsystem::Memory, path).value();
+        Inode(opened.map_or(0, |(_, inode)| inode))
+    }
+
+    /// The cgroup's directory in one hierarchy, and its inode.
+    pub(super) fn open(&self, subsystem: Subsystem, path: &[u8]) -> Field<(Dir, u64)> {
+        let opened =
+            (self.mounts.place(subsystem)).map_or(Ok(None), |it| self.mounts.open(it, path));
+        opened.map_or_else(|error| self.fail(path, &error), Field::from)
+    }
+
+    pub(super) fn fail<T>(&self, path: &[u8], error: &cgstat::Error) -> Field<T> {
+        report(&self.telemetry.errors, path, error);
+        Field::Faulty
+    }
+
+    fn with_files<T>(&self, path: &[u8], read: impl FnOnce(&mut Reader<'_>) -> T) -> (T, Outcome) {
+        let unlisted = Directory {
+            inode: UNLISTED,
+            ..Directory::default()
+        };
+        let mut files = Files {
+            dirs: vec![unlisted; self.mounts.count()].into(),
+            held: Vec::new(),
+            missing: 0,
+        };
+        let (mut budget, errors) = (Budget::default(), &self.telemetry.errors);
+        let mut reader = Reader::new(&mut files, path, &self.mounts, &[], &mut budget, errors);
+        let value = read(&mut reader);
+        let outcome = reader.finish().unwrap_or_else(|failure| {
+            if let Failure::Exhausted(error) = failure {
+                report(errors, path, &error);
+            }
+            Outcome::Gone
+        });
+        (value, outcome)
+    }
+}

@@ -1,0 +1,47 @@
+//! Huge pages, at each size that the cgroup has files for.
+
+use cgstat::{File, Version, v1, v2};
+
+use super::events::key;
+use crate::cgroups::mounts::Subsystem;
+use crate::cgroups::reader::{Reader, Source};
+use crate::model::{Field, HugePages};
+
+pub fn read(files: &mut Reader<'_>, sizes: &mut Vec<HugePages>) {
+    let found = files.with_dir(Subsystem::Hugetlb, |dir| dir.page_sizes());
+    for size in found.value().into_iter().flatten() {
+        let (usage, peak, failures);
+        if files.version(Subsystem::Hugetlb) == Some(Version::V1) {
+            [usage, peak, failures] = [
+                [v1::hugetlb_rsvd_usage_in_bytes, v1::hugetlb_usage_in_bytes],
+                [
+                    v1::hugetlb_rsvd_max_usage_in_bytes,
+                    v1::hugetlb_max_usage_in_bytes,
+                ],
+                [v1::hugetlb_rsvd_failcnt, v1::hugetlb_failcnt],
+            ]
+            .map(|[reserved, used]| either(files, reserved(size), used(size)));
+        } else {
+            let events = Source::transient(Subsystem::Hugetlb, v2::hugetlb_events(size));
+            failures = key(&files.read(events), |it| it.max());
+            usage = either(
+                files,
+                v2::hugetlb_rsvd_current(size),
+                v2::hugetlb_current(size),
+            );
+            peak = Field::Absent;
+        }
+        sizes.push(HugePages {
+            size,
+            usage,
+            peak,
+            failures,
+        });
+    }
+}
+
+/// As in cAdvisor, reservations are preferred where the kernel tracks them.
+fn either(files: &mut Reader<'_>, reserved: File<u64>, used: File<u64>) -> Field<u64> {
+    let mut read = |file| files.read(Source::transient(Subsystem::Hugetlb, file));
+    read(reserved).or_if_absent(|| read(used))
+}

@@ -1,0 +1,115 @@
+//! Block I/O per device.
+
+use std::collections::{HashMap, HashSet};
+
+use cgstat::v1::BlkioStat;
+use cgstat::v1::Operation::{self, Read, Total, Write};
+use cgstat::{Device, Version};
+
+use crate::cgroups::mounts::Subsystem;
+use crate::cgroups::reader::{Reader, Source};
+use crate::cgroups::sources::*;
+use crate::model::{Field, IoCounter, IoFigure};
+
+/// Each figure's file under v1's policies: BFQ, CFQ, and the throttler with and without descendants.
+const V1_FILES: [(IoFigure, &[Source<BlkioStat>]); 5] = [
+    (
+        IoFigure::Requests,
+        &[
+            BFQ_REQUESTS,
+            CFQ_REQUESTS,
+            THROTTLE_REQUESTS,
+            THROTTLE_LOCAL_REQUESTS,
+        ],
+    ),
+    (
+        IoFigure::Bytes,
+        &[BFQ_BYTES, CFQ_BYTES, THROTTLE_BYTES, THROTTLE_LOCAL_BYTES],
+    ),
+    (IoFigure::Merged, &[BFQ_MERGED, CFQ_MERGED]),
+    (IoFigure::ServiceTime, &[BFQ_TIME, CFQ_TIME]),
+    (IoFigure::Queued, &[BFQ_QUEUED, CFQ_QUEUED]),
+];
+const THROTTLER: usize = 2;
+
+/// The rows met so far for one figure. It is reused, so that a scrape does not allocate.
+#[derive(Default)]
+pub struct SeenRows {
+    /// A repeated row would repeat its series.
+    rows: HashSet<(Device, Operation)>,
+    /// The policy that each device was first found under.
+    policies: HashMap<Device, usize>,
+}
+
+pub fn read(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+    match files.version(Subsystem::Io) {
+        Some(Version::V1) => read_v1(files, counters, seen),
+        _ => read_v2(files, counters, seen),
+    }
+}
+
+fn read_v2(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+    seen.rows.clear();
+    files.rows(IO_STAT, |row| {
+        let device = row.device();
+        if !seen.rows.insert((device, Total)) {
+            return;
+        }
+        for (figure, operation, value) in [
+            (IoFigure::Bytes, Read, row.rbytes()),
+            (IoFigure::Bytes, Write, row.wbytes()),
+            (IoFigure::Requests, Read, row.rios()),
+            (IoFigure::Requests, Write, row.wios()),
+            (IoFigure::CostUsage, Total, row.cost_usage()),
+            (IoFigure::CostWait, Total, row.cost_wait()),
+            (IoFigure::CostIndebt, Total, row.cost_indebt()),
+            (IoFigure::CostIndelay, Total, row.cost_indelay()),
+        ] {
+            counters.extend(value.map(|value| IoCounter {
+                device,
+                figure,
+                operation,
+                value,
+            }));
+        }
+    });
+}
+
+/// Every policy that is active on a device counts the same I/O, and each device has a scheduler of
+/// its own. So each figure of each device comes from the first policy that has it.
+fn read_v1(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+    // A policy that lists no device in one file lists none in the others, which are then not read.
+    let mut is_idle = [false; V1_FILES[0].1.len()];
+    for (figure, sources) in V1_FILES {
+        seen.rows.clear();
+        seen.policies.clear();
+        for (policy, &source) in sources.iter().enumerate() {
+            let mut outcome = Field::Present(());
+            if !is_idle[policy] {
+                let mut has_rows = false;
+                outcome = files.rows(source, |row| {
+                    let (device, value) = (row.device(), row.value());
+                    has_rows = true;
+                    if let Some(operation) = row.operation()
+                        && *seen.policies.entry(device).or_insert(policy) == policy
+                        && seen.rows.insert((device, operation))
+                    {
+                        counters.push(IoCounter {
+                            device,
+                            figure,
+                            operation,
+                            value,
+                        });
+                    }
+                });
+                is_idle[policy] =
+                    figure == IoFigure::Requests && outcome == Field::Present(()) && !has_rows;
+            }
+            // Nothing stands in for a faulty file, and the throttler's first file has every device
+            // that its second does.
+            if outcome == Field::Faulty || policy == THROTTLER && outcome != Field::Absent {
+                break;
+            }
+        }
+    }
+}

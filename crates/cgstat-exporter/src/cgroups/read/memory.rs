@@ -1,0 +1,107 @@
+//! Memory use and OOM kills.
+
+use cgstat::{Version, v1, v2};
+
+use super::events::{key, own_share};
+use crate::cgroups::mounts::Subsystem;
+use crate::cgroups::reader::{Reader, Source};
+use crate::cgroups::sources;
+use crate::model::{Count, Field, MemoryStat, Need, Needs, NumaPages, Reading};
+use crate::page::page_bytes;
+
+const NUMA_KINDS: [&str; 3] = ["file", "anon", "unevictable"];
+
+pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
+    let Some(version) = files.version(Subsystem::Memory) else {
+        return;
+    };
+    match version {
+        Version::V1 => read_v1(files, needs, reading),
+        _ => read_v2(files, needs, reading),
+    }
+    if needs.has(Need::Numa) {
+        read_numa(files, version, &mut reading.lists.numa);
+    }
+}
+
+fn read_v2(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
+    let memory = &mut reading.memory;
+    if needs.has_any(&[Need::MemoryEvents, Need::OomKills]) {
+        let events = files.read(sources::MEMORY_EVENTS);
+        memory.high_events = key(&events, |it| it.high());
+        memory.max_events = key(&events, |it| it.max());
+        memory.limit_hits = memory.max_events;
+        let kills = key(&events, |it| it.oom_kill());
+        reading.counts[Count::SubtreeOomKills] = kills;
+        reading.counts[Count::OomKills] = match events {
+            _ if !needs.has(Need::OomKills) => Field::Absent,
+            // The host's root has no such file. Its 0 keeps sums of kills from being empty.
+            Field::Absent if files.is_root() => Field::Present(0),
+            _ => {
+                let pair = [sources::MEMORY_EVENTS, sources::MEMORY_EVENTS_LOCAL];
+                own_share(files, kills, pair, |it| it.oom_kill())
+            }
+        };
+    }
+    if needs.has(Need::MemoryPeak) {
+        reading.usage.memory_peak = files.read(sources::MEMORY_PEAK);
+    }
+    if needs.has(Need::MemoryStat) {
+        memory.stat = files.read(sources::MEMORY_STAT).map(MemoryStat::V2);
+    }
+    if needs.has(Need::MemoryUsage) {
+        memory.usage = files.read(sources::MEMORY_CURRENT);
+        memory.swap = files.read(sources::MEMORY_SWAP_CURRENT);
+    }
+}
+
+fn read_v1(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
+    let memory = &mut reading.memory;
+    if needs.has(Need::OomKills) {
+        let control = files.read(sources::V1_OOM_CONTROL);
+        reading.counts[Count::OomKills] = key(&control, |it| it.oom_kill());
+    }
+    if needs.has(Need::MemoryPeak) {
+        reading.usage.memory_peak = files.read(sources::V1_MEMORY_PEAK);
+    }
+    let mut has_swap = false;
+    if needs.has(Need::MemoryStat) {
+        let stat = files.read(sources::V1_MEMORY_STAT);
+        has_swap = key(&stat, |it| it.total_swap().or(it.swap()))
+            .value()
+            .is_some();
+        memory.stat = stat.map(MemoryStat::V1);
+    }
+    if needs.has(Need::MemoryUsage) {
+        memory.usage = files.read(sources::V1_MEMORY_USAGE);
+        memory.kernel = files.read(sources::V1_MEMORY_KMEM_USAGE);
+        if !has_swap {
+            memory.usage_with_swap = files.read(sources::V1_MEMORY_MEMSW_USAGE);
+        }
+    }
+    if needs.has(Need::MemoryEvents) {
+        memory.limit_hits = files.read(sources::V1_MEMORY_FAILCNT);
+    }
+}
+
+fn read_numa(files: &mut Reader<'_>, version: Version, rows: &mut Vec<NumaPages>) {
+    // v2 counts bytes, and always the whole subtree.
+    let (file, per_page) = match version {
+        Version::V1 => (v1::MEMORY_NUMA_STAT, 1),
+        _ => (v2::MEMORY_NUMA_STAT, page_bytes() as u64),
+    };
+    files.rows(Source::transient(Subsystem::Memory, file), |row| {
+        let of_subtree = row.key().strip_prefix("hierarchical_");
+        let kind = of_subtree.unwrap_or(row.key());
+        if let Some(node) = row.node()
+            && let Some(kind) = NUMA_KINDS.into_iter().find(|&known| known == kind)
+        {
+            rows.push(NumaPages {
+                node,
+                kind,
+                includes_descendants: of_subtree.is_some() || version != Version::V1,
+                pages: row.value() / per_page,
+            });
+        }
+    });
+}

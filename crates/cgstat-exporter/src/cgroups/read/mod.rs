@@ -1,0 +1,49 @@
+//! Turns a cgroup's files into a [`Reading`], for scrapes and for exits alike.
+
+mod cpu;
+mod events;
+mod hugetlb;
+mod io;
+mod memory;
+mod pids;
+mod pressure;
+mod settings;
+
+pub use io::SeenRows;
+pub use pids::list_processes;
+pub use settings::settings;
+
+use super::reader::Reader;
+use crate::model::{Need, Needs, Reading};
+
+/// Replaces `reading`. Throttling is left absent without `has_quota`.
+///
+/// The files of one hierarchy are read together, so that its directory is opened only once. Memory
+/// comes first, because a cgroup that has just emptied may be removed at any moment, and an OOM
+/// kill is what matters most.
+pub fn read(
+    files: &mut Reader<'_>,
+    needs: Needs,
+    has_quota: bool,
+    reading: &mut Reading,
+    seen: &mut SeenRows,
+) {
+    reading.clear();
+    memory::read(files, needs, reading);
+    cpu::read(
+        files,
+        needs,
+        has_quota && needs.has(Need::Throttling),
+        reading,
+    );
+    if needs.has(Need::Io) {
+        io::read(files, &mut reading.lists.io, seen);
+    }
+    pids::read(files, needs, reading);
+    if needs.has(Need::Hugetlb) {
+        hugetlb::read(files, &mut reading.lists.huge_pages);
+    }
+    if needs.has(Need::Pressure) {
+        reading.pressure = pressure::read(files);
+    }
+}

@@ -1,0 +1,179 @@
+//! The cgroups that exist, and their open files.
+//!
+//! The tree is a flat list in depth-first order that stores each path component once. Listing
+//! directories is what keeps it true; inotify only says which of them need no listing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::changes::Changes;
+use super::filter::Filter;
+use super::mounts::{Failure, Mounts, Root};
+use super::node::Node;
+use super::reader::{Budget, Reader};
+use crate::host::WatchBudget;
+use crate::telemetry::Telemetry;
+
+/// Keeps a `State` for each cgroup from its discovery to its removal.
+pub trait Observer {
+    type State;
+
+    /// `modified` is the oldest modification time of the cgroup's directories, in Unix seconds.
+    fn added(&mut self, path: &[u8], modified: Option<u64>) -> Self::State;
+
+    fn removed(&mut self, state: Self::State);
+}
+
+/// A cgroup, while the walk is at it.
+pub struct Visit<'a, State> {
+    pub path: &'a [u8],
+    pub depth: usize,
+    /// False for a cgroup that is only on the way to included ones.
+    pub is_included: bool,
+    /// Its settings may have been written since the last visit.
+    pub is_stale: bool,
+    pub state: &'a mut State,
+    pub files: Reader<'a>,
+}
+
+pub struct Tree<State> {
+    pub(super) mounts: Mounts,
+    pub(super) filter: Arc<Filter>,
+    pub(super) max_cgroups: usize,
+    pub(super) nodes: Vec<Node<State>>,
+    /// Opened anew for each scrape, in the order of `mounts`.
+    pub(super) roots: Vec<Root>,
+    pub(super) changes: Changes,
+    /// Some directory must be listed even if inotify reports nothing.
+    pub(super) is_unsettled: bool,
+    pub(super) budget: Budget,
+    pub(super) listing: Listing,
+    pub(super) cursor: Cursor,
+    pub(super) telemetry: Arc<Telemetry>,
+}
+
+/// The subdirectories of every level that the pass is in, outermost first.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub entries: Vec<Entry>,
+    pub names: Vec<u8>,
+}
+
+pub(super) struct Entry {
+    pub name: Range<usize>,
+    pub mount: usize,
+    pub inode: u64,
+}
+
+impl Listing {
+    pub fn name(&self, index: usize) -> &[u8] {
+        &self.names[self.entries[index].name.clone()]
+    }
+}
+
+/// Rebuilds paths from the names and depths of nodes that are taken in order.
+#[derive(Default)]
+pub(super) struct Cursor {
+    pub path: Vec<u8>,
+    /// The length of `path` at each depth.
+    lengths: Vec<usize>,
+}
+
+impl Cursor {
+    pub fn move_to(&mut self, depth: usize, name: &[u8]) {
+        self.lengths.truncate(depth);
+        self.path
+            .truncate(self.lengths.last().copied().unwrap_or(0));
+        if depth != 1 {
+            self.path.push(b'/');
+        }
+        self.path.extend_from_slice(name);
+        self.lengths.push(self.path.len());
+    }
+}
+
+pub struct Limits {
+    pub cgroups: usize,
+    pub held_files: usize,
+    pub watches: Arc<WatchBudget>,
+}
+
+impl<State> Tree<State> {
+    pub fn new(
+        mounts: Mounts,
+        filter: Arc<Filter>,
+        limits: &Limits,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        Self {
+            changes: Changes::new(&limits.watches, &telemetry),
+            mounts,
+            filter,
+            max_cgroups: limits.cgroups,
+            nodes: Vec::new(),
+            roots: Vec::new(),
+            is_unsettled: true,
+            budget: Budget {
+                held: 0,
+                limit: limits.held_files,
+            },
+            listing: Listing::default(),
+            cursor: Cursor::default(),
+            telemetry,
+        }
+    }
+
+    /// Calls `visit` for each cgroup, parents first.
+    pub fn walk(
+        &mut self,
+        mut visit: impl FnMut(Visit<'_, State>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let result = self.nodes.iter_mut().try_for_each(|node| {
+            let depth = node.depth.into();
+            self.cursor.move_to(depth, &node.name);
+            // A write just above the root, where nothing is watched, can reset its files.
+            let is_stale = std::mem::take(&mut node.is_stale) || depth == 0;
+            if is_stale {
+                node.files.missing = 0;
+            }
+            let path = &self.cursor.path;
+            let files = Reader::new(
+                &mut node.files,
+                path,
+                &self.mounts,
+                &self.roots,
+                &mut self.budget,
+                &self.telemetry.errors,
+            );
+            visit(Visit {
+                path,
+                depth,
+                is_included: node.is_included,
+                is_stale,
+                state: &mut node.state,
+                files,
+            })
+        });
+        self.telemetry.held_files.set(self.budget.held as i64);
+        result
+    }
+
+    /// Looks again for files that were missing. Loading a kernel module adds some with no event.
+    pub fn retry_missing_files(&mut self) {
+        for node in &mut self.nodes {
+            node.files.missing = 0;
+        }
+    }
+
+    /// Closes every held file, and holds half as many from now on. False if none was held.
+    pub fn shed_held_files(&mut self) -> bool {
+        let held = std::mem::take(&mut self.budget.held);
+        for node in &mut self.nodes {
+            node.files.held = Vec::new();
+        }
+        if held > 0 {
+            self.budget.limit = held / 2;
+        }
+        held > 0
+    }
+}

@@ -1,0 +1,62 @@
+//! What is kept of a cgroup between scrapes, from its discovery to its removal.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use super::workloads::Workloads;
+use crate::cgroups::Observer;
+use crate::identity::Handle;
+use crate::metrics::Subject;
+use crate::model::{Identity, Inode, Settings};
+
+pub struct State {
+    pub handle: Option<Handle>,
+    /// Made on first use, and again when the identity has changed.
+    subject: Option<Subject>,
+    /// Unix seconds. Read once, because the kernel resets the time when it drops a cached inode.
+    pub created: Option<NonZeroU64>,
+    /// The last that was known. On v1 the memory directory may be removed before the others.
+    pub inode: Inode,
+    pub settings: Settings,
+}
+
+impl State {
+    pub fn subject(&mut self, path: &[u8], identity: &Arc<Identity>) -> Subject {
+        self.subject.take_if(|subject| !subject.is_of(identity));
+        (self.subject)
+            .get_or_insert_with(|| Subject::of_cgroup(path, identity))
+            .clone()
+    }
+}
+
+/// Follows the tree through one update.
+pub struct Tracker<'a> {
+    pub workloads: &'a mut Workloads,
+    pub boot_time: Option<u64>,
+}
+
+impl Observer for Tracker<'_> {
+    type State = State;
+
+    fn added(&mut self, path: &[u8], modified: Option<u64>) -> State {
+        let handle = self.workloads.resolver.track(path);
+        if self.workloads.resolver.get(handle).0.is_head {
+            self.workloads.mark_holders(path);
+        }
+        // The root is made before the clock is set.
+        let created = modified.map(|modified| modified.max(self.boot_time.unwrap_or(0)));
+        State {
+            handle,
+            subject: None,
+            created: created.and_then(NonZeroU64::new),
+            inode: Inode::default(),
+            settings: Settings::default(),
+        }
+    }
+
+    fn removed(&mut self, state: State) {
+        if let Some(handle) = state.handle {
+            self.workloads.resolver.forget(handle);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Names what the exit watcher reports, and enters it in the ledger.
+//!
+//! A container that lives between two scrapes has to be named while it still runs, since its
+//! runtime may remove its files with its last process. So a thread of its own does this as soon as
+//! a notice comes. While a scrape has the lock, the scrape does it, between two workloads.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use super::ledger::{Ledger, Member, Sighting, Source};
+use crate::cgroups::{Filter, Notice, Probe, Watcher};
+use crate::host::Inotify;
+use crate::identity::{Resolver, head_of, holders_of, is_container_or_pod};
+use crate::lock::lock;
+use crate::metrics::Subject;
+use crate::model::{Component, Count, Inode};
+
+/// While this many notices wait, the watcher waits too, and the kernel queues its events.
+pub const MAX_NOTICES: usize = 4096;
+/// An identity that is incomplete when its workload starts is looked up again after the first of
+/// these times, then after twice as long, and so on up to the second.
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(640)];
+const MAX_RETRIES: usize = 256;
+
+pub struct Workloads {
+    pub resolver: Resolver,
+    pub ledger: Ledger,
+    pub probe: Probe,
+    pub filter: Arc<Filter>,
+    notices: Option<Receiver<Box<Notice>>>,
+    /// For each head, when it is due and how long the wait for that was.
+    retries: BTreeMap<Box<[u8]>, (Instant, Duration)>,
+}
+
+impl Workloads {
+    pub fn new(resolver: Resolver, ledger: Ledger, probe: Probe, filter: Arc<Filter>) -> Self {
+        Self {
+            resolver,
+            ledger,
+            probe,
+            filter,
+            notices: None,
+            retries: BTreeMap::new(),
+        }
+    }
+
+    /// Starts both threads. They end at the first notice after `shared` has been dropped.
+    pub fn watch(shared: &Arc<Mutex<Self>>, inotify: Inotify) -> io::Result<()> {
+        let (sender, notices) = sync_channel(MAX_NOTICES);
+        let this = &mut *lock(shared);
+        this.notices = Some(notices);
+        let watcher = Watcher::new(inotify, this.probe.clone(), this.filter.clone());
+        let shared = Arc::downgrade(shared);
+        let namer = thread::Builder::new().name("names".into()).spawn(move || {
+            while let Some(due) = shared.upgrade().map(|it| lock(&it).catch_up(MAX_NOTICES)) {
+                match due {
+                    Some(due) => {
+                        thread::park_timeout(due.saturating_duration_since(Instant::now()))
+                    }
+                    None => thread::park(),
+                }
+            }
+        })?;
+        let send = move |notice| {
+            let is_sent = sender.send(Box::new(notice)).is_ok();
+            namer.thread().unpark();
+            is_sent
+        };
+        let exits = thread::Builder::new().name("exits".into());
+        exits.spawn(|| watcher.run(send)).map(drop)
+    }
+
+    /// Handles at most `limit` notices, and the retries that are due. Returns when to come again,
+    /// unless only a new notice calls for that.
+    pub fn catch_up(&mut self, limit: usize) -> Option<Instant> {
+        let mut handled = 0;
+        while handled < limit
+            && let Ok(notice) = self.notices.as_ref()?.try_recv()
+        {
+            self.handle(&notice);
+            handled += 1;
+        }
+        if handled == limit {
+            return Some(Instant::now());
+        }
+        let earliest = self.retries.values().map(|&(due, _)| due).min()?;
+        if earliest <= Instant::now() {
+            self.retry();
+        }
+        Some(earliest)
+    }
+
+    /// Tells the ledger which cgroups are no heads, now that `head` is below them.
+    pub fn mark_holders(&mut self, head: &[u8]) {
+        for holder in holders_of(head) {
+            self.ledger.mark_holder(holder, Instant::now());
+        }
+    }
+
+    fn handle(&mut self, notice: &Notice) {
+        let head = head_of(&notice.path);
+        head.inspect(|head| self.mark_holders(head));
+        let head = head.filter(|head| !self.ledger.holds_workloads(head) && self.is_exported(head));
+        let (path, last) = (
+            head.unwrap_or(&notice.path),
+            notice.ended.unwrap_or_default(),
+        );
+        let known = self.ledger.subject(path).cloned();
+        let is_of_interest = known.is_some() || last.counts.has_any(Count::OomKills);
+        if head.is_none() && !(is_of_interest && self.is_exported(path)) {
+            return;
+        }
+
+        let complete = known.filter(|subject| subject.identity().unknowns() == 0);
+        let (is_own, was_complete) = (path.len() == notice.path.len(), complete.is_some());
+        let subject = complete.unwrap_or_else(|| self.look_up(path));
+        let of_level = |level: Option<&(Inode, _)>| level.copied().unwrap_or_default();
+        let (inode, started) = of_level(notice.lineage.get(Component::all_of(path).count()));
+        let member = match is_own {
+            true => Member::head(last.counts),
+            false => Member::inner(&notice.path, of_level(notice.lineage.last()).0, last.counts),
+        };
+        let own = if is_own { last } else { Default::default() };
+        let mut sighting = Sighting {
+            subject: &subject,
+            inode,
+            started,
+            members: &[member],
+            usage: own.usage,
+            allowance: own.allowance,
+            read_at: notice.read_at,
+        };
+        if notice.ended.is_some() {
+            return self.ledger.notify(&sighting, Source::End, Instant::now());
+        }
+        // At its end the limits may be gone before they are read. A job gets them after its first
+        // process, but before its tasks show whose it is.
+        if is_own || !was_complete {
+            sighting.allowance = self.probe.allowance(path, inode);
+        }
+        self.ledger.notify(&sighting, Source::Start, Instant::now());
+        self.retry_if_incomplete(&subject, RETRY_DELAYS[0]);
+    }
+
+    fn retry(&mut self) {
+        let now = Instant::now();
+        let due: Vec<_> = self
+            .retries
+            .extract_if(.., |_, (due, _)| *due <= now)
+            .collect();
+        for (path, (_, delay)) in due {
+            if (self.ledger.subject(&path)).is_some_and(|known| known.identity().unknowns() > 0) {
+                let subject = self.look_up(&path);
+                self.ledger.learn(&subject, now);
+                self.retry_if_incomplete(&subject, delay * 2);
+            }
+        }
+    }
+
+    fn retry_if_incomplete(&mut self, subject: &Subject, delay: Duration) {
+        let has_room = delay <= RETRY_DELAYS[1] && self.retries.len() < MAX_RETRIES;
+        if has_room && subject.identity().unknowns() > 0 {
+            self.retries
+                .insert(subject.path().into(), (Instant::now() + delay, delay));
+        }
+    }
+
+    fn look_up(&mut self, path: &[u8]) -> Subject {
+        Subject::of_cgroup(path, &self.resolver.look_up(path))
+    }
+
+    fn is_exported(&self, path: &[u8]) -> bool {
+        self.filter.includes(path) && self.filter.exports(path, is_container_or_pod(path))
+    }
+}

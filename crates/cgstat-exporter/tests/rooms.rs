@@ -1,0 +1,140 @@
+//! Holds the exporter's modules to the import rules of docs/architecture.md.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each room, and the rooms that it may import.
+const ROOMS: [(&str, &str); 11] = [
+    ("model", ""),
+    ("telemetry", ""),
+    ("host", "model telemetry"),
+    ("cgroups", "model telemetry host"),
+    ("runtimes", "model telemetry host"),
+    ("identity", "model telemetry host runtimes"),
+    ("metrics", "model"),
+    ("expose", "model metrics"),
+    (
+        "engine",
+        "model telemetry host cgroups runtimes identity metrics expose",
+    ),
+    ("serve", "telemetry metrics expose engine"),
+    ("cli", "cgroups runtimes metrics engine serve"),
+];
+/// Small helpers that import no room, and that any room may use.
+const HELPERS: [&str; 4] = ["Error", "lock", "logging", "page"];
+
+fn source_dir() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+}
+
+/// Each file below `dir`, without its comments and tests.
+fn code_in(dir: &Path) -> Vec<(PathBuf, String)> {
+    let mut files = Vec::new();
+    for path in fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path.is_dir() {
+            files.extend(code_in(&path));
+        } else if !path.ends_with("tests.rs") && !path.ends_with("reference.rs") {
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            let lines = code.lines().filter(|line| !line.trim().starts_with("//"));
+            files.push((path, lines.collect::<Vec<_>>().join("\n")));
+        }
+    }
+    files
+}
+
+/// The first name of each path that follows `prefix`: `a` and `c` of `PREFIX{a::b, c}`.
+fn imports<'a>(code: &'a str, prefix: &str) -> BTreeSet<&'a str> {
+    let first_name = |path: &'a str| {
+        let mut names = path
+            .trim()
+            .split(|it: char| !it.is_alphanumeric() && it != '_');
+        names.next().unwrap()
+    };
+    let paths = code
+        .split(prefix)
+        .skip(1)
+        .flat_map(|rest| match rest.strip_prefix('{') {
+            Some(group) => group.split('}').next().unwrap().split(',').collect(),
+            None => vec![rest],
+        });
+    paths
+        .map(first_name)
+        .filter(|name| !name.is_empty())
+        .collect()
+}
+
+/// The modules that are left once those that import no remaining one have been taken away.
+fn in_cycles(mut graph: BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
+    loop {
+        let names: BTreeSet<_> = graph.keys().cloned().collect();
+        graph.retain(|_, imported| !imported.is_disjoint(&names));
+        if graph.len() == names.len() {
+            return graph.into_keys().collect();
+        }
+    }
+}
+
+#[test]
+fn each_room_imports_only_what_it_may() {
+    let paths = fs::read_dir(source_dir())
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    for dir in paths.filter(|path| path.is_dir()) {
+        let room = ROOMS.iter().find(|(room, _)| dir.ends_with(room));
+        let (room, allowed) = room.unwrap_or_else(|| panic!("{dir:?} has no rule"));
+        let allowed: BTreeSet<_> = allowed.split(' ').chain(HELPERS).chain([*room]).collect();
+        for (path, code) in code_in(&dir) {
+            let forbidden = &imports(&code, "crate::") - &allowed;
+            assert!(forbidden.is_empty(), "{path:?} imports {forbidden:?}");
+            assert!(!code.contains("super::super"), "{path:?} hides an import");
+        }
+    }
+}
+
+#[test]
+fn files_that_resolve_identities_form_no_cycle() {
+    for room in ["identity", "runtimes", "model"] {
+        let files = code_in(&source_dir().join(room));
+        let stem = |path: &Path| path.file_stem().unwrap().to_str().unwrap().to_owned();
+        let names: BTreeSet<_> = files.iter().map(|(path, _)| stem(path)).collect();
+        let edges = files.iter().map(|(path, code)| {
+            let imported = &imports(code, "super::") | &imports(code, &format!("crate::{room}::"));
+            // A name that is no file's comes through mod.rs, which imports every file.
+            let file = |name: &str| if names.contains(name) { name } else { "mod" }.to_owned();
+            match stem(path) {
+                name if name == "mod" => (name.clone(), &names - &BTreeSet::from([name])),
+                name => (name, imported.into_iter().map(file).collect()),
+            }
+        });
+        assert_eq!(in_cycles(edges.collect()), [""; 0], "{room}");
+    }
+}
+
+#[test]
+fn only_a_runtimes_own_file_and_the_register_name_it() {
+    for room in [
+        "model", "host", "cgroups", "identity", "engine", "expose", "serve",
+    ] {
+        for (path, code) in code_in(&source_dir().join(room)) {
+            // Its bridge is one of the network interfaces that cAdvisor leaves out.
+            let code = code.to_lowercase().replace("b\"docker\"", "");
+            for runtime in ["docker", "podman", "libpod", "containerd", "crio", "cri-o"] {
+                assert!(!code.contains(runtime), "{path:?} names {runtime}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_checks_notice_an_import_and_a_cycle() {
+    let code = "use crate::{a::b, c};\nfn f() { crate::d::e() }";
+    assert_eq!(Vec::from_iter(imports(code, "crate::")), ["a", "c", "d"]);
+    let edge = |(from, to): (&str, &str)| (from.into(), BTreeSet::from([to.into()]));
+    let graph = [("a", "b"), ("b", "a"), ("c", "d")].map(edge);
+    assert_eq!(in_cycles(graph.into()), ["a", "b"]);
+}
