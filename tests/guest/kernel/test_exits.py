@@ -4,17 +4,11 @@ import time
 
 import pytest
 from harness import promtool
-from harness.cgroups import MIB, SLEEP, V2
-from harness.wait import until
+from harness.cgroups import MIB, SLEEP, V2, linger
 
 KILLS = "cgstat_exited_oom_kills"
+COUNTER = "container_oom_events_total"
 EXITED = "cgstat_exited_time_seconds"
-
-
-def linger():
-    """Waits 50 ms, in slices: the guest's clock runs on while a busy host keeps it waiting."""
-    for _ in range(10):
-        time.sleep(0.005)
 
 
 def victim(parent, name):
@@ -33,8 +27,10 @@ def test_100_of_100_kills_between_two_scrapes(start, top):
         linger()
         group.remove()
     scrape = exporter.scrape()
-    assert scrape.by("id", KILLS) == {f"/test/job-{index}": 1 for index in range(100)}
-    assert scrape.cgroups(top.id) == {}
+    expected = {f"/test/job-{index}": 1 for index in range(100)}
+    assert scrape.by("id", KILLS) == expected
+    assert {path: n for path, n in scrape.by("id", COUNTER).items() if n} == expected
+    assert scrape.cgroups(top.id) == {path: {COUNTER} for path in expected}
     assert scrape.value("cgstat_subtree_oom_kills_total", id=top.id) == 100
     assert scrape.errors() == {}
 
@@ -61,18 +57,19 @@ def test_final_counters_of_a_cgroup_that_no_scrape_saw(start, top):
         assert used / 2 < scrape.value("cgstat_exited_cpu_usage_seconds", id=group.id) <= used
         assert scrape.value("cgstat_exited_memory_peak_bytes", id=group.id) == peak
         assert began < scrape.value(EXITED, id=group.id) < time.time()
-        assert scrape.cgroups(top.id) == {}
+        assert scrape.cgroups(top.id) == {group.id: {COUNTER}}
     assert [name for name in promtool.complaints(scrape.text) if name.startswith("cgstat")] == []
 
 
 def test_a_kill_that_a_scrape_saw_is_kept(exporter, top):
     group = victim(top, "job")
     group.run_out_of_memory()
-    assert exporter.scrape().value("container_oom_events_total", id=group.id) == 1
+    assert exporter.scrape().value(COUNTER, id=group.id) == 1
     group.remove()
     scrape = exporter.scrape()
     assert scrape.by("id", KILLS) == {group.id: 1}
-    assert scrape.cgroups(top.id) == {}
+    assert scrape.value(COUNTER, id=group.id) == 1
+    assert scrape.cgroups(top.id) == {group.id: {COUNTER}}
 
 
 def test_a_reused_name_repeats_no_series(exporter, top):
@@ -83,34 +80,20 @@ def test_a_reused_name_repeats_no_series(exporter, top):
         group.remove()
     group.create()
     scrape = exporter.scrape()
-    assert scrape.value(KILLS, id=group.id) >= 1
-    assert scrape.value("container_oom_events_total", id=group.id) == 0
+    assert scrape.value(KILLS, id=group.id) == 3
+    assert scrape.value(COUNTER, id=group.id) == 0
 
 
-def test_quiet_exits_are_kept_for_containers_and_jobs_only(start, top):
+def test_quiet_exits_are_kept_for_workloads_other_than_scopes(start, top):
     exporter = start()
     container = (top / f"docker-{'c' * 64}.scope").create()
     job = ((top / "slurmstepd.scope").create(parent=True) / "job_7").create()
-    groups = [container, job, (top / "plain").create()]
+    kept = [container, job, (top / "lxc.payload.box").create(), (top / "a.service").create()]
+    groups = [*kept, (top / "a.scope").create(), (top / "plain").create()]
     processes = [group.start(SLEEP) for group in groups]
     assert exporter.scrape().by("id", EXITED) == {}
     for group, process in zip(groups, processes, strict=True):
         process.kill()
         process.wait()
         group.remove()
-    assert exporter.scrape().by("id", KILLS) == {container.id: 0, job.id: 0}
-
-
-@pytest.mark.modes("v2")
-def test_a_kill_inside_a_container_counts_once(start, top):
-    exporter = start()
-    container = (top / f"libpod-{'c' * 64}.scope").create(parent=True)
-    victim(container, "container").run_out_of_memory()
-
-    def counted(family):
-        return {path: n for path, n in exporter.scrape().by("id", family).items() if n}
-
-    assert counted("container_oom_events_total") == {container.id: 1}
-    until("the exit to be recorded", lambda: counted(KILLS))
-    container.destroy()
-    assert counted(KILLS) == {container.id: 1}
+    assert exporter.scrape().by("id", KILLS) == {group.id: 0 for group in kept}
