@@ -66,6 +66,16 @@ fn tree() -> impl Strategy<Value = Vec<String>> {
     })
 }
 
+/// A tree, the cgroups that have kills, and those that are then removed.
+fn story() -> impl Strategy<Value = (Vec<String>, Vec<String>, Vec<String>)> {
+    let picks = |count| vec(any::<Index>(), count);
+    (tree(), picks(1..8), picks(0..4)).prop_map(|(paths, victims, removals)| {
+        let [victims, removals] = [victims, removals]
+            .map(|picks| picks.iter().map(|it| it.get(&paths).clone()).collect());
+        (paths, victims, removals)
+    })
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: 96,
@@ -78,16 +88,14 @@ proptest! {
     #[test]
     fn no_two_heads_nest_and_each_kill_is_counted_once(
         kernel in select(&KERNELS[..]),
-        paths in tree(),
-        victims in vec(any::<Index>(), 1..8),
-        removals in vec(any::<Index>(), 0..4),
+        (paths, victims, removals) in story(),
     ) {
         let mut host = Host::new(kernel);
         for path in &paths {
             host.run(path);
         }
         // Each victim has a power of two, so that no two mistakes can cancel out.
-        let kills: Vec<_> = (0..).zip(&victims).map(|(bit, it)| (it.get(&paths), 1 << bit)).collect();
+        let kills: Vec<_> = (0..).zip(&victims).map(|(bit, it)| (&**it, 1 << bit)).collect();
         for &(path, count) in &kills {
             host.kill(path, count);
         }
@@ -103,7 +111,7 @@ proptest! {
         prop_assert_eq!(counted(&scrape, KILLS), Vec::from_iter(expected));
 
         let total: u64 = kills.iter().map(|(_, count)| count).sum();
-        for path in removals.iter().map(|it| it.get(&paths)) {
+        for path in &removals {
             if host.exists(path) {
                 host.remove(path);
             }
