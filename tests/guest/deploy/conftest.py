@@ -54,10 +54,11 @@ def check_dashboard():
         (busy_name, busy_cgroup), (victim_name, victim_cgroup) = busy, victim
         worker = busy_cgroup.start(WORK)
         try:
+            kills = f'container_oom_events_total{{id="{victim_cgroup.id}"}}'
+            until("the victim to be scraped", lambda: query(port, f"{kills} == 0"))
             victim_cgroup.limit_memory(32 * MIB)
             victim_cgroup.run_out_of_memory()
-            killed = f'container_oom_events_total{{id="{victim_cgroup.id}"}} == 1'
-            until("the kill to be scraped", lambda: query(port, killed))
+            until("the kill to be scraped", lambda: query(port, f"{kills} == 1"))
             end()
 
             expected = dict.fromkeys(ENDINGS, victim_name)

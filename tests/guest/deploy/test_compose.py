@@ -7,6 +7,7 @@ stand-ins: Debian's Prometheus, and for Grafana a shell that sees what Grafana w
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 import yaml
@@ -77,7 +78,7 @@ def test_the_exporter_names_containers_and_counts_their_traffic(services):
     eventually(check)
 
 
-def test_the_dashboard_is_filled(services, check_dashboard):
+def test_a_kill_fills_the_dashboard_and_alerts_once(services, check_dashboard):
     containers = running()
     check_dashboard(
         PROMETHEUS,
@@ -86,6 +87,15 @@ def test_the_dashboard_is_filled(services, check_dashboard):
         end=lambda: cli("kill", "sidecar"),
         networked="web",
     )
+
+    def check():
+        # The series' value changes whenever its alert begins anew.
+        began = 'changes(ALERTS_FOR_STATE{alertname="CgroupOomKilled"}[1h]) + 1'
+        reply = get(PROMETHEUS, f"/api/v1/query?{urlencode({'query': began})}")
+        alerts = json.loads(reply.body)["data"]["result"]
+        assert [(a["metric"].get("workload"), a["value"][1]) for a in alerts] == [("sidecar", "1")]
+
+    eventually(check)
 
 
 def test_the_image_turns_healthy(services):
