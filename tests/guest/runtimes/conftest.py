@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from harness import runtimes
-from harness.exporter import Exporter, scrape
+from harness.exporter import REPOSITORY, Exporter, scrape
 from harness.prometheus import Prometheus, job, stand_in
 from harness.runtimes import RUNTIME
 
@@ -12,6 +12,7 @@ PLACES = ["on-host", "in-container"] if RUNTIME == "docker" else ["on-host"]
 NARROW_MOUNTS = [
     f"{path}:/rootfs{path}" for path in ("/sys", "/proc", "/var/lib/docker/containers")
 ]
+ALERTS = REPOSITORY / "deploy/prometheus/alerts.yml"
 KUBE_STATE = 'kube_pod_info{namespace="shop",pod="web-0",node="guest",host_network="false"} 1\n'
 
 
@@ -47,12 +48,12 @@ def deployments(request):
     with contextlib.ExitStack() as stack:
         kube_state = stack.enter_context(stand_in("kube-state-metrics", KUBE_STATE))
 
-        def deploy(port, log):
-            server = Prometheus(job("cgstat", port), kube_state, interval=4)
+        def deploy(port, log, rules=()):
+            server = Prometheus(job("cgstat", port), kube_state, interval=4, rules=rules)
             return Deployment(port, log, stack.enter_context(server))
 
         exporter = stack.enter_context(Exporter("--log.level=debug"))
-        deployed = {"on-host": deploy(exporter.port, exporter.log)}
+        deployed = {"on-host": deploy(exporter.port, exporter.log, [ALERTS])}
         if "in-container" in PLACES:
             image = request.getfixturevalue("image")
             port = stack.enter_context(runtimes.exporter_container("cgstat", image, NARROW_MOUNTS))

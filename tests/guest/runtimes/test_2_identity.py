@@ -33,6 +33,19 @@ def test_exactly_one_cgroup_is_named_for_each_container(deployment, containers):
     assert scraped.errors() == {}
 
 
+def test_each_container_is_one_workload(deployment, containers):
+    def workload(name):
+        if RUNTIME != "cri":
+            return name
+        return "shop/web-0" if name == "sandbox" else f"shop/web-0/{name}"
+
+    heads = deployment.scrape().samples("cgstat_workload_info")
+    keys = ("id", "name", "kind", "workload", "uid")
+    assert sorted(tuple(head.labels.get(key) for key in keys) for head in heads) == sorted(
+        (c.cgroup.id, c.name, "container", workload(name), None) for name, c in containers.items()
+    )
+
+
 @pytest.mark.runtimes("cri")
 def test_kubelet_labels(deployment, containers):
     scraped = deployment.scrape()
