@@ -10,4 +10,5 @@ mod support;
 mod tree;
 mod v1_sources;
 mod values;
+mod workload_captures;
 mod workloads;
