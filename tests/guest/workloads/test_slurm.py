@@ -51,12 +51,14 @@ def assert_exit(scrape, job, *, kills):
     assert scrape.value("cgstat_exited_oom_kills", id=id_) == kills
     assert scrape.value("cgstat_exited_memory_limit_bytes", id=id_) == job.memory
     assert scrape.value("cgstat_exited_cpuset_cpus", id=id_) == job.cpus
+    assert scrape.value("cgstat_exited_cpu_usage_seconds", id=id_), "no CPU time"
+    assert scrape.value("cgstat_exited_memory_peak_bytes", id=id_), "no peak"
     started = scrape.value("cgstat_exited_start_time_seconds", id=id_) or 0
     assert job.started - 1 <= started <= scrape.value("cgstat_exited_time_seconds", id=id_)
 
 
-def cpu_seconds(job):
-    return job.cgroup.counters("cpu.stat")["usage_usec"] / 1e6
+def cpu_seconds(cgroup):
+    return cgroup.counters("cpu.stat")["usage_usec"] / 1e6
 
 
 def peak_memory(job):
@@ -125,18 +127,23 @@ def test_a_kill_in_a_step_that_has_gone_stays_on_the_running_job(exporter):
         assert rises(before, exporter.scrape(), KILLS) == {job.cgroup.id: 1}
     finally:
         job.cancel()
+    eventually(lambda: assert_exit(exporter.scrape(), job, kills=1))
 
 
 def test_short_jobs_that_no_scrape_saw_keep_their_identity_and_limits():
     with Exporter() as unscraped:
-        [short] = submit(ALICE, "true", "--cpus-per-task=2", "--mem=120")
-        assert short.wait_for_end() == "COMPLETED"
+        # Slurm removes a job's cgroup as soon as it is empty, so one job could pass by luck.
+        short = []
+        for cpus in (2, 1, 1, 1, 1):
+            short += submit(ALICE, "true", f"--cpus-per-task={cpus}", "--mem=120")
+            assert short[-1].wait_for_end() == "COMPLETED"
         [killed] = submit(BOB, HOG, "--mem=50")
         assert killed.wait_for_end() == "OUT_OF_MEMORY"
 
         def check():
             scrape = unscraped.scrape()
-            assert_exit(scrape, short, kills=0)
+            for job in short:
+                assert_exit(scrape, job, kills=0)
             assert_exit(scrape, killed, kills=1)
             assert scrape.value(KILLS, id=killed.cgroup.id) == 1
 
@@ -154,11 +161,12 @@ def test_the_documented_queries_give_each_efficiency(exporter, prometheus, runni
     [job] = submit(ALICE, f"{WORK}; {SLEEP}", "--mem=200")
     job.wait_for_program("sleep")
     prometheus.wait_for_scrapes("cgstat", 1)
-    used, peak = cpu_seconds(job), peak_memory(job)
+    node, used, peak = cpu_seconds(NODE), cpu_seconds(job.cgroup), peak_memory(job)
     job.cancel()
     eventually(lambda: assert_exit(exporter.scrape(), job, kills=0))
     scrape = exporter.scrape()
-    assert used <= scrape.value("cgstat_exited_cpu_usage_seconds", id=job.cgroup.id) < 2 * used + 1
+    final = scrape.value("cgstat_exited_cpu_usage_seconds", id=job.cgroup.id)
+    assert used <= final <= used + cpu_seconds(NODE) - node
     assert peak <= scrape.value("cgstat_exited_memory_peak_bytes", id=job.cgroup.id) < 2 * peak
     start = scrape.value("container_start_time_seconds", id=running.cgroup.id)
     queries = documented_queries()
@@ -198,12 +206,12 @@ def test_the_documented_queries_give_each_efficiency(exporter, prometheus, runni
 
     def check():
         # The running job's figures move, so those that Prometheus has lie between two readings.
-        first_cpu, first_time = cpu_seconds(running), time.time()
+        first_cpu, first_time = cpu_seconds(running.cgroup), time.time()
         prometheus.wait_for_scrapes("cgstat", 1)
         results = {heading: prometheus.query(query) for heading, query in queries.items()}
         scrape = exporter.scrape()
         least = list(usage(scrape, first_cpu, time.time()))
-        most = list(usage(scrape, cpu_seconds(running), first_time))
+        most = list(usage(scrape, cpu_seconds(running.cgroup), first_time))
         assert {job.number, running.number} <= {labels["workload"] for labels, _ in least}
         for resource in ("CPU", "Memory"):
             for per, label in (("job", "workload"), ("user", "user")):
