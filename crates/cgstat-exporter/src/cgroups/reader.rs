@@ -137,6 +137,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A file with a bad line is present, without that line. Every fault is counted.
+    #[inline]
     pub(super) fn read<T: Value>(&mut self, source: Source<T>) -> Field<T> {
         let value = self.with_file(source, Held::read);
         if let Some(error) = value.as_ref().value().and_then(T::first_error) {

@@ -46,10 +46,12 @@ impl Host {
 
     /// Translates a path of the host, whether or not it exists.
     pub fn path(&self, on_host: impl AsRef<Path>) -> PathBuf {
-        let on_host = on_host.as_ref();
-        self.candidates(on_host)
-            .find(|path| path.exists())
-            .unwrap_or_else(|| resolve(&self.preferred, on_host))
+        let mut candidates = self.candidates(on_host.as_ref());
+        let preferred = candidates.next().unwrap_or_default();
+        match candidates.next() {
+            Some(fallback) if !preferred.exists() && fallback.exists() => fallback,
+            _ => preferred,
+        }
     }
 
     /// For a file that is read seldom, and that a person may have edited.
@@ -77,6 +79,10 @@ fn resolve(root: &Path, on_host: &Path) -> PathBuf {
             }
         }
         Some(())
+    }
+    // The kernel does the same for our own root, without a system call for each name.
+    if root == Path::new("/") {
+        return root.join(on_host);
     }
     let (mut reached, mut symlinks) = (root.into(), MAX_SYMLINKS);
     walk(root, &mut reached, on_host, &mut symlinks).map_or(DEAD_END.into(), |()| reached)
