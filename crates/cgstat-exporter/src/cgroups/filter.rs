@@ -1,6 +1,6 @@
 //! Which paths are walked, and which are exported.
 
-use crate::model::Component;
+use crate::model::{Component, paths_down_to};
 
 /// A longer path is left out, with its descendants: it would be repeated on every series.
 pub const MAX_PATH_BYTES: usize = 16 * 1024;
@@ -45,40 +45,61 @@ pub enum Verdict {
     Included,
     /// Not exported, but it leads to an included subtree.
     OnTheWay,
+    /// Left out, but still read, because the head of its workload would lack its counts.
+    Hidden,
     Pruned,
 }
 
 pub struct Filter {
     include: Patterns,
     exclude: Patterns,
+    /// Deeper cgroups are not even read.
     pub max_depth: usize,
-    pub is_depth_chosen: bool,
+    pub chosen_depth: Option<usize>,
+    is_inner: fn(&[u8]) -> bool,
     containers_only: bool,
     plain_prefixes: Vec<String>,
     skip_root: bool,
 }
 
 impl Filter {
-    pub fn new(selection: &Selection) -> Self {
+    /// `is_inner` says whether a path is below the head of a workload.
+    pub fn new(selection: &Selection, is_inner: fn(&[u8]) -> bool) -> Self {
         Self {
             include: Patterns::new(&selection.include),
             exclude: Patterns::new(&selection.exclude),
-            max_depth: selection.max_depth.unwrap_or(DEFAULT_MAX_DEPTH).into(),
-            is_depth_chosen: selection.max_depth.is_some(),
+            max_depth: selection
+                .max_depth
+                .unwrap_or(0)
+                .max(DEFAULT_MAX_DEPTH)
+                .into(),
+            chosen_depth: selection.max_depth.map(usize::from),
+            is_inner,
             containers_only: selection.containers_only,
             plain_prefixes: selection.plain_prefixes.clone(),
             skip_root: selection.skip_root,
         }
     }
 
-    /// Judges a cgroup whose parent was not pruned.
-    pub fn judge(&self, path: &[u8], is_parent_included: bool) -> Verdict {
-        let path = path.strip_prefix(b"/").unwrap_or(path);
-        if self.exclude.matches(path) {
-            Verdict::Pruned
-        } else if is_parent_included || self.include.is_empty() || self.include.matches(path) {
+    /// Judges a cgroup whose parent was not pruned. The root's parent is `OnTheWay`.
+    pub fn judge(&self, path: &[u8], parent: Verdict) -> Verdict {
+        let is_too_deep = self
+            .chosen_depth
+            .is_some_and(|most| Component::all_of(path).count() > most);
+        let relative = path.strip_prefix(b"/").unwrap_or(path);
+        if parent == Verdict::Hidden {
+            Verdict::Hidden
+        } else if is_too_deep || self.exclude.matches(relative) {
+            match parent == Verdict::Included && (self.is_inner)(path) {
+                true => Verdict::Hidden,
+                false => Verdict::Pruned,
+            }
+        } else if parent == Verdict::Included
+            || self.include.is_empty()
+            || self.include.matches(relative)
+        {
             Verdict::Included
-        } else if self.include.may_match_below(path) {
+        } else if self.include.may_match_below(relative) {
             Verdict::OnTheWay
         } else {
             Verdict::Pruned
@@ -87,10 +108,8 @@ impl Filter {
 
     /// Whether a cgroup that was not pruned is included.
     pub fn includes(&self, path: &[u8]) -> bool {
-        let mut lineage = Component::all_of(path)
-            .map(|cgroup| cgroup.path)
-            .chain([&b"/"[..]]);
-        lineage.any(|path| self.judge(path, false) == Verdict::Included)
+        let judge = |parent, path| self.judge(path, parent);
+        paths_down_to(path).fold(Verdict::OnTheWay, judge) == Verdict::Included
     }
 
     /// Whether an included cgroup gets series. Those that fail here are still walked, since
@@ -199,42 +218,41 @@ mod tests {
 
     fn filter(include: &[&str], exclude: &[&str]) -> Filter {
         let owned = |patterns: &[&str]| patterns.iter().map(|&p| p.to_owned()).collect();
-        Filter::new(&Selection {
+        let selection = Selection {
             include: owned(include),
             exclude: owned(exclude),
             ..Selection::default()
-        })
+        };
+        Filter::new(&selection, |path| path.ends_with(b"/inner.mount"))
     }
 
     #[test]
     fn includes_whole_components_only() {
         let filter = filter(&["/a/b/", "a-z/c", "/k*/pod*"], &["/a/b/*.mount"]);
-        for (path, is_parent_included, verdict) in [
-            ("/", false, OnTheWay),
-            ("/a", false, OnTheWay),
-            ("/a-z", false, OnTheWay),
-            ("/ab", false, Pruned),
-            ("/a/b", false, Included),
-            ("/a/bc", false, Pruned),
-            ("/a/b/c", true, Included),
-            ("/a/b/x.mount", true, Pruned),
-            ("/kube", false, OnTheWay),
-            ("/kube/pod1", false, Included),
-            ("/kube/other", false, Pruned),
+        for (path, parent, verdict) in [
+            ("/", OnTheWay, OnTheWay),
+            ("/a", OnTheWay, OnTheWay),
+            ("/a-z", OnTheWay, OnTheWay),
+            ("/ab", OnTheWay, Pruned),
+            ("/a/b", OnTheWay, Included),
+            ("/a/bc", OnTheWay, Pruned),
+            ("/a/b/c", Included, Included),
+            ("/a/b/x.mount", Included, Pruned),
+            ("/a/b/inner.mount", Included, Hidden),
+            ("/a/b/inner.mount/c", Hidden, Hidden),
+            ("/kube", OnTheWay, OnTheWay),
+            ("/kube/pod1", OnTheWay, Included),
+            ("/kube/other", OnTheWay, Pruned),
         ] {
-            assert_eq!(
-                filter.judge(path.as_bytes(), is_parent_included),
-                verdict,
-                "{path}"
-            );
+            assert_eq!(filter.judge(path.as_bytes(), parent), verdict, "{path}");
         }
     }
 
     #[test]
     fn a_slash_is_the_root_and_a_star_is_not() {
-        assert_eq!(filter(&["/"], &[]).judge(b"/", false), Included);
-        assert_eq!(filter(&[], &["/*"]).judge(b"/", false), Included);
-        assert_eq!(filter(&[], &["/*"]).judge(b"/a", true), Pruned);
+        assert_eq!(filter(&["/"], &[]).judge(b"/", OnTheWay), Included);
+        assert_eq!(filter(&[], &["/*"]).judge(b"/", OnTheWay), Included);
+        assert_eq!(filter(&[], &["/*"]).judge(b"/a", Included), Pruned);
     }
 
     #[test]

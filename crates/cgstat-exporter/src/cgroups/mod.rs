@@ -13,8 +13,8 @@ mod tree;
 mod watcher;
 
 pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection};
-pub use mounts::{Failure, Mounts, Subsystem};
+pub use mounts::{Failure, Mounts};
 pub use probe::Probe;
-pub use reader::{Outcome, Reader};
+pub use reader::Outcome;
 pub use tree::{Limits, Observer, Tree, Visit};
 pub use watcher::{Notice, Watcher};

@@ -2,12 +2,13 @@
 
 use std::os::fd::OwnedFd;
 
+use super::filter::Verdict;
 use crate::host::Watch;
 
 pub(super) struct Node<State> {
     pub name: Box<[u8]>,
     pub depth: u16,
-    pub is_included: bool,
+    pub verdict: Verdict,
     pub is_stale: bool,
     pub files: Files,
     pub state: State,

@@ -9,7 +9,7 @@ use super::node::{Directory, Files};
 use super::read;
 use super::reader::{Budget, Outcome, Reader, Source, UNLISTED, report};
 use crate::model::{
-    Allowance, Component, Count, Counts, Field, Inherited, Inode, Need, Needs, Reading, Usage,
+    Allowance, Count, Counts, Field, Inherited, Inode, Need, Needs, Reading, Usage, paths_down_to,
 };
 use crate::telemetry::Telemetry;
 
@@ -33,9 +33,8 @@ pub struct LastReading {
 impl LastReading {
     /// False for a cgroup that was only made, and never ran anything.
     pub fn has_run(&self) -> bool {
-        let has_used_cpu = self.usage.cpu.value().is_some_and(|time| !time.is_zero());
         let kills = [Count::OomKills, Count::SubtreeOomKills];
-        has_used_cpu || kills.into_iter().any(|kills| self.counts.has_any(kills))
+        self.usage.has_used_cpu() || kills.into_iter().any(|kills| self.counts.has_any(kills))
     }
 }
 
@@ -81,10 +80,7 @@ impl Probe {
             return Allowance::default();
         }
         let cpus = self.cpuset_size(path);
-        let ancestors = Component::all_of(path).filter(|above| above.path.len() < path.len());
-        let ancestors = [&b"/"[..]]
-            .into_iter()
-            .chain(ancestors.map(|above| above.path));
+        let ancestors = paths_down_to(path).filter(|above| above.len() < path.len());
         let inherited = ancestors.fold(Inherited::default(), |inherited, path| {
             let ((settings, _), _) = settings(path);
             settings.pass_down(settings.within(inherited))

@@ -130,7 +130,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
             None => {}
         }
         self.tree.cursor.move_to(0, b"");
-        match self.tree.filter.judge(b"/", false) {
+        match self.tree.filter.judge(b"/", Verdict::OnTheWay) {
             Verdict::Pruned => {}
             verdict => self.add(Box::default(), 0, dirs, verdict),
         }
@@ -208,24 +208,25 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         tree.cursor.move_to(depth, tree.listing.name(entry));
         let verdict = tree
             .filter
-            .judge(&tree.cursor.path, tree.nodes[parent].is_included);
+            .judge(&tree.cursor.path, tree.nodes[parent].verdict);
         let is_too_deep = depth > tree.filter.max_depth;
-        let omission = if verdict == Verdict::Pruned || is_too_deep && tree.filter.is_depth_chosen {
-            return;
-        } else if is_too_deep {
-            Omission::Depth
-        } else if tree.cursor.path.len() > MAX_PATH_BYTES {
-            Omission::PathLength
-        } else if tree.nodes.len() + self.old.len() >= tree.max_cgroups {
-            Omission::Count
-        } else {
-            let dirs = inodes[..tree.roots.len()].iter().map(|&inode| Directory {
-                inode,
-                ..Directory::default()
-            });
-            let (name, dirs) = (tree.listing.name(entry).into(), dirs.collect());
-            return self.add(name, depth, dirs, verdict);
-        };
+        let omission =
+            if verdict == Verdict::Pruned || is_too_deep && tree.filter.chosen_depth.is_some() {
+                return;
+            } else if is_too_deep {
+                Omission::Depth
+            } else if tree.cursor.path.len() > MAX_PATH_BYTES {
+                Omission::PathLength
+            } else if tree.nodes.len() + self.old.len() >= tree.max_cgroups {
+                Omission::Count
+            } else {
+                let dirs = inodes[..tree.roots.len()].iter().map(|&inode| Directory {
+                    inode,
+                    ..Directory::default()
+                });
+                let (name, dirs) = (tree.listing.name(entry).into(), dirs.collect());
+                return self.add(name, depth, dirs, verdict);
+            };
         // Listing the parent on every scrape keeps the count true, and fills room that opens up.
         self.omitted[omission as usize] += 1;
         tree.nodes[parent]
@@ -246,7 +247,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         self.tree.nodes.push(Node {
             name,
             depth: depth as u16,
-            is_included: verdict == Verdict::Included,
+            verdict,
             is_stale: true,
             files: Files {
                 dirs,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::changes::Changes;
-use super::filter::Filter;
+use super::filter::{Filter, Verdict};
 use super::mounts::{Failure, Mounts, Root};
 use super::node::Node;
 use super::reader::{Budget, Reader};
@@ -28,7 +28,7 @@ pub trait Observer {
 pub struct Visit<'a, State> {
     pub path: &'a [u8],
     pub depth: usize,
-    /// False for a cgroup that is only on the way to included ones.
+    /// False for a cgroup that is only on the way to included ones, or only read for its head.
     pub is_included: bool,
     /// Its settings may have been written since the last visit.
     pub is_stale: bool,
@@ -148,7 +148,7 @@ impl<State> Tree<State> {
             visit(Visit {
                 path,
                 depth,
-                is_included: node.is_included,
+                is_included: node.verdict == Verdict::Included,
                 is_stale,
                 state: &mut node.state,
                 files,

@@ -20,7 +20,7 @@ use super::filter::{Filter, MAX_PATH_BYTES, Verdict};
 use super::mounts::{Subsystem, modification_time};
 use super::probe::{LastReading, Probe};
 use crate::host::{Inotify, Watch};
-use crate::model::{Component, Field, Inode};
+use crate::model::{Component, Field, Inode, paths_down_to};
 
 type CgroupPath = Arc<[u8]>;
 
@@ -49,7 +49,7 @@ struct Watched {
     children: Option<Watch>,
     /// On `cgroup.events` itself: a directory's watch hears of it only while its inode is cached.
     events: Option<Watch>,
-    is_included: bool,
+    verdict: Verdict,
     phase: Phase,
     /// That of the watched directory, which on a hybrid host is not the memory directory.
     dir_inode: u64,
@@ -84,7 +84,7 @@ impl Watcher {
             paths: HashMap::new(),
             notices: Vec::new(),
         };
-        watcher.watch_subtree(b"/", false, true);
+        watcher.watch_subtree(b"/", Verdict::OnTheWay, true);
         watcher
     }
 
@@ -138,8 +138,8 @@ impl Watcher {
             }
             Event::Created(parent, name) => {
                 let parent = self.paths.get(&parent)?;
-                let is_included = self.cgroups.get(parent)?.is_included;
-                self.watch_subtree(&join(parent, &name), is_included, false);
+                let verdict = self.cgroups.get(parent)?.verdict;
+                self.watch_subtree(&join(parent, &name), verdict, false);
             }
             Event::Removed(parent, name) => {
                 let path = join(self.paths.get(&parent)?, &name);
@@ -153,7 +153,7 @@ impl Watcher {
                         self.unwatch_subtree(&path);
                     }
                 }
-                self.watch_subtree(b"/", false, false);
+                self.watch_subtree(b"/", Verdict::OnTheWay, false);
             }
         }
         Some(())
@@ -196,7 +196,7 @@ impl Watcher {
             return is_there;
         }
         watched.phase = ended.map_or(Phase::Running, |_| Phase::Ended);
-        if watched.is_included {
+        if watched.verdict != Verdict::OnTheWay {
             let (path, lineage) = (path.clone(), self.lineage(path));
             self.notices.push(Notice {
                 path,
@@ -209,7 +209,6 @@ impl Watcher {
     }
 
     fn lineage(&mut self, path: &[u8]) -> Vec<(Inode, Option<u64>)> {
-        let paths = Component::all_of(path).map(|cgroup| cgroup.path);
         let describe = |path: &[u8]| {
             let watched = self.cgroups.get_mut(path)?;
             // On a hybrid host the memory directory may have been made after the watched one.
@@ -218,16 +217,16 @@ impl Watcher {
             }
             Some((watched.inode, watched.created))
         };
-        let lineage = [&b"/"[..]].into_iter().chain(paths).map(describe);
+        let lineage = paths_down_to(path).map(describe);
         lineage.map(Option::unwrap_or_default).collect()
     }
 
     /// Watches whatever is not watched yet. Cgroups that are empty `at_start` ended at some unknown
     /// time, so nothing is sent of them; later, a new one may have run before its watch was in place.
-    fn watch_subtree(&mut self, top: &[u8], is_parent_included: bool, at_start: bool) {
-        let mut pending = vec![(CgroupPath::from(top), is_parent_included)];
-        while let Some((path, is_parent_included)) = pending.pop() {
-            let verdict = self.filter.judge(&path, is_parent_included);
+    fn watch_subtree(&mut self, top: &[u8], parent: Verdict, at_start: bool) {
+        let mut pending = vec![(CgroupPath::from(top), parent)];
+        while let Some((path, parent)) = pending.pop() {
+            let verdict = self.filter.judge(&path, parent);
             if verdict == Verdict::Pruned
                 || Component::all_of(&path).count() > self.filter.max_depth
                 || path.len() > MAX_PATH_BYTES
@@ -238,7 +237,6 @@ impl Watcher {
             else {
                 continue;
             };
-            let is_included = verdict == Verdict::Included;
             // A listing and an event can both announce one cgroup.
             if (self.cgroups.get(&path)).is_none_or(|known| known.dir_inode != dir_inode) {
                 self.examine(&path, false);
@@ -246,12 +244,11 @@ impl Watcher {
                 if self.inotify.is_full() {
                     continue;
                 }
-                self.watch(&path, (&dir, dir_inode), is_included, at_start);
+                self.watch(&path, (&dir, dir_inode), verdict, at_start);
             }
             // A cgroup that cannot be listed is reported by the scrape.
-            let _ = dir.for_each_child(|name, _| {
-                pending.push((join(&path, name.as_bytes()), is_included))
-            });
+            let _ =
+                dir.for_each_child(|name, _| pending.push((join(&path, name.as_bytes()), verdict)));
         }
     }
 
@@ -259,7 +256,7 @@ impl Watcher {
         &mut self,
         path: &CgroupPath,
         (dir, dir_inode): (&Dir, u64),
-        is_included: bool,
+        verdict: Verdict,
         at_start: bool,
     ) {
         let events = self
@@ -276,13 +273,13 @@ impl Watcher {
             .flatten()
         {
             Some(true) => Phase::Running,
-            Some(false) => Phase::Ended,
-            None => Phase::Unused,
+            Some(false) if has_used_cpu(dir) => Phase::Ended,
+            _ => Phase::Unused,
         };
         let watched = Watched {
             children,
             events,
-            is_included,
+            verdict,
             phase,
             dir_inode,
             inode: self.probe.inode(path),
@@ -319,6 +316,11 @@ fn is_populated(probe: &Probe, path: &[u8], dir: &Dir) -> Option<bool> {
         Err(error) if error.is_absent() => None,
         Err(error) => probe.fail(path, &error).value(),
     }
+}
+
+fn has_used_cpu(dir: &Dir) -> bool {
+    dir.read(v2::CPU_STAT)
+        .is_ok_and(|stat| stat.usage_usec() > Some(0))
 }
 
 fn join(parent: &[u8], name: &[u8]) -> CgroupPath {

@@ -4,6 +4,7 @@ mod config;
 pub mod flight;
 mod layers;
 mod ledger;
+mod processes;
 mod scraper;
 mod source;
 mod state;

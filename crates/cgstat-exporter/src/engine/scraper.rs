@@ -14,10 +14,10 @@ use super::state::{State, Tracker};
 use super::stopped::StoppedSubjects;
 use super::system::System;
 use super::walk::{Buffers, Walk};
-use super::workloads::{MAX_NOTICES, Workloads};
+use super::workloads::Workloads;
 use crate::cgroups::{Failure, Filter, Limits, Mounts, Probe, Tree};
 use crate::host::{FaultLog, Host, Inotify, WatchBudget};
-use crate::identity::Resolver;
+use crate::identity::{Resolver, is_inner};
 use crate::lock::lock;
 use crate::metrics::{Collectors, Snapshot};
 use crate::model::Need;
@@ -85,7 +85,7 @@ impl Scraper {
         if mounts.is_empty() {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
-        let filter = Arc::new(Filter::new(&config.selection));
+        let filter = Arc::new(Filter::new(&config.selection, is_inner));
         let held_files = config.max_held_files.unwrap_or_else(default_held_files);
         let limits = Limits {
             cgroups: config.selection.max_cgroups,
@@ -96,7 +96,7 @@ impl Scraper {
         let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
         let workloads = Workloads::new(
             Resolver::new(context, tree_of_processes(&hierarchy, &host)),
-            Ledger::new(needs.has(Need::Exits), mode != Mode::V2, dropped),
+            Ledger::new(needs, mode, dropped),
             Probe::new(&hierarchy, telemetry.clone()),
             filter.clone(),
         );
@@ -180,7 +180,6 @@ impl Scraper {
             boot_time,
         })?;
         workloads.resolver.refresh();
-        workloads.catch_up(MAX_NOTICES);
         let (buffers, system) = (&mut self.buffers, &mut self.system);
         let mut walk = Walk::start(out, buffers, system, workloads, host_memory, began);
         self.tree.walk(|visit| walk.visit(visit))?;

@@ -3,13 +3,14 @@
 //! The tree is visited parents first, so a workload is its head and the run of deeper cgroups that
 //! follows. Their counts are held back until that run is over, and then go to the head.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::ledger::{Member, Sighting};
+use super::processes::ProcessCounter;
 use super::state::State;
 use super::system::System;
 use super::workloads::Workloads;
-use crate::cgroups::{Failure, Outcome, Reader, Subsystem, Visit, read};
+use crate::cgroups::{Failure, Outcome, Visit, read};
 use crate::identity::Processes;
 use crate::metrics::formulas::{self, SharedLabels};
 use crate::metrics::{Snapshot, Standing, Subject, SubjectId};
@@ -19,8 +20,8 @@ use crate::model::{
 
 /// What is read of an inner cgroup that has no series of its own, for the sake of its head.
 const FOR_THE_HEAD: Needs = Needs::of(&[Need::OomKills, Need::RefusedForks, Need::Throttling]);
-/// Few enough that a storm of exits cannot hold a scrape up.
-const NOTICES_BETWEEN_WORKLOADS: usize = 16;
+/// What one scrape may spend on notices, so that a storm of exits cannot hold it up.
+const TIME_FOR_NOTICES: Duration = Duration::from_secs(1);
 
 /// Reused, so that a scrape does not allocate.
 #[derive(Default)]
@@ -28,18 +29,12 @@ pub struct Buffers {
     labels: SharedLabels,
     reading: Reading,
     seen_rows: read::SeenRows,
-    ancestors: Vec<Ancestor>,
+    /// The limits that each ancestor of the current cgroup passes down.
+    ancestors: Vec<Inherited>,
+    processes: ProcessCounter,
     /// The cgroups of the current workload so far, and the subjects of those that have one.
     members: Vec<Member>,
     subjects: Vec<Option<SubjectId>>,
-}
-
-/// What a cgroup passes down to its children.
-#[derive(Clone, Copy, Default)]
-struct Ancestor {
-    limits: Inherited,
-    /// The nearest cgroup in the `cpu` hierarchy, if it is exported and in no workload.
-    lister: Option<SubjectId>,
 }
 
 /// The head of the current workload, or a cgroup that is in none.
@@ -50,10 +45,6 @@ struct Head {
     started: Option<u64>,
     usage: Usage,
     allowance: Allowance,
-    /// The hierarchy in which all of the workload's processes are listed.
-    process_lists: Subsystem,
-    /// The cgroup that lists them too, if that hierarchy is not `cpu`.
-    other_lister: Option<SubjectId>,
 }
 
 pub struct Walk<'a> {
@@ -64,6 +55,7 @@ pub struct Walk<'a> {
     needs: Needs,
     host: HostMemory,
     began: Instant,
+    time_for_notices: Duration,
     head: Option<Head>,
     /// The depth of a head that was being removed. Its inner cgroups must not pass for free ones.
     skips_below: Option<usize>,
@@ -82,6 +74,9 @@ impl<'a> Walk<'a> {
         buffers.labels.start_scrape(out);
         buffers.members.clear();
         buffers.subjects.clear();
+        buffers.processes.clear();
+        let mut time_for_notices = TIME_FOR_NOTICES;
+        workloads.catch_up(&mut time_for_notices);
         workloads.ledger.start_scrape();
         Self {
             needs: out.collectors().needs(),
@@ -91,6 +86,7 @@ impl<'a> Walk<'a> {
             workloads,
             host,
             began,
+            time_for_notices,
             head: None,
             skips_below: None,
         }
@@ -112,7 +108,7 @@ impl<'a> Walk<'a> {
         }
         if self.head.as_ref().is_none_or(|head| depth <= head.depth) {
             self.finish_workload();
-            self.workloads.catch_up(NOTICES_BETWEEN_WORKLOADS);
+            self.workloads.catch_up(&mut self.time_for_notices);
         }
 
         let Workloads {
@@ -135,88 +131,14 @@ impl<'a> Walk<'a> {
         if !state.settings.is_current && (is_read || self.needs.has(Need::InheritedLimits)) {
             state.settings = read::settings(&mut files, self.needs);
         }
-        let in_force = self.descend(depth, state, &mut files);
+        let ancestors = &mut self.buffers.ancestors;
+        ancestors.truncate(depth);
+        let in_force = (state.settings).within(ancestors.last().copied().unwrap_or_default());
+        ancestors.push(state.settings.pass_down(in_force));
         if !is_read {
             return files.finish().map(drop);
         }
 
-        let process_lists = self.read(state, &mut files, standing, is_exported);
-        let lists_in_cpu = files.version(Subsystem::Cpu).is_some();
-        if files.finish()? == Outcome::Gone {
-            self.skips_below = (standing == Standing::Head).then_some(depth);
-            return Ok(());
-        }
-        self.count_descriptors();
-        let counts = self.buffers.reading.counts;
-        let Some(subject) = subject else {
-            self.add_inner(path, state.inode, None);
-            return Ok(());
-        };
-
-        let id = self.out.begin_as(&subject, standing);
-        let cpuset_size = self.put_cgroup(&subject, state, in_force, processes);
-        let head = Head {
-            started: formulas::start_time(subject.identity(), state.created.map(u64::from)),
-            subject,
-            depth,
-            inode: state.inode,
-            usage: self.buffers.reading.usage,
-            allowance: in_force.allowance(cpuset_size),
-            process_lists,
-            other_lister: self.buffers.ancestors[depth].lister,
-        };
-        match standing {
-            Standing::Inner => self.add_inner(path, state.inode, Some(id)),
-            Standing::Head => {
-                self.buffers.members.push(Member::head(counts));
-                self.buffers.subjects.push(Some(id));
-                self.head = Some(head);
-            }
-            _ => {
-                self.buffers.ancestors[depth].lister =
-                    (head.other_lister).or(lists_in_cpu.then_some(id));
-                formulas::put_counts(self.out, &counts);
-                let ledger = &mut self.workloads.ledger;
-                if counts.has_any(Count::OomKills) || ledger.subject(path).is_some() {
-                    ledger.scraped(
-                        &head.sighting(&[Member::head(counts)], self.began),
-                        Instant::now(),
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends the walk, and adds what has ended.
-    pub fn finish(mut self) {
-        self.finish_workload();
-        (self.workloads.ledger).finish_scrape(self.began, self.out, Instant::now());
-    }
-
-    /// Makes the cgroup the last of the ancestors, and returns the limits in force there.
-    fn descend(&mut self, depth: usize, state: &State, files: &mut Reader<'_>) -> Inherited {
-        let ancestors = &mut self.buffers.ancestors;
-        ancestors.truncate(depth);
-        let parent = ancestors.last().copied().unwrap_or_default();
-        let in_force = state.settings.within(parent.limits);
-        ancestors.push(Ancestor {
-            limits: state.settings.pass_down(in_force),
-            lister: parent
-                .lister
-                .filter(|_| files.version(Subsystem::Cpu).is_none()),
-        });
-        in_force
-    }
-
-    /// Fills the reading, and returns the hierarchy in which processes are listed.
-    fn read(
-        &mut self,
-        state: &mut State,
-        files: &mut Reader<'_>,
-        standing: Standing,
-        is_exported: bool,
-    ) -> Subsystem {
         let Buffers {
             reading, seen_rows, ..
         } = self.buffers;
@@ -226,32 +148,43 @@ impl<'a> Walk<'a> {
             self.needs.intersection(FOR_THE_HEAD)
         };
         let has_quota = state.settings.cpu_quota.value().is_some();
-        read::read(files, needs, has_quota, reading, seen_rows);
-        state.inode = files.inode().or(state.inode);
-
-        // On v1 every hierarchy lists every process, and a service may be in only some of them.
-        let mut lists = self
-            .head
-            .as_ref()
-            .map_or(Subsystem::Cpu, |head| head.process_lists);
+        read::read(&mut files, needs, has_quota, reading, seen_rows);
         if self.needs.has(Need::Processes) {
-            if standing == Standing::Head {
-                let mut choices = [Subsystem::Cpu, Subsystem::Pids, Subsystem::Unified].into_iter();
-                lists = choices
-                    .find(|&it| files.version(it).is_some())
-                    .unwrap_or(lists);
-            }
-            read::list_processes(files, lists, reading);
+            read::list_processes(&mut files, standing != Standing::Outside, reading);
         }
-        lists
+        state.inode = files.inode().or(state.inode);
+        if files.finish()? == Outcome::Gone {
+            self.skips_below = (standing == Standing::Head).then_some(depth);
+            return Ok(());
+        }
+        let Some(subject) = subject else {
+            self.add_inner(path, state.inode, None);
+            return Ok(());
+        };
+
+        let id = self.out.begin_as(&subject, standing);
+        let cpuset_size = self.put_cgroup(&subject, state, in_force, processes);
+        if standing == Standing::Inner {
+            self.add_inner(path, state.inode, Some(id));
+            return Ok(());
+        }
+        let head = Head {
+            started: formulas::start_time(subject.identity(), state.created.map(u64::from)),
+            subject,
+            depth,
+            inode: state.inode,
+            usage: self.buffers.reading.usage,
+            allowance: in_force.allowance(cpuset_size),
+        };
+        self.add_owner(head, id, standing);
+        Ok(())
     }
 
-    fn count_descriptors(&mut self) {
-        let Reading { counts, lists, .. } = &mut self.buffers.reading;
-        let counted =
-            counts[Count::Processes].and_then(|_| self.system.count_descriptors(&lists.pids));
-        counts[Count::Descriptors] = counted.map(|it| it.all);
-        counts[Count::Sockets] = counted.and_then(|it| it.sockets);
+    /// Ends the walk, and adds what has ended.
+    pub fn finish(mut self) {
+        self.finish_workload();
+        self.buffers.processes.collect(self.system, self.out);
+        (self.workloads.ledger).finish_scrape(self.began, self.out, Instant::now());
     }
 
     /// Adds all samples but the counts. Returns the size of the cpuset, if the cgroup is a job.
@@ -290,11 +223,39 @@ impl<'a> Walk<'a> {
         cgroup.cpuset_size
     }
 
+    /// Takes a cgroup that keeps its counts: a head, or one that is in no workload.
+    fn add_owner(&mut self, head: Head, id: SubjectId, standing: Standing) {
+        let (buffers, ledger) = (&mut *self.buffers, &mut self.workloads.ledger);
+        let (counts, is_head) = (buffers.reading.counts, standing == Standing::Head);
+        if self.needs.has(Need::Processes) {
+            let kind = head.subject.identity().workload().filter(|_| is_head);
+            buffers
+                .processes
+                .add_owner(id, kind, buffers.reading.pids());
+        }
+        if is_head {
+            buffers.members.push(Member::head(counts));
+            buffers.subjects.push(Some(id));
+            self.head = Some(head);
+            return;
+        }
+        formulas::put_counts(self.out, &counts);
+        if counts.has_any(Count::OomKills) || ledger.subject(head.subject.path()).is_some() {
+            ledger.scraped(
+                &head.sighting(&[Member::head(counts)], self.began),
+                Instant::now(),
+            );
+        }
+    }
+
     fn add_inner(&mut self, path: &[u8], inode: Inode, subject: Option<SubjectId>) {
         let member = Member::inner(path, inode, self.buffers.reading.counts);
         self.buffers.members.push(member);
         self.buffers.subjects.push(subject);
-        self.workloads.ledger.forget(path, self.began);
+        self.buffers
+            .processes
+            .add_inner(subject, self.buffers.reading.pids());
+        self.workloads.ledger.forget(path);
     }
 
     fn finish_workload(&mut self) {
@@ -313,9 +274,6 @@ impl<'a> Walk<'a> {
             } else {
                 formulas::put_counts(self.out, &member.counts.left_behind());
             }
-        }
-        if let Some(lister) = head.other_lister {
-            formulas::take_processes_off(self.out, lister, &counts);
         }
     }
 }

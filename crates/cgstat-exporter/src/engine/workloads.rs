@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::ledger::{Ledger, Member, Sighting, Source};
+use super::ledger::{Ledger, Member, SeenBy, Sighting};
 use crate::cgroups::{Filter, Notice, Probe, Watcher};
 use crate::host::Inotify;
 use crate::identity::{Resolver, head_of, holders_of, is_container_or_pod};
@@ -19,7 +19,10 @@ use crate::metrics::Subject;
 use crate::model::{Component, Count, Inode};
 
 /// While this many notices wait, the watcher waits too, and the kernel queues its events.
-pub const MAX_NOTICES: usize = 4096;
+const MAX_NOTICES: usize = 4096;
+/// After working for so long, the naming thread pauses to let a scrape have the lock.
+const TURN: Duration = Duration::from_millis(50);
+const PAUSE: Duration = Duration::from_millis(1);
 /// An identity that is incomplete when its workload starts is looked up again after the first of
 /// these times, then after twice as long, and so on up to the second.
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(640)];
@@ -55,7 +58,7 @@ impl Workloads {
         let watcher = Watcher::new(inotify, this.probe.clone(), this.filter.clone());
         let shared = Arc::downgrade(shared);
         let namer = thread::Builder::new().name("names".into()).spawn(move || {
-            while let Some(due) = shared.upgrade().map(|it| lock(&it).catch_up(MAX_NOTICES)) {
+            while let Some(due) = shared.upgrade().map(|it| lock(&it).catch_up(&mut { TURN })) {
                 match due {
                     Some(due) => {
                         thread::park_timeout(due.saturating_duration_since(Instant::now()))
@@ -73,18 +76,18 @@ impl Workloads {
         exits.spawn(|| watcher.run(send)).map(drop)
     }
 
-    /// Handles at most `limit` notices, and the retries that are due. Returns when to come again,
-    /// unless only a new notice calls for that.
-    pub fn catch_up(&mut self, limit: usize) -> Option<Instant> {
-        let mut handled = 0;
-        while handled < limit
+    /// Handles notices and the retries that are due, and takes the time for that off `time_left`.
+    /// Returns when to come again, unless only a new notice calls for that.
+    pub fn catch_up(&mut self, time_left: &mut Duration) -> Option<Instant> {
+        while !time_left.is_zero()
             && let Ok(notice) = self.notices.as_ref()?.try_recv()
         {
+            let began = Instant::now();
             self.handle(&notice);
-            handled += 1;
+            *time_left = time_left.saturating_sub(began.elapsed());
         }
-        if handled == limit {
-            return Some(Instant::now());
+        if time_left.is_zero() {
+            return Some(Instant::now() + PAUSE);
         }
         let earliest = self.retries.values().map(|&(due, _)| due).min()?;
         if earliest <= Instant::now() {
@@ -95,7 +98,7 @@ impl Workloads {
 
     /// Tells the ledger which cgroups are no heads, now that `head` is below them.
     pub fn mark_holders(&mut self, head: &[u8]) {
-        for holder in holders_of(head) {
+        for holder in holders_of(head).filter(|_| self.filter.includes(head)) {
             self.ledger.mark_holder(holder, Instant::now());
         }
     }
@@ -103,7 +106,7 @@ impl Workloads {
     fn handle(&mut self, notice: &Notice) {
         let head = head_of(&notice.path);
         head.inspect(|head| self.mark_holders(head));
-        let head = head.filter(|head| !self.ledger.holds_workloads(head) && self.is_exported(head));
+        let head = head.filter(|head| self.is_head(head));
         let (path, last) = (
             head.unwrap_or(&notice.path),
             notice.ended.unwrap_or_default(),
@@ -134,14 +137,14 @@ impl Workloads {
             read_at: notice.read_at,
         };
         if notice.ended.is_some() {
-            return self.ledger.notify(&sighting, Source::End, Instant::now());
+            return self.ledger.notify(&sighting, SeenBy::End, Instant::now());
         }
         // At its end the limits may be gone before they are read. A job gets them after its first
         // process, but before its tasks show whose it is.
         if is_own || !was_complete {
             sighting.allowance = self.probe.allowance(path, inode);
         }
-        self.ledger.notify(&sighting, Source::Start, Instant::now());
+        self.ledger.notify(&sighting, SeenBy::Start, Instant::now());
         self.retry_if_incomplete(&subject, RETRY_DELAYS[0]);
     }
 
@@ -170,6 +173,13 @@ impl Workloads {
 
     fn look_up(&mut self, path: &[u8]) -> Subject {
         Subject::of_cgroup(path, &self.resolver.look_up(path))
+    }
+
+    /// Whether a scrape would take `path` for a head, as its path suggests.
+    fn is_head(&self, path: &[u8]) -> bool {
+        !self.ledger.rules_out_head(path)
+            && !self.resolver.is_passed_over(path)
+            && self.is_exported(path)
     }
 
     fn is_exported(&self, path: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::members::{Members, Processes};
+use super::finder::{ProcessFinder, Processes};
 use super::path::{Place, SCOPE};
 use crate::host::{Fault, Fingerprint, ProcessProof, Users};
 use crate::model::{self, ContainerId, Identity, Metadata, Pid, Role};
@@ -87,9 +87,9 @@ impl Container {
         self.processes = Processes::default();
     }
 
-    pub fn member(&self, members: &mut Members) -> Option<Pid> {
+    pub fn member(&self, finder: &mut ProcessFinder) -> Option<Pid> {
         let suffix = if self.is_scope { SCOPE } else { b"" };
-        members.find([&self.place.stem, &self.id.hex(), suffix])
+        finder.find([&self.place.stem, &self.id.hex(), suffix], |_| true)
     }
 
     pub fn apply(&mut self, record: Record) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::container::{Container, Found, State};
-use super::members::Members;
+use super::finder::ProcessFinder;
 use super::path::Place;
 use super::pods::Pods;
 use super::sources::Sources;
@@ -61,9 +61,20 @@ impl Containers {
             .is_ok()
     }
 
+    /// Whether the tracked cgroup with this ID at this place stands for no container.
+    pub fn is_passed_over(&self, id: &ContainerId, place: &Place) -> bool {
+        let id_of = |&key: &u32| self.all.get(key as usize).map(|container| container.id);
+        let first = self.by_id.partition_point(|key| id_of(key) < Some(*id));
+        let same_id = self.by_id[first..]
+            .iter()
+            .take_while(|key| id_of(key) == Some(*id));
+        (same_id.map(|&key| &self.all[key as usize]))
+            .any(|it| *it.place == *place && !it.is_chosen())
+    }
+
     /// Chooses one cgroup for each ID, if cgroups have come or gone. On v1 a container can have
     /// cgroups at two paths, in different hierarchies.
-    fn reindex(&mut self, members: &mut Members) {
+    fn reindex(&mut self, finder: &mut ProcessFinder) {
         if !std::mem::take(&mut self.is_index_stale) {
             return;
         }
@@ -82,7 +93,7 @@ impl Containers {
             (duplicates, rest) = rest.split_at(count.count());
             let chosen = duplicates.iter().copied().max_by_key(|&key| {
                 let cgroup = &all[key as usize];
-                let is_populated = duplicates.len() > 1 && cgroup.member(members).is_some();
+                let is_populated = duplicates.len() > 1 && cgroup.member(finder).is_some();
                 (is_populated, cgroup.is_scope, Reverse(&cgroup.place.stem))
             });
             for &key in duplicates {
@@ -101,7 +112,7 @@ impl Containers {
 
     /// Reads what is new or has changed in the runtimes' files.
     pub fn refresh(&mut self, sources: &mut Sources, pods: &mut Pods) -> Problems {
-        self.reindex(&mut sources.members);
+        self.reindex(&mut sources.finder);
         for (_, container) in self.iter_mut() {
             if let State::Blocked(_) = container.state {
                 container.state = State::Unsearched;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use super::members::Processes;
+use super::finder::Processes;
 use super::path::Description;
 use super::sources::Sources;
 use super::{guests, slurm};
 use crate::host::ProcessProof;
-use crate::model::{Component, Identity, Need, Needs, Pid, Role};
+use crate::model::{Identity, Need, Needs, Pid, Role};
 
 #[derive(Default)]
 pub struct Described {
@@ -33,6 +33,8 @@ struct Pending {
 
 struct GuestNetwork {
     path: Box<[u8]>,
+    /// What `/proc/PID/cgroup` has for a process that is inside the guest.
+    mark: Vec<u8>,
     pid: Option<Pid>,
     proof: ProcessProof,
 }
@@ -49,9 +51,14 @@ impl Described {
             };
             self.pending.insert(key, pending);
         }
-        if needs.has(Need::Network) && identity.workload().is_some_and(guests::shares_the_kernel) {
+        if needs.has(Need::Network)
+            && let Some(mark) = identity
+                .workload()
+                .and_then(|kind| guests::mark_of_processes(kind, path))
+        {
             let network = GuestNetwork {
                 path: path.into(),
+                mark,
                 pid: None,
                 proof: ProcessProof::default(),
             };
@@ -91,11 +98,16 @@ impl Described {
 
     /// Chooses, for this scrape, the process that each guest's traffic is read through.
     pub fn choose_processes(&mut self, sources: &mut Sources) {
-        for GuestNetwork { path, pid, proof } in self.networks.values_mut() {
-            let name = Component::last_of(path).map_or(&b""[..], |cgroup| cgroup.name);
-            let mut is_in = |&pid: &Pid| sources.procfs.is_in(pid, name, proof);
-            *pid = (pid.filter(&mut is_in))
-                .or_else(|| sources.members.find([path, b"", b""]).filter(is_in));
+        for GuestNetwork {
+            path,
+            mark,
+            pid,
+            proof,
+        } in self.networks.values_mut()
+        {
+            let mut is_in = |&pid: &Pid| sources.procfs.is_in(pid, mark, proof);
+            *pid =
+                (pid.filter(&mut is_in)).or_else(|| sources.finder.find([path, b"", b""], is_in));
             if sources.context.options.skip_shared_networks {
                 pid.take_if(|&mut pid| sources.procfs.is_on_host_network(pid));
             }
@@ -105,17 +117,17 @@ impl Described {
 
 impl Pending {
     fn complete(&self, identity: &mut Arc<Identity>, sources: &mut Sources) {
-        let (members, procfs) = (&mut sources.members, &mut sources.procfs);
+        let (finder, procfs) = (&mut sources.finder, &mut sources.procfs);
         let job = self.job.as_deref();
         if lacks_number(identity)
-            && let Some(number) = job.and_then(|job| slurm::find_number(job, members, procfs))
+            && let Some(number) = job.and_then(|job| slurm::find_number(job, finder, procfs))
             && let Role::Job(job) = &mut Arc::make_mut(identity).role
         {
             job.number = number;
         }
         let known = identity.owner.as_ref().map(|user| user.uid);
         let uid = (self.uid.or(known.filter(|&uid| uid != 0)))
-            .or_else(|| slurm::find_user(job?, members, procfs));
+            .or_else(|| slurm::find_user(job?, finder, procfs));
         let owner = uid.map(|uid| sources.users.user(uid));
         if owner.is_some() && owner != identity.owner {
             Arc::make_mut(identity).owner = owner;

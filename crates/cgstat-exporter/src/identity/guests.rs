@@ -4,6 +4,9 @@ use super::units;
 use crate::host::files::decode_escapes;
 use crate::model::{Component, WorkloadKind, number};
 
+/// The child cgroup that systemd-nspawn makes for its guest.
+const PAYLOAD: &[u8] = b"payload";
+
 /// The kind and name of the guest that the cgroup stands for.
 pub fn guest(cgroup: Component<'_>) -> Option<(WorkloadKind, Vec<u8>)> {
     if let Some(name) = cgroup.between("lxc.payload.", "") {
@@ -36,9 +39,16 @@ pub fn guest(cgroup: Component<'_>) -> Option<(WorkloadKind, Vec<u8>)> {
     nspawn_name(cgroup).map(|name| (WorkloadKind::Nspawn, unescape(name)))
 }
 
-/// Whether the guest's processes are the host kernel's, and so show its network interfaces.
-pub fn shares_the_kernel(kind: WorkloadKind) -> bool {
-    matches!(kind, WorkloadKind::Lxc | WorkloadKind::Nspawn)
+/// The part of a cgroup's path that shows a process to be inside the guest at `path`. `None` for a
+/// virtual machine, whose network interfaces no process of the host has.
+pub fn mark_of_processes(kind: WorkloadKind, path: &[u8]) -> Option<Vec<u8>> {
+    let name = Component::last_of(path)?.name;
+    match kind {
+        // The unit also has systemd-nspawn itself, which is on the host's network.
+        WorkloadKind::Nspawn if name != PAYLOAD => Some([name, b"/", PAYLOAD].concat()),
+        WorkloadKind::Nspawn | WorkloadKind::Lxc => Some([b"/", name].concat()),
+        _ => None,
+    }
 }
 
 /// libvirt calls its machines `qemu-NUMBER-NAME` or `lxc-NUMBER-NAME`.
@@ -53,7 +63,7 @@ fn libvirt_name(machine: &[u8]) -> Option<&[u8]> {
 /// In a unit of any other name, the only sign of systemd-nspawn is the child that it makes for
 /// the guest, so that child stands for the guest.
 fn nspawn_name(cgroup: Component<'_>) -> Option<&[u8]> {
-    if cgroup.name != b"payload" {
+    if cgroup.name != PAYLOAD {
         return cgroup.between("systemd-nspawn@", ".service");
     }
     let unit = cgroup

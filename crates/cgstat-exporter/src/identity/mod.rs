@@ -6,8 +6,8 @@
 mod container;
 mod containers;
 mod described;
+mod finder;
 mod guests;
-mod members;
 mod path;
 mod pods;
 mod processes;
@@ -21,7 +21,7 @@ mod stores;
 mod tests;
 mod units;
 
-pub use members::Processes;
-pub use path::{head_of, holders_of, is_container_or_pod};
+pub use finder::Processes;
+pub use path::{head_of, holders_of, is_container_or_pod, is_inner};
 pub use resolver::{Handle, Resolver};
 pub use stopped::Stopped;

@@ -88,6 +88,10 @@ pub fn holders_of(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(holder(head), |&head| holder(head))
 }
 
+pub fn is_inner(path: &[u8]) -> bool {
+    head_of(path).is_some_and(|head| head != path)
+}
+
 pub fn is_container_or_pod(path: &[u8]) -> bool {
     matches!(
         classify(path),
@@ -151,8 +155,8 @@ fn with_children(path: &[u8]) -> impl Iterator<Item = (Component<'_>, Option<Com
 /// Whether the cgroup is a container or a guest. A runtime's pod can be named like a container,
 /// and then only its child tells them apart.
 fn is_isolated(cgroup: Component<'_>, child: Option<Component<'_>>) -> bool {
-    container(cgroup).is_some() && child.and_then(runtime_pod).is_none()
-        || guests::guest(cgroup).is_some()
+    let is_in_pod = |child| runtime_pod(child).is_some() && container(child).is_some();
+    container(cgroup).is_some() && !child.is_some_and(is_in_pod) || guests::guest(cgroup).is_some()
 }
 
 fn container(cgroup: Component<'_>) -> Option<(ContainerId, Candidate<'_>, Box<[u8]>)> {

@@ -2,7 +2,7 @@
 
 use super::container::{Container, State};
 use super::containers::Containers;
-use super::members::Processes;
+use super::finder::Processes;
 use super::pods::Pods;
 use super::sources::Sources;
 use crate::model::{Need, Pid};
@@ -107,6 +107,6 @@ fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
         // No runtime has heard of it, so it may be no container at all.
         _ => return None,
     }
-    let member = container.member(&mut sources.members);
+    let member = container.member(&mut sources.finder);
     member.filter(|&pid| is_in(pid, &mut container.proof))
 }

@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::containers::Containers;
 use super::described::Described;
-use super::members::{Members, Processes};
+use super::finder::{ProcessFinder, Processes};
 use super::path::{self, Shape};
 use super::pods::{self, Pods};
 use super::processes;
@@ -64,7 +64,7 @@ impl Resolver {
             sources: Sources {
                 stores: Default::default(),
                 procfs: Procfs::of_host(&context.host),
-                members: Members::new(cgroupfs),
+                finder: ProcessFinder::new(cgroupfs),
                 users: Users::new(&context.host, faults.clone()),
                 faults,
                 context,
@@ -117,11 +117,18 @@ impl Resolver {
     /// Finds one cgroup's identity now, without following it or warning of a missing name.
     pub fn look_up(&mut self, path: &[u8]) -> Arc<Identity> {
         let mut tables = Tables::default();
-        let Some(handle) = tables.add(path, &self.sources) else {
+        let handle = tables.add(path, &self.sources);
+        let Some(handle) = handle.filter(|_| !self.is_passed_over(path)) else {
             return self.plain.clone();
         };
         tables.refresh(&mut self.sources);
         tables.get(handle).0.clone()
+    }
+
+    /// Whether the last refresh found that `path` only looks like a container's head.
+    pub fn is_passed_over(&self, path: &[u8]) -> bool {
+        matches!(path::classify(path), Some(Shape::Container { id, place, .. })
+            if self.tracked.containers.is_passed_over(&id, &place))
     }
 
     /// As of the last refresh.

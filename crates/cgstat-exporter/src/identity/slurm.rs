@@ -4,7 +4,7 @@
 //! `slurmstepd.scope/SLUID`. What such a path does not say comes from the job's processes: each
 //! step has its daemon in `step_NAME/slurm`, and the user's tasks in `step_NAME/user/task_N`.
 
-use super::members::{Members, first_pid};
+use super::finder::{ProcessFinder, first_pid};
 use crate::host::{HostDir, Procfs};
 use crate::model::{Component, Job, Name, number};
 
@@ -56,9 +56,9 @@ fn is_sluid(name: &[u8]) -> bool {
 }
 
 /// The first user other than root among the job's tasks, or else root if it has a task.
-pub fn find_user(job: &[u8], members: &mut Members, procfs: &mut Procfs) -> Option<u32> {
+pub fn find_user(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) -> Option<u32> {
     let mut found = None;
-    for_each_step(job, members, |name, step| {
+    for_each_step(job, finder, |name, step| {
         // The tasks of the extern step are Slurm's own placeholders.
         let tasks = step.child("user").ok().filter(|_| name != b"step_extern")?;
         let listed = tasks.for_each_name(|task| {
@@ -73,9 +73,9 @@ pub fn find_user(job: &[u8], members: &mut Members, procfs: &mut Procfs) -> Opti
 }
 
 /// A step's daemon calls itself `slurmstepd: [NUMBER.STEP]`.
-pub fn find_number(job: &[u8], members: &mut Members, procfs: &mut Procfs) -> Option<Name> {
+pub fn find_number(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) -> Option<Name> {
     let mut found = None;
-    for_each_step(job, members, |_, step| {
+    for_each_step(job, finder, |_, step| {
         let title = procfs.title(first_pid(&step.child("slurm").ok()?)?)?;
         let rest = title.strip_prefix(b"slurmstepd: [")?;
         let digits = &rest[..memchr::memchr(b'.', rest)?];
@@ -88,10 +88,10 @@ pub fn find_number(job: &[u8], members: &mut Members, procfs: &mut Procfs) -> Op
 /// Steps come and go, so one that cannot be read is no reason to ignore the others.
 fn for_each_step(
     job: &[u8],
-    members: &mut Members,
+    finder: &mut ProcessFinder,
     mut visit: impl FnMut(&[u8], HostDir) -> Option<()>,
 ) {
-    let Ok(job) = HostDir::open(members.dir_of(&[job])) else {
+    let Ok(job) = HostDir::open(finder.dir_of(&[job])) else {
         return;
     };
     let _ = job.for_each_name(|name| {

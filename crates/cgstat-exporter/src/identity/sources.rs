@@ -1,6 +1,6 @@
 //! Everything that identities are read from.
 
-use super::members::Members;
+use super::finder::ProcessFinder;
 use super::stores::Stores;
 use crate::host::{FaultLog, Procfs, Users};
 use crate::runtimes::Context;
@@ -9,7 +9,7 @@ pub struct Sources {
     pub stores: Stores,
     pub context: Context,
     pub procfs: Procfs,
-    pub members: Members,
+    pub finder: ProcessFinder,
     pub users: Users,
     pub faults: FaultLog,
 }

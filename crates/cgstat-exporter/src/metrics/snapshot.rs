@@ -142,14 +142,6 @@ impl Snapshot {
         self.current = Some(subject);
     }
 
-    /// Lowers an earlier sample, if there is one.
-    pub(super) fn subtract(&mut self, family: Family, SubjectId(subject): SubjectId, amount: u64) {
-        let column = &mut self.columns[family as usize];
-        if let Ok(index) = column.binary_search_by_key(&subject, |sample| sample.subject) {
-            column[index].value = column[index].value.saturating_sub(amount);
-        }
-    }
-
     pub fn detail(&mut self, pairs: &[(&str, &[u8])]) -> Detail {
         let mut text = std::mem::take(&mut self.scratch);
         text.clear();

@@ -1,4 +1,4 @@
-//! What the kernel counts only in the cgroup where it happens.
+//! Events that the kernel counts only in the cgroup where it happens.
 //!
 //! crun keeps a container's processes in a child cgroup, and Slurm keeps a job's three levels
 //! down, so the head of such a workload would show none of these. They are moved to the head.
@@ -18,14 +18,11 @@ pub enum Count {
     Periods,
     ThrottledPeriods,
     ThrottledNanoseconds,
-    Processes,
-    Descriptors,
-    Sockets,
 }
 
 impl Count {
-    /// Those that only ever rise. They come first, so that each is also an index into this list.
-    pub const COUNTERS: [Self; 7] = [
+    /// Each is also an index into this list.
+    pub const ALL: [Self; 7] = [
         Self::OomKills,
         Self::SubtreeOomKills,
         Self::RefusedForks,
@@ -34,11 +31,10 @@ impl Count {
         Self::ThrottledPeriods,
         Self::ThrottledNanoseconds,
     ];
-    pub const GAUGES: [Self; 3] = [Self::Processes, Self::Descriptors, Self::Sockets];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts([Field<u64>; Count::COUNTERS.len() + Count::GAUGES.len()]);
+pub struct Counts([Field<u64>; Count::ALL.len()]);
 
 impl Counts {
     /// What an inner cgroup shows once its head has its counts. It keeps its periods, which count

@@ -95,7 +95,7 @@ impl Identity {
             Role::Job(job) => {
                 // A task starts as root and then becomes its user, so root may not be the answer.
                 let user = self.owner.as_ref().map_or(2, |user| (user.uid == 0).into());
-                user + u8::from(job.number.is_empty())
+                user + if job.number.is_empty() { 3 } else { 0 }
             }
             Role::Plain | Role::Unit(_) | Role::Guest(_) => 0,
         }

@@ -19,7 +19,7 @@ pub use identity::{
     User, WorkloadKind,
 };
 pub use needs::{Need, Needs};
-pub use path::{Component, ContainerId, PodUid};
+pub use path::{Component, ContainerId, PodUid, paths_down_to};
 pub use reading::{HugePages, IoCounter, IoFigure, MemoryStat, NumaPages, Reading, Stalls, Usage};
 pub use settings::{Inherited, Setting, Settings};
 

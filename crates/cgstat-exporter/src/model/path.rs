@@ -44,6 +44,13 @@ impl<'a> Component<'a> {
     }
 }
 
+/// The paths of the root, of the other ancestors and of the cgroup itself.
+pub fn paths_down_to(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    [&b"/"[..]]
+        .into_iter()
+        .chain(Component::all_of(path).map(|cgroup| cgroup.path))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ContainerId([u8; Self::DIGITS / 2]);
 

@@ -15,6 +15,8 @@ pub struct Reading {
     pub cpu: Cpu,
     pub memory: Memory,
     pub threads: Field<u64>,
+    /// Whether `lists.pids` could be read.
+    pub process_list: Field<()>,
     /// For CPU, memory and I/O.
     pub pressure: [Stalls; 3],
     pub lists: Lists,
@@ -33,6 +35,10 @@ impl Reading {
             ..Self::default()
         };
     }
+
+    pub fn pids(&self) -> Field<&[u32]> {
+        self.process_list.map(|()| &self.lists.pids[..])
+    }
 }
 
 /// The two totals that are kept of a workload when it ends.
@@ -40,6 +46,12 @@ impl Reading {
 pub struct Usage {
     pub cpu: Field<Duration>,
     pub memory_peak: Field<u64>,
+}
+
+impl Usage {
+    pub fn has_used_cpu(&self) -> bool {
+        self.cpu.value().is_some_and(|time| !time.is_zero())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -36,13 +36,20 @@ fn count_members(files: &mut Reader<'_>) -> Field<u64> {
     count(v2::CGROUP_PROCS).or_if_absent(|| count(v2::CGROUP_THREADS))
 }
 
-/// Adds the processes that are directly in the cgroup, as the hierarchy of `subsystem` has them.
-pub fn list_processes(files: &mut Reader<'_>, subsystem: Subsystem, reading: &mut Reading) {
-    let file = match files.version(subsystem) {
-        Some(Version::V1) => v1::CGROUP_PROCS,
-        _ => v2::CGROUP_PROCS,
-    };
-    let pids = &mut reading.lists.pids;
-    let listed = files.rows(Source::transient(subsystem, file), |pid| pids.push(pid));
-    reading.counts[Count::Processes] = listed.map(|()| pids.len() as u64);
+/// Adds the processes that are directly in the cgroup. As in cAdvisor they are those of the `cpu`
+/// hierarchy, but on v1 a workload may have cgroups only in others.
+pub fn list_processes(files: &mut Reader<'_>, is_in_workload: bool, reading: &mut Reading) {
+    let others = [Subsystem::Pids, Subsystem::Memory, Subsystem::Unified];
+    let mut choices = [Subsystem::Cpu]
+        .into_iter()
+        .chain(others.into_iter().filter(|_| is_in_workload));
+    if let Some((subsystem, version)) = choices.find_map(|it| Some((it, files.version(it)?))) {
+        let file = if version == Version::V1 {
+            v1::CGROUP_PROCS
+        } else {
+            v2::CGROUP_PROCS
+        };
+        let pids = &mut reading.lists.pids;
+        reading.process_list = files.rows(Source::transient(subsystem, file), |pid| pids.push(pid));
+    }
 }

@@ -1,135 +1,156 @@
-//! The records, by path, within fixed bounds.
+//! The histories, by path, within fixed bounds.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use cgstat::Mode;
 use prometheus::IntCounter;
 
-use super::record::{Record, Sighting, Source};
+use super::history::{History, SeenBy, Sighting};
 use crate::metrics::{Snapshot, Subject, formulas};
-use crate::model::Counts;
+use crate::model::{Counts, Need, Needs};
 
-/// For the records whose cgroup the last scrape did not find.
+/// For the paths at which the last scrape found no cgroup.
 pub const MAX_ABSENT: usize = 4096;
 const MAX_ABSENT_BYTES: usize = 8 << 20;
 
-/// Each record, with the number of the last scrape that found its cgroup, or else of the scrape
-/// during or after which it was made.
-type Records = BTreeMap<Box<[u8]>, (Record, u64)>;
-
 pub struct Ledger {
-    /// Those whose cgroup the last scrape found.
-    present: Records,
-    /// Those whose cgroup has gone, or that only the watcher has seen so far.
-    absent: Records,
-    absent_bytes: usize,
+    entries: BTreeMap<Box<[u8]>, Entry>,
+    /// The numbers of the latest scrape to start, and of the latest to finish.
     scrape: u64,
+    finished: u64,
+    /// At least as many as there are absent entries, and as their subjects take bytes.
+    absent: (usize, usize),
     keeps_exits: bool,
     /// v1 can rename a cgroup, which must not pass for an exit.
     has_renames: bool,
     dropped: IntCounter,
 }
 
+struct Entry {
+    history: History,
+    /// The latest scrape to start before the entry was made, and the latest to find its cgroup.
+    made_after: u64,
+    found_by: Option<u64>,
+}
+
 impl Ledger {
-    pub fn new(keeps_exits: bool, has_renames: bool, dropped: IntCounter) -> Self {
+    pub fn new(needs: Needs, mode: Mode, dropped: IntCounter) -> Self {
         Self {
-            present: Records::new(),
-            absent: Records::new(),
-            absent_bytes: 0,
+            entries: BTreeMap::new(),
             scrape: 0,
-            keeps_exits,
-            has_renames,
+            finished: 0,
+            absent: (0, 0),
+            keeps_exits: needs.has(Need::Exits),
+            has_renames: mode != Mode::V2,
             dropped,
         }
     }
 
     pub fn subject(&self, path: &[u8]) -> Option<&Subject> {
-        self.get(path).map(|record| &record.subject)
+        Some(&self.entries.get(path)?.history.subject)
     }
 
     pub fn holds_workloads(&self, path: &[u8]) -> bool {
-        self.get(path).is_some_and(|record| record.holds_workloads)
+        (self.entries.get(path)).is_some_and(|entry| entry.history.holds_workloads)
     }
 
-    fn get(&self, path: &[u8]) -> Option<&Record> {
-        let (record, _) = self.present.get(path).or_else(|| self.absent.get(path))?;
-        Some(record)
+    /// Whether `path` is known to be no head, although it looks like one. This outlasts the cgroup,
+    /// of which the watcher may report the end after a scrape has found it gone.
+    pub fn rules_out_head(&self, path: &[u8]) -> bool {
+        match self.entries.get(path) {
+            Some(entry) => entry.history.rules_out_head(),
+            // The inner cgroups of a head have no entries.
+            None => self.below(path).next().is_some(),
+        }
     }
 
-    /// Notes that a workload is below `path`. Whatever was counted there as a head's is dropped.
+    fn below(&self, path: &[u8]) -> impl Iterator<Item = &History> {
+        // `0` is the byte after `/`.
+        let [first, end] = [b"/", b"0"].map(|byte| [path, byte].concat().into_boxed_slice());
+        (self.entries.range(first..end)).map(|(_, entry)| &entry.history)
+    }
+
+    /// Notes that a workload is below `path`.
     pub fn mark_holder(&mut self, path: &[u8], now: Instant) {
-        let subject = || Subject::of_cgroup(path, &Arc::default());
-        self.edit(path, subject, now, |record| {
-            if !record.holds_workloads {
-                *record = Record::new(record.subject.clone(), now);
-            }
-            (record.holds_workloads, record.touched) = (true, now);
-        });
+        let subject = Subject::of_cgroup(path, &Arc::default());
+        self.edit(&subject, now, |history| history.mark_holder(now));
     }
 
     /// Takes what the watcher saw.
-    pub fn notify(&mut self, sighting: &Sighting<'_>, source: Source, now: Instant) {
-        let subject = sighting.subject;
-        self.edit(
-            subject.path(),
-            || subject.clone(),
-            now,
-            |record| {
-                record.observe(sighting, source, now);
-            },
-        );
+    pub fn notify(&mut self, sighting: &Sighting<'_>, seen_by: SeenBy, now: Instant) {
+        self.edit(sighting.subject, now, |history| {
+            history.observe(sighting, seen_by, now);
+        });
     }
 
     /// Takes an identity that was looked up again.
     pub fn learn(&mut self, subject: &Subject, now: Instant) {
-        self.edit(
-            subject.path(),
-            || subject.clone(),
-            now,
-            |it| it.learn(subject),
-        );
+        self.edit(subject, now, |history| history.learn(subject));
     }
 
-    fn edit(
-        &mut self,
-        path: &[u8],
-        subject: impl FnOnce() -> Subject,
-        now: Instant,
-        edit: impl FnOnce(&mut Record),
-    ) {
-        if let Some((record, _)) = self.present.get_mut(path) {
-            return edit(record);
+    fn edit(&mut self, subject: &Subject, now: Instant, edit: impl FnOnce(&mut History)) {
+        self.with_entry(subject, now, |entry| edit(&mut entry.history));
+        self.absent = (self.absent.0 + 1, self.absent.1 + subject.bytes());
+        if self.absent.0 > MAX_ABSENT || self.absent.1 > MAX_ABSENT_BYTES {
+            self.evict(now);
         }
-        let known = self.take_absent(path, now);
-        let mut entry = known.unwrap_or_else(|| (Record::new(subject(), now), self.scrape));
-        edit(&mut entry.0);
-        self.absent_bytes += entry.0.subject.bytes();
-        self.absent.insert(path.into(), entry);
-        self.evict(now);
     }
 
-    fn take_absent(&mut self, path: &[u8], now: Instant) -> Option<(Record, u64)> {
-        let entry = self.absent.remove(path)?;
-        self.absent_bytes -= entry.0.subject.bytes();
-        entry.0.is_worth_keeping(now).then_some(entry)
-    }
-
-    fn evict(&mut self, now: Instant) {
-        while self.absent.len() > MAX_ABSENT || self.absent_bytes > MAX_ABSENT_BYTES {
-            // A flood of clean exits must not push a kill out.
-            let worth = |it: &Record| (it.is_worth_keeping(now), it.kills() > 0, it.touched);
-            let least = self
-                .absent
-                .iter()
-                .min_by_key(|(_, (record, _))| worth(record));
-            let Some(path) = least.map(|(path, _)| path.clone()) else {
-                break;
-            };
-            if (self.take_absent(&path, now)).is_some_and(|(record, _)| record.has_series(now)) {
-                self.dropped.inc();
+    fn with_entry<T>(
+        &mut self,
+        subject: &Subject,
+        now: Instant,
+        act: impl FnOnce(&mut Entry) -> T,
+    ) -> T {
+        let (made_after, finished) = (self.scrape, self.finished);
+        match self.entries.get_mut(subject.path()) {
+            Some(entry)
+                if entry.found_by >= Some(finished) || entry.history.is_worth_keeping(now) =>
+            {
+                act(entry)
+            }
+            _ => {
+                let history = History::new(subject.clone(), now);
+                let mut entry = Entry {
+                    history,
+                    made_after,
+                    found_by: None,
+                };
+                let result = act(&mut entry);
+                self.entries.insert(subject.path().into(), entry);
+                result
             }
         }
+    }
+
+    /// Makes an eighth of the room free, so that the sorting is seldom needed.
+    fn evict(&mut self, now: Instant) {
+        let absent = self
+            .entries
+            .values()
+            .filter(|it| it.found_by < Some(self.finished));
+        let mut absent: Vec<_> = absent.map(|entry| &entry.history).collect();
+        // A flood of clean exits must not push a kill out.
+        absent.sort_by_cached_key(|it| (it.is_worth_keeping(now), it.kills() > 0, it.touched));
+        let mut left = (
+            absent.len(),
+            absent.iter().map(|it| it.subject.bytes()).sum::<usize>(),
+        );
+        let mut evicted = Vec::new();
+        for history in absent {
+            if left.0 <= MAX_ABSENT / 8 * 7 && left.1 <= MAX_ABSENT_BYTES / 8 * 7 {
+                break;
+            }
+            left = (left.0 - 1, left.1 - history.subject.bytes());
+            self.dropped.inc_by(history.has_series(now).into());
+            evicted.push(history.subject.clone());
+        }
+        for subject in evicted {
+            self.entries.remove(subject.path());
+        }
+        self.absent = left;
     }
 }
 
@@ -142,80 +163,99 @@ impl Ledger {
     /// Takes a cgroup that the scrape found. Returns what it shows if it is a head, and its most
     /// complete identity.
     pub fn scraped(&mut self, sighting: &Sighting<'_>, now: Instant) -> (Counts, Subject) {
-        let (path, scrape) = (sighting.subject.path(), self.scrape);
-        let observe = |(record, found_by): &mut (Record, u64)| {
-            *found_by = scrape;
-            let run = record.observe(sighting, Source::Scrape, now);
-            (
-                record.counts_of_head(run, sighting.members),
-                record.subject.clone(),
-            )
-        };
-        if let Some(entry) = self.present.get_mut(path) {
-            return observe(entry);
-        }
-        let known = self.take_absent(path, now);
-        let entry = known.unwrap_or_else(|| (Record::new(sighting.subject.clone(), now), scrape));
-        observe(self.present.entry(path.into()).or_insert(entry))
+        let scrape = self.scrape;
+        self.with_entry(
+            sighting.subject,
+            now,
+            |Entry {
+                 history, found_by, ..
+             }| {
+                *found_by = Some(scrape);
+                let run = history.observe(sighting, SeenBy::Scrape, now);
+                (
+                    history.counts_of_head(run, sighting.members),
+                    history.subject.clone(),
+                )
+            },
+        )
     }
 
-    /// For a cgroup that a head answers for. A record of it would repeat its kills and its series.
-    pub fn forget(&mut self, path: &[u8], now: Instant) {
-        self.present.remove(path);
-        self.take_absent(path, now);
+    /// For a cgroup that a head answers for. Its own history would repeat its kills and its series.
+    pub fn forget(&mut self, path: &[u8]) {
+        self.entries.remove(path);
     }
 
     /// Records the end of what the scrape that began at `began` did not find, and adds the samples
     /// of everything that has ended.
     pub fn finish_scrape(&mut self, began: Instant, out: &mut Snapshot, now: Instant) {
-        let scrape = self.scrape;
-        let is_gone = |_: &_, (_, found_by): &mut (Record, u64)| *found_by != scrape;
-        self.absent.extend(self.present.extract_if(.., is_gone));
-        if !self.keeps_exits {
-            self.absent.retain(|_, (record, _)| record.holds_workloads);
+        self.finished = self.scrape;
+        self.sweep(began, now);
+        self.release_holders();
+        if self.absent.0 > MAX_ABSENT || self.absent.1 > MAX_ABSENT_BYTES {
+            self.evict(now);
         }
-        let mut renamed = HashSet::new();
-        if self.has_renames
-            && self
-                .absent
-                .values()
-                .any(|(it, _)| it.has_missing_run(began))
-        {
-            renamed.extend(
-                self.present
-                    .values()
-                    .flat_map(|(it, _)| it.found_inodes(began)),
-            );
-        }
-        for (record, _) in self.present.values_mut() {
-            record.sweep(began, &HashSet::new(), now);
-            if let Some(exit) = record.exit(now).filter(|_| self.keeps_exits) {
-                out.begin(&record.subject);
-                formulas::put_exit(out, &exit);
+        for entry in self.entries.values().filter(|_| self.keeps_exits) {
+            let (history, exit) = (&entry.history, entry.history.exit(now));
+            let is_present = entry.found_by == Some(self.scrape);
+            // An entry that was made during the walk waits for the next scrape, because this one
+            // may have the same series from its live cgroup.
+            if !is_present && entry.made_after != self.scrape && history.has_series(now) {
+                out.begin(&history.subject);
+                formulas::put_last_kills(out, history.kills());
+                if history.workload().is_some() {
+                    formulas::put_workload(out, &history.subject);
+                }
+            } else if is_present && exit.is_some() {
+                out.begin(&history.subject);
+            } else {
+                continue;
             }
+            exit.inspect(|exit| formulas::put_exit(out, exit));
         }
-        self.absent.retain(|_, (record, _)| {
-            record.sweep(began, &renamed, now);
-            record.is_worth_keeping(now)
-        });
-        self.absent_bytes = self.absent.values().map(|(it, _)| it.subject.bytes()).sum();
-        self.evict(now);
+    }
 
-        // A record that was made during the walk waits for the next scrape, because this one may
-        // have the same series from its live cgroup.
-        let settled = self
-            .absent
-            .values()
-            .filter(|&&(_, made_in)| made_in != scrape);
-        for (record, _) in settled.filter(|(it, _)| self.keeps_exits && it.has_series(now)) {
-            out.begin(&record.subject);
-            formulas::put_last_kills(out, record.kills());
-            if record.workload().is_some() {
-                formulas::put_workload(out, &record.subject);
-            }
-            if let Some(exit) = record.exit(now) {
-                formulas::put_exit(out, &exit);
-            }
+    fn sweep(&mut self, began: Instant, now: Instant) {
+        let histories = || self.entries.values().map(|entry| &entry.history);
+        let mut found = HashSet::new();
+        if self.has_renames && histories().any(|it| it.has_missing_run(began)) {
+            found.extend(histories().flat_map(|it| it.found_inodes(began)));
+        }
+        self.absent = (0, 0);
+        self.entries.retain(
+            |_,
+             Entry {
+                 history, found_by, ..
+             }| {
+                history.sweep(began, &found, now);
+                if *found_by == Some(self.scrape) {
+                    return true;
+                }
+                let is_kept =
+                    history.is_worth_keeping(now) && (self.keeps_exits || history.holds_workloads);
+                if is_kept {
+                    self.absent = (self.absent.0 + 1, self.absent.1 + history.subject.bytes());
+                }
+                is_kept
+            },
+        );
+    }
+
+    /// A unit is a head again once the last workload below it has been forgotten.
+    fn release_holders(&mut self) {
+        let is_empty = |path: &[u8]| self.below(path).all(|it| it.workload().is_none());
+        let holders = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.history.holds_workloads);
+        let released: Vec<_> = holders
+            .map(|(path, _)| path)
+            .filter(|path| is_empty(path))
+            .cloned()
+            .collect();
+        for path in released {
+            self.entries
+                .entry(path)
+                .and_modify(|entry| entry.history.holds_workloads = false);
         }
     }
 }

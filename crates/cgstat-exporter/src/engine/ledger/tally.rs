@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::{Count, Counts, Field, Inode};
 
-const COUNTERS: usize = Count::COUNTERS.len();
+const COUNTERS: usize = Count::ALL.len();
 /// The watcher may report a cgroup after it has gone, but not this much later.
 pub const MAX_DELAY: Duration = Duration::from_secs(60);
 /// The counters that the head's own file may cover the whole subtree for.
@@ -74,7 +74,7 @@ impl Tally {
     pub fn add(&mut self, members: &[Member], read_at: Instant, now: Instant) {
         let mut rises = [0_u64; COUNTERS];
         for Member { key, counts } in members {
-            let has_counted = || Count::COUNTERS.into_iter().any(|it| counts.has_any(it));
+            let has_counted = || Count::ALL.into_iter().any(|it| counts.has_any(it));
             let mut unkept = Last::default();
             let last = match *key {
                 None => &mut self.head,
@@ -86,7 +86,7 @@ impl Tally {
                 key.is_some() && THROTTLING.into_iter().any(|it| counts.has_any(it));
             // A lower value is a counter that was reset, unless the reading is merely an older one.
             let is_newer = last.added_at.replace(now) < Some(read_at);
-            for (index, count) in Count::COUNTERS.into_iter().enumerate() {
+            for (index, count) in Count::ALL.into_iter().enumerate() {
                 let Field::Present(value) = counts[count] else {
                     continue;
                 };
@@ -127,31 +127,28 @@ impl Tally {
     /// What was added up. A head also answers for whatever its own file has of its subtree: on v2
     /// that covers inner cgroups that nobody saw, but on v1, before Linux 5.2 and under
     /// `memory_localevents` it covers nothing. The larger number is right in each case.
-    pub fn total(&self, count: Count, is_head: bool) -> Option<u64> {
+    pub fn total(&self, count: Count, with_subtree: bool) -> Option<u64> {
         let get = |count| self.is_known[count as usize].then(|| self.totals[count as usize]);
-        let of_subtree = subtree_count(count).filter(|_| is_head).and_then(get);
+        let of_subtree = subtree_count(count).filter(|_| with_subtree).and_then(get);
         get(count).max(of_subtree)
     }
 
     /// What the head shows, given all its cgroups as a scrape has just added them, the head first.
     /// A count is absent if none of them has it, and faulty if that of any of them is.
-    pub fn counts_of_head(&self, members: &[Member]) -> Counts {
+    pub fn counts_of_head(&self, members: &[Member], with_subtree: bool) -> Counts {
         let mut shown = Counts::default();
-        for count in Count::COUNTERS.into_iter().chain(Count::GAUGES) {
-            let fields = members.iter().map(|member| member.counts[count]);
-            shown[count] = fields.fold(Field::Absent, |sum, field| match (sum, field) {
-                (Field::Faulty, _) | (_, Field::Faulty) => Field::Faulty,
-                (Field::Present(a), Field::Present(b)) => Field::Present(a.saturating_add(b)),
-                (Field::Absent, other) | (other, Field::Absent) => other,
-            });
-        }
-        for count in Count::COUNTERS {
-            let is_covered = subtree_count(count).is_some_and(|it| shown[it].value().is_some());
-            let stays = self.had_inner_quota
-                && THROTTLING.contains(&count)
-                && shown[count] == Field::Absent;
-            if is_covered || stays || shown[count].value().is_some() {
-                shown[count] = self.total(count, true).into();
+        for count in Count::ALL {
+            let fields = || members.iter().map(|member| member.counts[count]);
+            let is_present = |field: Field<u64>| field.value().is_some();
+            let of_subtree = subtree_count(count)
+                .zip(members.first())
+                .filter(|_| with_subtree);
+            let is_covered = of_subtree.is_some_and(|(it, head)| is_present(head.counts[it]));
+            let stays = self.had_inner_quota && THROTTLING.contains(&count);
+            if !is_covered && fields().any(|field| field == Field::Faulty) {
+                shown[count] = Field::Faulty;
+            } else if is_covered || stays || fields().any(is_present) {
+                shown[count] = self.total(count, with_subtree).into();
             }
         }
         shown

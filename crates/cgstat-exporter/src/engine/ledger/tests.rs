@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use prometheus::IntCounter;
 
-use super::record::{MAX_KILLED_RUNS, RETENTION, Sighting, Source};
+use super::history::{MAX_KILLED_RUNS, RETENTION, SeenBy, Sighting};
 use super::table::{Ledger, MAX_ABSENT};
 use super::tally::Member;
 use crate::metrics::{Collectors, Family, Snapshot, Subject, formulas};
@@ -75,7 +75,11 @@ impl Rig {
     fn new() -> Self {
         let dropped = IntCounter::new("dropped", "-").unwrap();
         Self {
-            ledger: Ledger::new(true, true, dropped.clone()),
+            ledger: Ledger::new(
+                Collectors::default().needs(),
+                cgstat::Mode::Hybrid,
+                dropped.clone(),
+            ),
             dropped,
             now: Instant::now(),
         }
@@ -90,7 +94,7 @@ impl Rig {
         let now = self.wait(SECOND / 1000);
         self.ledger.notify(
             &sighting(&subject(path), inode, members, now),
-            Source::End,
+            SeenBy::End,
             now,
         );
     }
@@ -247,8 +251,43 @@ fn a_full_table_drops_clean_exits_first_and_counts_them() {
         rig.end(&format!("/{index}.service"), 2, &head(0));
     }
     let [counts, exits] = rig.kills(&[]);
-    assert_eq!(
-        (counts, exits.len(), rig.dropped.get()),
-        (vec![1.0], MAX_ABSENT, 10)
-    );
+    assert_eq!(counts, [1.0]);
+    assert!((MAX_ABSENT / 8 * 7..=MAX_ABSENT).contains(&exits.len()));
+    assert_eq!(exits.len() + rig.dropped.get() as usize, MAX_ABSENT + 10);
+}
+
+#[test]
+fn a_holder_is_a_head_again_later_and_without_the_kills_of_what_it_held() {
+    let (mut rig, held) = (Rig::new(), "/a.service/b.service");
+    let mut counts = kills(0);
+    counts[Count::SubtreeOomKills] = Field::Present(1);
+    let holder = [(SERVICE, 1, &[Member::head(counts)][..])];
+    rig.ledger.mark_holder(SERVICE.as_bytes(), rig.now);
+    rig.end(held, 2, &head(1));
+    assert_eq!(rig.kills(&holder), [vec![0.0, 1.0], vec![1.0]]);
+    assert!(rig.ledger.holds_workloads(SERVICE.as_bytes()));
+    rig.wait(RETENTION + SECOND);
+    rig.scrape(&holder);
+    assert!(!rig.ledger.holds_workloads(SERVICE.as_bytes()));
+    assert_eq!(rig.kills(&holder), [vec![0.0], vec![]]);
+}
+
+#[test]
+fn runs_without_a_memory_directory_are_told_apart() {
+    let (mut rig, subject) = (Rig::new(), subject(SERVICE));
+    for seconds in [9, 1] {
+        for seen_by in [SeenBy::Start, SeenBy::End] {
+            let (now, members) = (rig.wait(SECOND), [Member::head(Counts::default())]);
+            let inode = Inode::default();
+            let sighting = Sighting {
+                inode,
+                ..sighting(&subject, seconds, &members, now)
+            };
+            rig.ledger.notify(&sighting, seen_by, now);
+        }
+        assert_eq!(
+            values(&rig.scrape(&[]), Family::ExitedCpu),
+            [seconds as f64]
+        );
+    }
 }

@@ -3,14 +3,8 @@
 use std::time::Duration;
 
 use crate::metrics::families::Family;
-use crate::metrics::snapshot::{Snapshot, SubjectId};
+use crate::metrics::snapshot::Snapshot;
 use crate::model::{Count, Counts, Exit};
-
-const PROCESS_FAMILIES: [(Count, Family); 3] = [
-    (Count::Processes, Family::Processes),
-    (Count::Descriptors, Family::FileDescriptors),
-    (Count::Sockets, Family::Sockets),
-];
 
 pub fn put_counts(out: &mut Snapshot, counts: &Counts) {
     out.put(Family::OomEvents, counts[Count::OomKills].value());
@@ -22,16 +16,12 @@ pub fn put_counts(out: &mut Snapshot, counts: &Counts) {
     );
     let throttled = counts[Count::ThrottledNanoseconds].value();
     out.put_time(Family::CpuThrottled, throttled.map(Duration::from_nanos));
-    for (count, family) in PROCESS_FAMILIES {
-        out.put(family, counts[count].value());
-    }
 }
 
-/// Takes a workload's processes off an earlier cgroup that listed them too.
-pub fn take_processes_off(out: &mut Snapshot, cgroup: SubjectId, workload: &Counts) {
-    for (count, family) in PROCESS_FAMILIES {
-        out.subtract(family, cgroup, workload[count].value().unwrap_or(0));
-    }
+pub fn put_processes(out: &mut Snapshot, [processes, descriptors, sockets]: [Option<u64>; 3]) {
+    out.put(Family::Processes, processes);
+    out.put(Family::FileDescriptors, descriptors);
+    out.put(Family::Sockets, sockets);
 }
 
 pub fn put_exit(out: &mut Snapshot, exit: &Exit) {

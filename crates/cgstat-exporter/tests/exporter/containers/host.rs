@@ -162,7 +162,7 @@ fn descriptors_are_counted_only_where_every_process_is_in_sight() {
     let host = Rootfs::new();
     for (cgroup, procs) in [
         ("/seen", "10\n11\n12\n"),
-        ("/hidden", "10\n0\n"),
+        ("/hidden", "13\n0\n"),
         ("/empty", ""),
     ] {
         host.write(

@@ -366,3 +366,63 @@ fn inner_cgroups_keep_their_counts_if_a_filter_leaves_the_head_out() {
         }
     }
 }
+
+#[test]
+fn a_filter_leaves_out_inner_cgroups_but_not_their_counts() {
+    for kernel in KERNELS {
+        let mut host = Host::new(kernel);
+        let crun = host.crun(1, "web");
+        suffer(&mut host, &crun.inner, 1);
+        for filter in [
+            "--cgroup.max-depth=2",
+            "--cgroup.exclude=/machine.slice/*/container",
+        ] {
+            let scrape = host.files.once(&[filter, "--collector.process"]);
+            assert!(!scrape.ids().contains(&*crun.inner), "{kernel:?} {filter}");
+            for family in [KILLS, FORKS, THROTTLED, PROCESSES, SOCKETS] {
+                assert_eq!(
+                    scrape.value(family, &[("name", "web")]),
+                    Some(1.0),
+                    "{kernel:?} {filter} {family}"
+                );
+            }
+        }
+    }
+}
+
+/// On v1 a process is listed in each cgroup that has one of its threads.
+#[test]
+fn a_process_with_threads_in_several_inner_cgroups_counts_once() {
+    let mut host = Host::new(Kernel::V1);
+    let head = r"/machine.slice/machine-qemu\x2d1\x2dvm.scope";
+    let qemu = host.run(&format!("{head}/libvirt/emulator"));
+    let vcpus = ["vcpu0", "vcpu1"].map(|name| format!("{head}/libvirt/{name}"));
+    vcpus.iter().for_each(|vcpu| host.create(vcpu));
+    for vcpu in vcpus {
+        let list = format!("/sys/fs/cgroup/cpu,cpuacct{vcpu}/cgroup.procs");
+        host.files.write(&list, format!("{qemu}\n"));
+    }
+    let scrape = host.files.once(&["--collector.process"]);
+    assert_eq!(
+        [PROCESSES, DESCRIPTORS].map(|family| scrape.value(family, &[("id", head)])),
+        [Some(1.0), Some(3.0)]
+    );
+}
+
+/// Slurm's v1 plugin moves a job only in some hierarchies. In the rest it stays where slurmd is.
+#[test]
+fn a_process_that_hierarchies_list_in_different_places_counts_on_its_job() {
+    let mut host = Host::new(Kernel::V1);
+    let service = "/system.slice/slurmd.service";
+    let (slurmd, job) = (host.run(service), "/slurm/uid_1000/job_42");
+    let task = host.run(job);
+    for mount in ["cpu,cpuacct", "pids"] {
+        host.files.remove_cgroup(&format!("/{mount}{job}"));
+        let list = format!("/sys/fs/cgroup/{mount}{service}/cgroup.procs");
+        host.files.write(&list, format!("{slurmd}\n{task}\n"));
+    }
+    assert_eq!(
+        counted(&host.files.once(&["--collector.process"]), PROCESSES),
+        [("/", 1.0), (job, 1.0), (service, 1.0)]
+    );
+}

@@ -74,6 +74,18 @@ fn a_guests_traffic_follows_its_processes() {
 }
 
 #[test]
+fn a_guest_that_is_starting_does_not_have_the_traffic_of_nspawn_itself() {
+    let mut host = Host::new(Kernel::V2);
+    let head = "/machine.slice/systemd-nspawn@box.service";
+    host.run(head);
+    let exporter = host.files.start(&[]);
+    let received = || exporter.scrape().value(RECEIVED, &[("id", head)]);
+    assert_eq!(received(), None);
+    host.run_in_network(&format!("{head}/payload"), 0, 10);
+    assert_eq!(received(), Some(10.0));
+}
+
+#[test]
 fn units_inside_a_guest_do_not_pass_for_the_hosts() {
     let mut host = Host::new(Kernel::V2);
     for guest in [

@@ -23,13 +23,13 @@ pub struct Processes {
     pub network: Option<Pid>,
 }
 
-pub struct Members {
+pub struct ProcessFinder {
     /// The mount point of a cgroup hierarchy, then the path last asked for.
     path: Vec<u8>,
     mount_length: usize,
 }
 
-impl Members {
+impl ProcessFinder {
     pub fn new(cgroupfs: PathBuf) -> Self {
         let path = cgroupfs.into_os_string().into_vec();
         Self {
@@ -45,26 +45,32 @@ impl Members {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    /// A process of the workload whose path is the concatenation of the three pieces.
-    pub fn find(&mut self, [start, middle, end]: [&[u8]; 3]) -> Option<Pid> {
+    /// A process that `is_wanted`, of the workload whose path is the concatenation of the pieces.
+    pub fn find(
+        &mut self,
+        [start, middle, end]: [&[u8]; 3],
+        mut is_wanted: impl FnMut(&Pid) -> bool,
+    ) -> Option<Pid> {
         let files = ["/cgroup.procs", "/init.scope/cgroup.procs"];
         FIRST_PROCESS_CGROUPS.into_iter().find_map(|child| {
             files.into_iter().find_map(|file| {
                 let path = self.dir_of(&[start, middle, end, child.as_bytes(), file.as_bytes()]);
-                first_listed(&open_file(path).ok()?)
+                first_listed(&open_file(path).ok()?, &mut is_wanted)
             })
         })
     }
 }
 
 pub fn first_pid(cgroup: &HostDir) -> Option<Pid> {
-    first_listed(&cgroup.file(format_args!("cgroup.procs")).ok()?.0)
+    first_listed(&cgroup.file(format_args!("cgroup.procs")).ok()?.0, |_| true)
 }
 
 /// Processes outside our PID namespace are listed as 0, and are passed over.
-fn first_listed(mut procs: &File) -> Option<Pid> {
+fn first_listed(mut procs: &File, is_wanted: impl FnMut(&Pid) -> bool) -> Option<Pid> {
     let mut start = [0; 64];
     let length = procs.read(&mut start).ok()?;
     let whole_lines = memchr::memrchr(b'\n', &start[..length])?;
-    lines(&start[..whole_lines]).find_map(number)
+    lines(&start[..whole_lines])
+        .filter_map(number)
+        .find(is_wanted)
 }

@@ -29,7 +29,7 @@ pub struct Sighting<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum SeenBy {
     Scrape,
     /// The watcher saw the cgroup, or one inside it, gain a process.
     Start,
@@ -37,11 +37,13 @@ pub enum Source {
     End,
 }
 
-pub struct Record {
+pub struct History {
     /// The most complete identity that the path has had.
     pub subject: Subject,
-    /// A workload is or was below it, so it is no head itself.
+    /// A workload is below it, or ended there in the last five minutes, so it is no head itself.
     pub holds_workloads: bool,
+    /// The kernel's total for its subtree then has kills that were another workload's.
+    has_held_workloads: bool,
     /// When anything was last known to be at the path.
     pub touched: Instant,
     /// Oldest first.
@@ -76,11 +78,12 @@ struct Exits {
     killed: Vec<(u32, Instant, u64)>,
 }
 
-impl Record {
+impl History {
     pub fn new(subject: Subject, now: Instant) -> Self {
         Self {
             subject,
             holds_workloads: false,
+            has_held_workloads: false,
             touched: now,
             runs: Vec::new(),
             next_serial: 0,
@@ -96,6 +99,24 @@ impl Record {
             .filter(|_| !self.holds_workloads)
     }
 
+    /// A former holder may have no identity yet, and is a head again.
+    pub fn rules_out_head(&self) -> bool {
+        self.holds_workloads || !(self.subject.identity().is_head || self.has_held_workloads)
+    }
+
+    /// Whether the kernel's totals for the subtree are all this path's own.
+    fn owns_subtree(&self) -> bool {
+        self.subject.identity().is_head && !self.has_held_workloads
+    }
+
+    /// Its exit goes, since the kills in it may be the workload's that has now been found.
+    pub fn mark_holder(&mut self, now: Instant) {
+        if !std::mem::replace(&mut self.has_held_workloads, true) {
+            self.exits = None;
+        }
+        (self.holds_workloads, self.touched) = (true, now);
+    }
+
     pub fn learn(&mut self, subject: &Subject) {
         let (new, known) = (subject.identity(), self.subject.identity());
         if !std::ptr::eq(new, known) && (!new.is_head || new.unknowns() <= known.unknowns()) {
@@ -104,31 +125,35 @@ impl Record {
     }
 
     /// Returns the index of the run that was sighted.
-    pub fn observe(&mut self, sighting: &Sighting<'_>, source: Source, now: Instant) -> usize {
+    pub fn observe(&mut self, sighting: &Sighting<'_>, seen_by: SeenBy, now: Instant) -> usize {
         self.learn(sighting.subject);
         self.touched = now;
-        let index = self.find_run(sighting.inode, source);
+        let index = self.find_run(sighting.inode, seen_by);
         let run = &mut self.runs[index];
         let before = (run.usage, run.tally.total(Count::OomKills, true));
-        run.update(sighting, source, now);
+        run.update(sighting, seen_by, now);
 
-        let has_emptied = source == Source::End && sighting.members.iter().any(Member::is_head);
+        let has_emptied = seen_by == SeenBy::End && sighting.members.iter().any(Member::is_head);
         let has_changed = before != (run.usage, run.tally.total(Count::OomKills, true));
         if has_emptied && (run.ended.is_none() || has_changed) {
             run.end(sighting.read_at);
-        } else if source == Source::Start || source == Source::Scrape && run.is_gone {
+        } else if seen_by == SeenBy::Start || seen_by == SeenBy::Scrape && run.is_gone {
             (run.ended, run.is_gone) = (None, false);
         }
         self.publish_exit(index);
         index
     }
 
-    fn find_run(&mut self, inode: Inode, source: Source) -> usize {
+    fn find_run(&mut self, inode: Inode, seen_by: SeenBy) -> usize {
         let is_same = |run: &Run| inode.is_known() && run.inode == inode;
         // Without both inodes, it is taken for the latest run that can still be meant.
         let may_be_same = |run: &Run| match inode.is_known() {
             true => !run.inode.is_known() && !run.is_gone,
-            false => !run.is_gone || source == Source::End,
+            false => match seen_by {
+                SeenBy::Scrape => !run.is_gone,
+                SeenBy::Start => run.ended.is_none() && !run.is_gone,
+                SeenBy::End => true,
+            },
         };
         let mut runs = self.runs.iter();
         if let Some(index) = runs
@@ -151,14 +176,14 @@ impl Record {
     }
 
     fn drop_oldest_run(&mut self) {
-        let kills = self.runs.remove(0).kills(true);
+        let kills = self.runs.remove(0).kills(self.owns_subtree());
         self.carried_kills = self.carried_kills.saturating_add(kills);
     }
 
-    /// Settles the runs that the scrape which began at `began` did not find. `renamed` has the
-    /// inodes that it found at other paths.
-    pub fn sweep(&mut self, began: Instant, renamed: &HashSet<Inode>, now: Instant) {
-        (self.runs).retain(|run| !(run.is_missing(began) && renamed.contains(&run.inode)));
+    /// Settles the runs that the scrape which began at `began` did not find. `found` has the
+    /// inodes that it found anywhere, if cgroups can be renamed.
+    pub fn sweep(&mut self, began: Instant, found: &HashSet<Inode>, now: Instant) {
+        (self.runs).retain(|run| !(run.is_missing(began) && found.contains(&run.inode)));
         for index in 0..self.runs.len() {
             let run = &mut self.runs[index];
             if run.is_missing(began) {
@@ -194,8 +219,8 @@ impl Record {
     fn publish_exit(&mut self, index: usize) {
         let (run, kind) = (&self.runs[index], self.workload());
         let Some((at, ended)) = run.ended else { return };
-        let total = |count| run.tally.total(count, kind.is_some());
-        let kills = run.kills(kind.is_some());
+        let total = |count| run.tally.total(count, self.owns_subtree());
+        let kills = run.kills(self.owns_subtree());
         // Sessions and other scopes end all the time, and are of interest only if they were killed.
         if kills == 0 && matches!(kind, None | Some(WorkloadKind::Scope)) {
             return;
@@ -260,7 +285,7 @@ impl Record {
     /// name that is used again need not mean the same thing.
     pub fn kills(&self) -> u64 {
         match self.workload() {
-            Some(_) => (self.runs.iter().map(|run| run.kills(true)))
+            Some(_) => (self.runs.iter().map(|run| run.kills(self.owns_subtree())))
                 .fold(self.carried_kills, u64::saturating_add),
             None => self.runs.last().map_or(0, |run| run.kills(false)),
         }
@@ -268,7 +293,9 @@ impl Record {
 
     /// What a head shows, after [`Self::observe`] has returned `run` for these `members`.
     pub fn counts_of_head(&self, run: usize, members: &[Member]) -> Counts {
-        let mut counts = self.runs[run].tally.counts_of_head(members);
+        let mut counts = self.runs[run]
+            .tally
+            .counts_of_head(members, self.owns_subtree());
         counts[Count::OomKills] = counts[Count::OomKills].map(|_| self.kills());
         counts
     }
@@ -287,9 +314,9 @@ impl Record {
 }
 
 impl Run {
-    fn update(&mut self, sighting: &Sighting<'_>, source: Source, now: Instant) {
+    fn update(&mut self, sighting: &Sighting<'_>, seen_by: SeenBy, now: Instant) {
         let (new, known) = (sighting.allowance, self.allowance);
-        if source == Source::Scrape {
+        if seen_by == SeenBy::Scrape {
             self.tally.start_scrape(now);
             (self.started, self.allowance, self.was_scraped) = (sighting.started, new, true);
         } else {
@@ -302,17 +329,19 @@ impl Run {
             };
         }
         self.inode = self.inode.or(sighting.inode);
-        self.last_read = self.last_read.max(Some(sighting.read_at));
-        // Both only rise, so the higher value is the later one.
-        let (new, known) = (sighting.usage, self.usage);
+        let (later, earlier) = match self.last_read <= Some(sighting.read_at) {
+            true => (sighting.usage, self.usage),
+            false => (self.usage, sighting.usage),
+        };
         self.usage = Usage {
-            cpu: new.cpu.value().max(known.cpu.value()).into(),
-            memory_peak: new
+            cpu: later.cpu.value().or(earlier.cpu.value()).into(),
+            memory_peak: later
                 .memory_peak
                 .value()
-                .max(known.memory_peak.value())
+                .or(earlier.memory_peak.value())
                 .into(),
         };
+        self.last_read = self.last_read.max(Some(sighting.read_at));
         if sighting.members.iter().any(Member::is_head)
             || self.tally.inner_count() < MAX_INNER_CGROUPS
         {
@@ -326,13 +355,13 @@ impl Run {
         self.ended = Some((at, Duration::from_millis(unix.as_millis() as u64)));
     }
 
-    fn kills(&self, is_head: bool) -> u64 {
-        self.tally.total(Count::OomKills, is_head).unwrap_or(0)
+    fn kills(&self, with_subtree: bool) -> u64 {
+        self.tally.total(Count::OomKills, with_subtree).unwrap_or(0)
     }
 
     /// False for a cgroup that was only made, and never ran anything.
     fn has_run(&self) -> bool {
-        self.kills(true) > 0 || self.usage.cpu.value().is_some_and(|time| !time.is_zero())
+        self.kills(true) > 0 || self.usage.has_used_cpu()
     }
 
     /// One that only the watcher knows, and that still runs, may be left out of scrapes by a limit.
