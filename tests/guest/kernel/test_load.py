@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness.cgroups import MIB, SLEEP, V2
+from harness.cgroups import MIB, SLEEP, V2, linger
 from harness.exporter import PATIENT
 from harness.exposition import Scrape
 from harness.load import churn
@@ -16,6 +16,8 @@ from harness.stall import stallable
 from harness.wait import until
 
 SCRAPERS = 30
+# Renewing a watch queues an event too, so the queue must be longer than the list of watches.
+QUEUE = 256
 MEMORY_LIMIT = "container_spec_memory_limit_bytes"
 
 
@@ -80,21 +82,87 @@ def test_inotify_is_refused(limit, value, start, top):
     assert len(exporter.log().splitlines()) < 15
 
 
-def test_inotify_overflows(start, top):
-    groups = fill(top, 20, parent=True)
-    with inotify_limit("max_queued_events", 4):
-        exporter = start()
-        exporter.scrape()
-    assert exporter.handles().watches > len(groups)
+@contextlib.contextmanager
+def overflow(exporter, top):
+    """Stops the exporter and fills its queues, so that it hears of nothing that the body does."""
     exporter.process.send_signal(signal.SIGSTOP)
-    expected = change_much(top, groups)
-    exporter.process.send_signal(signal.SIGCONT)
-    scrape = exporter.scrape()
-    assert limits_below(top, scrape) == expected
-    assert set(scrape.errors()) == {"watch"}
+    try:
+        for _ in range(QUEUE):
+            (top / "flood").create().remove()
+        yield
+    finally:
+        exporter.process.send_signal(signal.SIGCONT)
 
-    groups[-1].limit_memory(8 * MIB)
-    assert exporter.scrape().value(MEMORY_LIMIT, id=groups[-1].id) == 8 * MIB
+
+def start_with_short_queues(start):
+    with inotify_limit("max_queued_events", QUEUE):
+        exporter = start()
+        assert exporter.scrape().errors() == {}
+    return exporter
+
+
+def test_cgroups_and_limits_are_followed_again_after_an_overflow(start, top):
+    groups = fill(top, 10, parent=True)
+    exporter = start_with_short_queues(start)
+    with overflow(exporter, top):
+        expected = change_much(top, groups)
+    assert limits_below(top, exporter.scrape()) == expected
+    errors = exporter.scrape().errors()
+    assert set(errors) == {"watch"}
+
+    # One is older than the overflow, and the other was made during it.
+    for group in (groups[1], groups[-1]):
+        child = (group / "later").create()
+        group.limit_memory(8 * MIB)
+        expected[group.id] = 8 * MIB
+        assert set(exporter.scrape().cgroups(group.id)) == {child.id}
+        child.remove()
+        scrape = exporter.scrape()
+        assert limits_below(top, scrape) == expected
+        assert scrape.errors() == errors
+    # Without watches every scrape would list the tree, and be just as right.
+    assert exporter.handles().watches == start_with_short_queues(start).handles().watches
+
+
+@pytest.mark.modes("v2", "hybrid")
+def test_exits_are_caught_again_after_an_overflow_and_none_is_repeated(start, top):
+    def service(name):
+        group = (top / f"{name}.service").create()
+        group.limit_memory(2 * MIB)
+        return group
+
+    def exit_time(group):
+        return exporter.scrape().value("cgstat_exited_time_seconds", id=group.id)
+
+    names = ["ancient", "old", "running", "brief", "waiting"]
+    ancient, old, running, brief, waiting = map(service, names)
+    ancient.run_out_of_memory()
+    running.run_out_of_memory()
+    sleeper = running.start(SLEEP)
+    exporter = start_with_short_queues(start)
+    old.run_out_of_memory()
+    linger()
+    ended = until("the first exit", lambda: exit_time(old))
+    with overflow(exporter, top):
+        sleeper.kill()
+        sleeper.wait()
+        brief.run_out_of_memory()
+        unheard_of = service("unheard-of")
+    until("the exits that were not notified", lambda: exit_time(running) and exit_time(brief))
+    errors = exporter.scrape().errors()
+    assert set(errors) == {"watch"}
+
+    # No scrape falls between these kills and the removal of their cgroups.
+    caught = [waiting, unheard_of, service("later")]
+    for group in caught:
+        group.run_out_of_memory()
+        linger()
+        group.remove()
+    scrape = exporter.scrape()
+    expected = {group.id: 1 for group in (old, running, brief, *caught)}
+    assert scrape.by("id", "cgstat_exited_oom_kills") == expected
+    assert exit_time(old) == ended
+    assert scrape.errors() == errors
 
 
 def test_a_read_hangs(start, top):
