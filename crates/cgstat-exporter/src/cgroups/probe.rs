@@ -20,6 +20,7 @@ const COUNTERS: Needs = Needs::of(&[
     Need::Throttling,
     Need::RefusedForks,
 ]);
+const USAGE: Needs = Needs::of(&[Need::MemoryPeak, Need::CpuTime]);
 const LIMITS: Needs = Needs::of(&[Need::MemoryLimits, Need::CpuQuota, Need::InheritedLimits]);
 
 /// What could be read of a cgroup that has emptied, in a race with its removal.
@@ -54,11 +55,7 @@ impl Probe {
 
     /// The counters of whichever cgroup is at `path` now, without its allowance.
     pub(super) fn counters(&self, path: &[u8]) -> (Inode, LastReading) {
-        let mut reading = Reading::default();
-        let (inode, _) = self.with_files(path, |files| {
-            read::read(files, COUNTERS, true, &mut reading, &mut Default::default());
-            files.inode()
-        });
+        let (inode, reading) = self.read(path, COUNTERS);
         let (usage, counts, allowance) = (reading.usage, reading.counts, Allowance::default());
         (
             inode,
@@ -68,6 +65,25 @@ impl Probe {
                 allowance,
             },
         )
+    }
+
+    /// CPU time and peak memory, unless the cgroup is no longer `inode`.
+    pub fn usage(&self, path: &[u8], inode: Inode) -> Usage {
+        let (found, reading) = self.read(path, USAGE);
+        if found == inode {
+            reading.usage
+        } else {
+            Usage::default()
+        }
+    }
+
+    fn read(&self, path: &[u8], needs: Needs) -> (Inode, Reading) {
+        let mut reading = Reading::default();
+        let (inode, _) = self.with_files(path, |files| {
+            read::read(files, needs, true, &mut reading, &mut Default::default());
+            files.inode()
+        });
+        (inode, reading)
     }
 
     /// The limits in force. They are unknown unless the cgroup is still `inode`, since those of the

@@ -117,16 +117,21 @@ impl Workloads {
             return;
         }
 
-        let complete = known.filter(|subject| subject.identity().unknowns() == 0);
-        let (is_own, was_complete) = (path.len() == notice.path.len(), complete.is_some());
-        let subject = complete.unwrap_or_else(|| self.look_up(path));
+        let is_own = path.len() == notice.path.len();
         let of_level = |level: Option<&(Inode, _)>| level.copied().unwrap_or_default();
         let (inode, started) = of_level(notice.lineage.get(Component::all_of(path).count()));
+        let mut own = if is_own { last } else { Default::default() };
+        // Slurm removes a job's cgroup too quickly for the watcher, but its steps end earlier.
+        if !is_own && notice.ended.is_some() {
+            own.usage = self.probe.usage(path, inode);
+        }
+        let complete = known.filter(|subject| subject.identity().unknowns() == 0);
+        let was_complete = complete.is_some();
+        let subject = complete.unwrap_or_else(|| self.look_up(path));
         let member = match is_own {
             true => Member::head(last.counts),
             false => Member::inner(&notice.path, of_level(notice.lineage.last()).0, last.counts),
         };
-        let own = if is_own { last } else { Default::default() };
         let mut sighting = Sighting {
             subject: &subject,
             inode,

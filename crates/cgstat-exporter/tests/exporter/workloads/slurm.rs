@@ -154,3 +154,26 @@ fn a_malformed_cpuset_is_absent_and_counted() {
         (None, vec![("parse", 1.0)])
     );
 }
+
+/// Slurm removes a job's cgroup as soon as it is empty, but its steps end earlier.
+#[test]
+fn a_job_that_goes_before_it_is_read_has_its_usage_as_of_its_last_step() {
+    let mut host = Host::new(Kernel::V2);
+    let job = host.slurm_job(42);
+    host.slurmstepd(&job.head, "batch", "slurmstepd: [42.batch]");
+    let exporter = host.files.start(&[]);
+    host.run(&job.inner);
+    host.end(&job.inner);
+    // A scrape would read the job. Notices are handled in order, so a later one's warning shows
+    // that the step's is done.
+    exporter.paused(|| {
+        host.run("/later.service");
+        (host.files).write("/sys/fs/cgroup/later.service/memory.max", "much\n");
+    });
+    exporter.wait_for_log("/later.service");
+    exporter.paused(|| host.remove(&job.head));
+    assert_eq!(
+        counted(&exporter.scrape(), "cgstat_exited_cpu_usage_seconds"),
+        [(&*job.head, 3.0)]
+    );
+}
