@@ -53,9 +53,14 @@ impl Probe {
         }
     }
 
-    /// The counters of whichever cgroup is at `path` now, without its allowance.
-    pub(super) fn counters(&self, path: &[u8]) -> (Inode, LastReading) {
-        let (inode, reading) = self.read(path, COUNTERS);
+    /// The counters of whichever cgroup is at `path` now, without its allowance. There is little
+    /// time, so its `unified` directory is not opened again.
+    pub(super) fn counters(
+        &self,
+        path: &[u8],
+        unified: Option<(Dir, u64)>,
+    ) -> (Inode, LastReading) {
+        let (inode, reading) = self.read(path, unified, COUNTERS);
         let (usage, counts, allowance) = (reading.usage, reading.counts, Allowance::default());
         (
             inode,
@@ -69,7 +74,7 @@ impl Probe {
 
     /// CPU time and peak memory, unless the cgroup is no longer `inode`.
     pub fn usage(&self, path: &[u8], inode: Inode) -> Usage {
-        let (found, reading) = self.read(path, USAGE);
+        let (found, reading) = self.read(path, None, USAGE);
         if found == inode {
             reading.usage
         } else {
@@ -77,9 +82,12 @@ impl Probe {
         }
     }
 
-    fn read(&self, path: &[u8], needs: Needs) -> (Inode, Reading) {
+    fn read(&self, path: &[u8], unified: Option<(Dir, u64)>, needs: Needs) -> (Inode, Reading) {
         let mut reading = Reading::default();
         let (inode, _) = self.with_files(path, |files| {
+            if let Some(opened) = unified {
+                files.adopt(Subsystem::Unified, opened);
+            }
             read::read(files, needs, true, &mut reading, &mut Default::default());
             files.inode()
         });

@@ -110,6 +110,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Takes a directory of the cgroup that is already open, and its inode.
+    pub(super) fn adopt(&mut self, subsystem: Subsystem, (dir, inode): (Dir, u64)) {
+        if let Some(mount) = self.mounts.place(subsystem) {
+            self.files.dirs[mount].inode = inode;
+            self.open = Some((mount, dir));
+        }
+    }
+
     pub fn is_root(&self) -> bool {
         self.path == b"/"
     }

@@ -20,7 +20,7 @@ use super::filter::{Filter, MAX_PATH_BYTES, Verdict};
 use super::mounts::{Subsystem, modification_time};
 use super::probe::{LastReading, Probe};
 use crate::host::{Inotify, Watch};
-use crate::model::{Component, Field, Inode, paths_down_to};
+use crate::model::{Component, Count, Field, Inode, paths_down_to};
 
 type CgroupPath = Arc<[u8]>;
 
@@ -51,6 +51,8 @@ struct Watched {
     events: Option<Watch>,
     verdict: Verdict,
     phase: Phase,
+    /// It is known never to have had a child.
+    is_leaf: bool,
     /// That of the watched directory, which on a hybrid host is not the memory directory.
     dir_inode: u64,
     inode: Inode,
@@ -148,6 +150,7 @@ impl Watcher {
             }
             // Watches that still hold are kept, because removing one queues an event too.
             Event::Lost => {
+                self.cgroups.values_mut().for_each(|it| it.is_leaf = false);
                 for path in Vec::from_iter(self.cgroups.keys().cloned()) {
                     if !self.examine(&path, false) {
                         self.unwatch_subtree(&path);
@@ -166,15 +169,15 @@ impl Watcher {
         let Some(watched) = self.cgroups.get_mut(path) else {
             return false;
         };
-        let (is_populated, is_there, has_successor) =
-            match self.probe.open(Subsystem::Unified, path) {
-                Field::Present((dir, inode)) if inode == watched.dir_inode => {
-                    (is_populated(&self.probe, path, &dir), true, false)
-                }
-                Field::Present(_) => (Some(false), false, true),
-                Field::Absent => (Some(false), false, false),
-                Field::Faulty => (None, true, false),
-            };
+        let opened = self.probe.open(Subsystem::Unified, path);
+        let (is_populated, is_there, has_successor) = match &opened {
+            Field::Present((dir, inode)) if *inode == watched.dir_inode => {
+                (is_populated(&self.probe, path, dir), true, false)
+            }
+            Field::Present(_) => (Some(false), false, true),
+            Field::Absent => (Some(false), false, false),
+            Field::Faulty => (None, true, false),
+        };
         let ended = match (is_populated, watched.phase) {
             (None, _) | (Some(true), Phase::Running) => return is_there,
             (Some(false), Phase::Ended) if !(has_changed && is_there) => return is_there,
@@ -182,7 +185,13 @@ impl Watcher {
             (Some(false), _) if has_successor => Some(LastReading::default()),
             // On a hybrid host the v1 directories may outlast the unified one.
             (Some(false), _) => {
-                let (inode, last) = self.probe.counters(path);
+                let (inode, mut last) = self.probe.counters(path, opened.value());
+                // Telling its own kills from its subtree's takes a second file, which may be gone.
+                if watched.is_leaf {
+                    let of_subtree = last.counts[Count::SubtreeOomKills];
+                    let own = &mut last.counts[Count::OomKills];
+                    *own = own.or_if_absent(|| of_subtree);
+                }
                 watched.inode = watched.inode.or(inode);
                 let is_same = inode.or(watched.inode) == watched.inode;
                 Some(if is_same {
@@ -226,6 +235,10 @@ impl Watcher {
     fn watch_subtree(&mut self, top: &[u8], parent: Verdict, at_start: bool) {
         let mut pending = vec![(CgroupPath::from(top), parent)];
         while let Some((path, parent)) = pending.pop() {
+            let above = Component::last_of(&path).map(Component::above);
+            if let Some(above) = above.and_then(|above| self.cgroups.get_mut(above)) {
+                above.is_leaf = false;
+            }
             let verdict = self.filter.judge(&path, parent);
             if verdict == Verdict::Pruned
                 || Component::all_of(&path).count() > self.filter.max_depth
@@ -281,6 +294,7 @@ impl Watcher {
             events,
             verdict,
             phase,
+            is_leaf: !at_start && children.is_some(),
             dir_inode,
             inode: self.probe.inode(path),
             created: modification_time(dir, true),
