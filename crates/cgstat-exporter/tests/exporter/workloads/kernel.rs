@@ -215,6 +215,11 @@ impl Host {
         self.end(top);
         for path in self.subtree(top) {
             self.cgroups.remove(&path);
+            // The kernel removes these before their `.local` twins. The other order would pass
+            // for a kernel that has no local files.
+            for name in ["memory.events", "pids.events"] {
+                let _ = fs::remove_file(self.files.path(&format!("/sys/fs/cgroup{path}/{name}")));
+            }
             for mount in self.kernel.mounts() {
                 self.files.remove_cgroup(&format!("/{mount}{path}"));
             }
