@@ -1,5 +1,6 @@
 //! The exporter's metrics about itself.
 
+mod degraded;
 mod errors;
 mod process;
 
@@ -10,6 +11,7 @@ use prometheus::{
     TextEncoder,
 };
 
+pub use degraded::{Degradation, Degraded};
 pub use errors::{ErrorKind, Errors};
 use process::ProcessMetrics;
 
@@ -18,6 +20,7 @@ const DURATION_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 /// Shared by all threads, behind an `Arc`.
 pub struct Telemetry {
     pub errors: Errors,
+    pub degraded: Degraded,
     pub scrape_duration: Histogram,
     pub cgroups: IntGauge,
     pub cgroups_omitted: IntGaugeVec,
@@ -27,6 +30,8 @@ pub struct Telemetry {
     pub metadata_parses: IntCounter,
     pub labels_dropped: IntCounter,
     pub exits_dropped: IntCounter,
+    pub stopped_omitted: IntGauge,
+    pub log_lines_dropped: IntCounter,
     pub requests_refused: IntCounterVec,
     registry: Registry,
 }
@@ -53,8 +58,16 @@ impl Telemetry {
             "cgroups_omitted",
             "Cgroups left out, each with its descendants, for passing a limit.",
         );
+        let degraded = opts(
+            "degraded",
+            "1 while the exporter works around a shortage or a fault, which its log names.",
+        );
 
         Ok(Self {
+            degraded: Degraded::new(&register(
+                &registry,
+                IntGaugeVec::new(degraded, &["reason"]),
+            )?),
             errors: Errors::new(&counters(
                 "errors_total",
                 "kind",
@@ -80,6 +93,14 @@ impl Telemetry {
             exits_dropped: counter(
                 "exits_dropped_total",
                 "Exits forgotten early because their table was full.",
+            )?,
+            stopped_omitted: gauge(
+                "stopped_containers_omitted",
+                "Stopped containers left out because newer ones fill the limit.",
+            )?,
+            log_lines_dropped: counter(
+                "log_lines_dropped_total",
+                "Log lines lost because standard error was not being read.",
             )?,
             requests_refused: counters(
                 "requests_refused_total",
