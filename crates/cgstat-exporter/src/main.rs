@@ -22,6 +22,7 @@ use std::sync::Arc;
 use cli::Action;
 use engine::{Config, Scraper};
 use expose::TextChunks;
+use serve::HeldHangup;
 use telemetry::Telemetry;
 
 /// Its text is one line that names the cause and, where there is one, the cure.
@@ -30,6 +31,12 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 const EXIT_USAGE: u8 = 2;
 
 fn main() -> ExitCode {
+    let code = run_command_line(HeldHangup::hold());
+    logging::flush();
+    code
+}
+
+fn run_command_line(hangup: HeldHangup) -> ExitCode {
     let invocation = match cli::parse(std::env::args_os().skip(1)) {
         Ok(invocation) => invocation,
         Err(error) => {
@@ -42,7 +49,7 @@ fn main() -> ExitCode {
     if let Some(notice) = invocation.notice {
         log::info!("{notice}");
     }
-    match run(invocation.action) {
+    match run(invocation.action, hangup) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error}");
@@ -51,10 +58,14 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(action: Action) -> Result<(), Error> {
+fn run(action: Action, hangup: HeldHangup) -> Result<(), Error> {
     match action {
-        Action::Serve(config, web) => serve::run(*config, web),
-        Action::Once(config) => scrape_once(*config),
+        Action::Serve(config, web) => serve::run(*config, web, hangup),
+        Action::Once(config) => {
+            // Its output may wait for a reader, and should end with its terminal.
+            drop(hangup);
+            scrape_once(*config)
+        }
         Action::Healthcheck(listen) => {
             let missing = "found no running exporter; name its address with --web.listen-address";
             serve::check_health(&listen.or_else(cli::running_exporter).ok_or(missing)?)
@@ -69,6 +80,8 @@ fn scrape_once(config: Config) -> Result<(), Error> {
 }
 
 fn print(chunks: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<(), Error> {
+    // Where both go to one place, no warning lands in the middle of the output.
+    logging::flush();
     let mut stdout = io::stdout().lock();
     let written = chunks
         .into_iter()

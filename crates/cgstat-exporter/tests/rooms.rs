@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each room, and the rooms that it may import.
-const ROOMS: [(&str, &str); 11] = [
+const ROOMS: [(&str, &str); 12] = [
+    ("logging", ""),
     ("model", ""),
     ("telemetry", ""),
     ("host", "model telemetry"),

@@ -8,7 +8,7 @@ import pytest
 from harness.cgroups import BUSYBOX, Cgroup
 from harness.exporter import ALL_COLLECTORS, Exporter, scrape
 from harness.prometheus import Prometheus, job
-from harness.wait import eventually
+from harness.wait import eventually, until
 
 PORT = 8080
 SERVICE, SOCKET = "cgstat-exporter.service", "cgstat-exporter.socket"
@@ -84,6 +84,14 @@ def test_the_dashboard_is_filled_by_services(check_dashboard):
             end=lambda: systemctl("stop", "victim.service"),
             networked="web",
         )
+
+
+def test_a_reload_reaches_the_service_and_does_not_restart_it():
+    scrape(PORT)
+    before = systemctl("show", "--value", "--property=MainPID", SERVICE)
+    systemctl("reload", SERVICE)
+    until("the reload is logged", lambda: "SIGHUP" in LOG.read_text())
+    assert systemctl("show", "--value", "--property=MainPID", SERVICE) == before
 
 
 def test_the_service_stops_cleanly():

@@ -5,6 +5,7 @@ mod access;
 mod body;
 mod connections;
 mod descriptors;
+mod hangup;
 mod headers;
 mod healthcheck;
 mod listen;
@@ -27,10 +28,12 @@ use crate::Error;
 use crate::engine::flight::Flight;
 use crate::engine::{Cgroups, Config};
 use crate::lock::lock;
+use crate::logging;
 use crate::telemetry::Telemetry;
 use access::Access;
 use connections::{Connections, Limits};
 use descriptors::Descriptors;
+pub use hangup::HeldHangup;
 pub use healthcheck::check_health;
 pub use listen::{Address, Listen};
 use refusals::Refusals;
@@ -62,9 +65,9 @@ struct Server {
 }
 
 /// Serves until SIGTERM or SIGINT.
-pub fn run(config: Config, options: Options) -> Result<(), Error> {
+pub fn run(config: Config, options: Options, hangup: HeldHangup) -> Result<(), Error> {
     // The collector thread is never joined: it may be in a read that does not return.
-    runtime()?.block_on(serve(config, options))
+    runtime()?.block_on(serve(config, options, hangup))
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime, String> {
@@ -74,12 +77,14 @@ fn runtime() -> Result<tokio::runtime::Runtime, String> {
     built.map_err(|error| format!("cannot start serving: {error}"))
 }
 
-async fn serve(config: Config, options: Options) -> Result<(), Error> {
+async fn serve(config: Config, options: Options, hangup: HeldHangup) -> Result<(), Error> {
+    let mut hangups = hangup.listen()?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let descriptors = Descriptors::claim(options.max_connections)?;
     let telemetry = Arc::new(Telemetry::new()?);
-    let access = Access::load(options.access_file.as_deref())?;
+    logging::count_drops_in(&telemetry.log_lines_dropped);
+    let access = Access::load(options.access_file.as_deref(), &telemetry)?;
     let listeners = options.listen.bind()?;
 
     let refusals = Refusals::new(&telemetry.requests_refused);
@@ -122,7 +127,14 @@ async fn serve(config: Config, options: Options) -> Result<(), Error> {
             _ => std::future::pending().await,
         }
     };
+    let reloading = async {
+        while hangups.recv().await.is_some() {
+            server.access.reload();
+        }
+        std::future::pending().await
+    };
     let signal = tokio::select! {
+        never = reloading => never,
         error = serving => return Err(error.into()),
         _ = terminate.recv() => "SIGTERM",
         _ = interrupt.recv() => "SIGINT",

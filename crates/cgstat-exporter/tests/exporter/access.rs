@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use base64::Engine;
+use nix::sys::signal::Signal;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
@@ -210,6 +211,33 @@ fn a_file_that_has_lost_its_allowed_names_is_not_taken_up() {
     let status = site.curl(&exporter, "--cert wild.crt --key wild.key");
     assert_eq!(status, NO_RESPONSE);
     exporter.wait_for_log("needs a restart");
+}
+
+#[test]
+fn sighup_rereads_the_file_and_a_faulty_one_shows_as_degraded() {
+    let site = Site::new();
+    let exporter = site.start("{}");
+    let reason = [("reason", "web_config")];
+    let degraded = || exporter.scrape().value("cgstat_exporter_degraded", &reason);
+    let logs = |text: &str, times| {
+        eventually(text, || exporter.log().matches(text).count() == times);
+    };
+    exporter.signal(Signal::SIGHUP);
+    logs("reloaded", 1);
+    assert_eq!(degraded(), Some(0.0));
+
+    site.write("web.yml", "tls_config: {}");
+    for times in [1, 2] {
+        exporter.signal(Signal::SIGHUP);
+        logs("cannot reload", times);
+    }
+    assert_eq!(degraded(), Some(1.0));
+
+    site.write("web.yml", "{}");
+    assert_eq!(degraded(), Some(0.0));
+    logs("recovered (web_config)", 1);
+    logs("degraded (web_config)", 1);
+    logs("cannot reload", 2);
 }
 
 #[test]

@@ -48,6 +48,28 @@ fn signals_exit_0_despite_open_connections() {
 }
 
 #[test]
+fn sighup_without_a_web_configuration_is_logged_and_ends_nothing() {
+    let tree = Tree::small();
+    let mut exporter = Exporter::start(&[&tree.flag()]);
+    exporter.signal(Signal::SIGHUP);
+    exporter.wait_for_log("no --web.config.file to reload");
+    assert!(exporter.scrape().ids().contains("/app"));
+    assert_eq!(exporter.stop(Signal::SIGTERM).code(), Some(0));
+    assert!(exporter.log().ends_with("stopping on SIGTERM\n"));
+}
+
+#[test]
+fn sighup_from_before_start_up_ends_nothing() {
+    let tree = Tree::small();
+    // The signal is pending when the exporter starts, and comes as soon as it is let in.
+    let script = "kill -HUP $$ && exec \"$@\" --web.listen-address=127.0.0.1:0";
+    let shell = ["--block-signal=HUP", "bash", "-c", script, "bash", BINARY];
+    let exporter = Exporter::spawn(Command::new("env").args(shell).arg(tree.flag()));
+    exporter.wait_for_log("no --web.config.file to reload");
+    assert!(exporter.scrape().ids().contains("/app"));
+}
+
+#[test]
 fn sigterm_exits_0_while_a_collection_hangs() {
     let tree = Tree::small();
     let mut exporter = Exporter::start(&[&tree.flag()]);

@@ -6,6 +6,7 @@ mod containers;
 mod http;
 mod lifecycle;
 mod load;
+mod logging;
 mod support;
 mod tree;
 mod v1_sources;

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use hyper::HeaderMap;
+use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
 
 use super::lock;
+use crate::telemetry::{Degradation, Telemetry};
 use file::WebConfig;
 pub use passwords::Verdict;
 use passwords::{Checker, Users};
@@ -82,13 +84,19 @@ impl Rules {
 
 #[derive(Default)]
 pub struct Access {
-    path: PathBuf,
-    checker: Arc<Checker>,
+    /// `None` without `--web.config.file`.
+    source: Option<Source>,
     current: Mutex<(Arc<Rules>, Files)>,
 }
 
+struct Source {
+    path: PathBuf,
+    checker: Arc<Checker>,
+    telemetry: Arc<Telemetry>,
+}
+
 impl Access {
-    pub fn load(path: Option<&Path>) -> Result<Self, String> {
+    pub fn load(path: Option<&Path>, telemetry: &Arc<Telemetry>) -> Result<Self, String> {
         let Some(path) = path else {
             return Ok(Self::default());
         };
@@ -99,8 +107,11 @@ impl Access {
             log::warn!("{} asks for neither TLS nor passwords", path.display());
         }
         Ok(Self {
-            path: path.into(),
-            checker,
+            source: Some(Source {
+                path: path.into(),
+                checker,
+                telemetry: telemetry.clone(),
+            }),
             current: Mutex::new((Arc::new(rules), files)),
         })
     }
@@ -108,18 +119,46 @@ impl Access {
     /// Reads the files again if one has changed. Looking on demand costs an idle exporter nothing.
     pub fn rules(&self) -> Arc<Rules> {
         let (rules, files) = &mut *lock(&self.current);
-        if files.have_changed() {
-            *files = Files::default();
-            let path = self.path.display();
-            match self.reread(rules, files) {
-                Ok(new) => {
-                    *rules = Arc::new(new);
-                    log::info!("reloaded {path}");
-                }
-                Err(problem) => log::warn!("{path}: {problem}; keeping the previous settings"),
+        if let Some(source) = &self.source {
+            let is_retry = !files.have_changed();
+            if !is_retry || files.must_retry {
+                source.reload(rules, files, is_retry);
             }
         }
         rules.clone()
+    }
+
+    /// Reads the files again, changed or not, and logs what came of it.
+    pub fn reload(&self) {
+        let (rules, files) = &mut *lock(&self.current);
+        match &self.source {
+            Some(source) => source.reload(rules, files, false),
+            None => log::info!("SIGHUP: there is no --web.config.file to reload; still serving"),
+        }
+    }
+}
+
+impl Source {
+    fn reload(&self, rules: &mut Arc<Rules>, files: &mut Files, is_retry: bool) {
+        *files = Files::default();
+        let (path, degraded) = (self.path.display(), &self.telemetry.degraded);
+        match self.reread(rules, files) {
+            Ok(new) => {
+                *rules = Arc::new(new);
+                log::info!("reloaded {path}");
+                degraded.end(Degradation::WebConfig);
+            }
+            Err(problem) => {
+                // Every request retries, so a shortage that lasts would flood the log.
+                if !(is_retry && files.must_retry) {
+                    log::warn!("cannot reload {path}: {problem}");
+                }
+                degraded.begin(
+                    Degradation::WebConfig,
+                    format_args!("keeping the previous settings until {path} can be used"),
+                );
+            }
+        }
     }
 
     fn reread(&self, old: &Rules, files: &mut Files) -> Result<Rules, String> {
@@ -159,17 +198,18 @@ impl Files {
             false => Err(std::io::Error::other("not a regular file")),
         };
         read().map_err(|error| {
-            self.must_retry = error.raw_os_error() == Some(nix::libc::EMFILE);
+            self.must_retry = matches!(
+                error.raw_os_error(),
+                Some(EMFILE | ENFILE | ENOMEM | EIO | ESTALE)
+            );
             format!("cannot read {}: {error}", path.display())
         })
     }
 
     fn have_changed(&self) -> bool {
-        self.must_retry
-            || self
-                .stamps
-                .iter()
-                .any(|(path, known)| stamp(path) != *known)
+        self.stamps
+            .iter()
+            .any(|(path, known)| stamp(path) != *known)
     }
 }
 

@@ -1,15 +1,22 @@
 //! Writes each log record to standard error as exactly one line.
 
-use std::io::Write;
-use std::sync::Mutex;
+mod queue;
+
+use std::os::fd::AsFd;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant, SystemTime};
+use std::{io, thread};
 
 use clap::ValueEnum;
 use log::{LevelFilter, Log, Metadata, Record};
+use prometheus::IntCounter;
 
 use crate::lock::lock;
+use queue::Queue;
 
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
+
+static QUEUE: LazyLock<Queue> = LazyLock::new(Queue::default);
 
 /// Lets one kind of message through once a minute, so that a lasting fault cannot flood the log.
 #[derive(Default)]
@@ -50,19 +57,45 @@ pub struct Options {
     pub format: Format,
 }
 
-pub fn init(options: Options) {
-    if log::set_boxed_logger(Box::new(Logger(options.format))).is_ok() {
-        log::set_max_level(match options.level {
+/// Call it once, and [`flush`] before the process ends.
+pub fn init(Options { level, format }: Options) {
+    let notice = move |lost| {
+        let message = format!("lost {lost} log lines here: standard error did not take them");
+        line(format, SystemTime::now(), log::Level::Warn, &message)
+    };
+    let writer = thread::Builder::new().name("log".into());
+    let has_writer = writer
+        .spawn(move || QUEUE.write_to(io::stderr().as_fd(), notice))
+        .is_ok();
+    if log::set_boxed_logger(Box::new(Logger { format, has_writer })).is_ok() {
+        log::set_max_level(match level {
             Level::Debug => LevelFilter::Debug,
             Level::Info => LevelFilter::Info,
             Level::Warn => LevelFilter::Warn,
             Level::Error => LevelFilter::Error,
         });
-        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+        std::panic::set_hook(Box::new(|panic| {
+            log::error!("{panic}");
+            // The process may be about to end.
+            flush();
+        }));
     }
 }
 
-struct Logger(Format);
+/// Waits briefly for the lines that have not been written yet.
+pub fn flush() {
+    QUEUE.flush();
+}
+
+pub fn count_drops_in(counter: &IntCounter) {
+    QUEUE.count_drops_in(counter);
+}
+
+struct Logger {
+    format: Format,
+    /// A process that can start no thread cannot serve either, and still has to say so.
+    has_writer: bool,
+}
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
@@ -71,12 +104,17 @@ impl Log for Logger {
 
     fn log(&self, record: &Record<'_>) {
         let message = record.args().to_string();
-        let line = line(self.0, SystemTime::now(), record.level(), &message);
-        // A log that cannot be written is no reason to stop serving.
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        let line = line(self.format, SystemTime::now(), record.level(), &message);
+        if self.has_writer {
+            QUEUE.push(&line);
+        } else {
+            let _ = queue::write(io::stderr().as_fd(), &line);
+        }
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        flush();
+    }
 }
 
 fn line(format: Format, time: SystemTime, level: log::Level, message: &str) -> String {
