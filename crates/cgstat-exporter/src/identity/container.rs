@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::finder::{ProcessFinder, Processes};
 use super::path::{Place, SCOPE};
-use crate::host::{Fault, Fingerprint, ProcessProof, Users};
+use crate::host::{Fault, ProcessProof, Users};
 use crate::model::{self, ContainerId, Identity, Metadata, Pid, Role};
-use crate::runtimes::{Gap, Network, Record};
+use crate::runtimes::{Gap, Network, Record, Seen};
 
 pub struct Container {
     pub id: ContainerId,
@@ -36,7 +36,7 @@ pub enum State {
 pub struct Found {
     /// An index into `Stores::known`.
     pub store: u16,
-    pub fingerprint: Fingerprint,
+    pub seen: Seen,
     /// Why the latest attempt to read the record failed.
     pub fault: Option<Fault>,
     pub gap: Option<(&'static Gap, Fault)>,

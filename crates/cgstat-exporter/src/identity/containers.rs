@@ -212,7 +212,7 @@ impl Round<'_> {
         }
         let opened = self.opened.get_or_insert_with(|| {
             let dir = store.open()?;
-            let state = store.runtime.begin(store, &dir, context)?;
+            let state = store.runtime.begin(store, &dir)?;
             let last = std::mem::replace(self.searched, state);
             Ok((dir, state != last || state == Fingerprint::default()))
         });
@@ -232,10 +232,8 @@ impl Round<'_> {
 
         if let State::Found(found) = &mut container.state {
             let loaded = opened
-                .inspect_err(|_| found.fingerprint = Fingerprint::default())
-                .and_then(|(dir, _)| {
-                    store.load(dir, &container.id, &mut found.fingerprint, context)
-                });
+                .inspect_err(|_| found.seen.fingerprint = Fingerprint::default())
+                .and_then(|(dir, _)| store.load(dir, &container.id, &mut found.seen, context));
             match loaded {
                 Ok(Some(record)) => {
                     if let Some(uid) = container.place.pod {

@@ -7,7 +7,7 @@ use super::containers::Containers;
 use super::sources::Sources;
 use crate::host::{Fault, Fingerprint};
 use crate::model::{Container, ContainerId, Identity, Role};
-use crate::runtimes::{self, Context, Record, Store};
+use crate::runtimes::{self, Context, Record, Seen, Store};
 
 #[derive(Clone, Debug)]
 pub struct Stopped {
@@ -26,7 +26,7 @@ pub struct StoppedContainers {
 
 struct Entry {
     store: usize,
-    fingerprint: Fingerprint,
+    seen: Seen,
     stopped: Option<Stopped>,
 }
 
@@ -74,7 +74,7 @@ impl StoppedContainers {
                 if let Some(id) = ContainerId::parse(name).filter(|id| !running.has(id)) {
                     self.entries.entry(id).or_insert(Entry {
                         store: index,
-                        fingerprint: Fingerprint::default(),
+                        seen: Seen::default(),
                         stopped: None,
                     });
                 }
@@ -85,7 +85,7 @@ impl StoppedContainers {
             if entry.store != index {
                 return true;
             }
-            match store.load(&dir, id, &mut entry.fingerprint, context) {
+            match store.load(&dir, id, &mut entry.seen, context) {
                 Ok(Some(record)) => entry.stopped = describe(*id, record),
                 Err(Fault::Missing) => {
                     entry.stopped = None;

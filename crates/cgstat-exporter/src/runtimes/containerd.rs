@@ -4,8 +4,8 @@ use super::context::Context;
 use super::json::Pairs;
 use super::oci::Spec;
 use super::record::{CONTAINER_NAME, POD_NAME, POD_NAMESPACE, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Store};
-use crate::host::{Fault, Fingerprint, HostDir};
+use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
+use crate::host::{Fault, HostDir};
 use crate::model::ContainerId;
 
 const STATE_DIRS: [&str; 4] = [
@@ -65,11 +65,14 @@ impl Runtime for Containerd {
         _: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
-        let Some(spec) =
-            context.json_if_changed::<Spec>(dir, format_args!("{id}/config.json"), fingerprint)?
+        let Some(spec) = context.json_if_changed::<Spec>(
+            dir,
+            format_args!("{id}/config.json"),
+            &mut seen.fingerprint,
+        )?
         else {
             return Ok(None);
         };

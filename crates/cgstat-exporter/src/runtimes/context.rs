@@ -111,7 +111,9 @@ impl Context {
             total += size(label);
             total > MAX_LABEL_BYTES
         });
-        self.telemetry.labels_dropped.inc_by(dropped.count() as u64);
+        self.telemetry
+            .labels_dropped
+            .inc_by(dropped.count() as u64 + labels.dropped);
         wanted.sort_unstable();
         ContainerLabels::new(&wanted)
     }

@@ -4,9 +4,9 @@ use super::context::Context;
 use super::json::{Pairs, embedded, unix_time};
 use super::oci::Spec;
 use super::record::{CONTAINER_NAME, Gap, Network, POD_NAME, POD_NAMESPACE, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Store};
+use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
 use super::storage;
-use crate::host::{Fault, Fingerprint, HostDir};
+use crate::host::{Fault, HostDir};
 use crate::model::{Component, ContainerId, Need};
 
 const NAME: &str = "io.kubernetes.cri-o.Name";
@@ -53,11 +53,11 @@ impl Runtime for Crio {
         store: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
         let path = format_args!("{id}/userdata/config.json");
-        let Some(spec) = context.json_if_changed::<Spec>(dir, path, fingerprint)? else {
+        let Some(spec) = context.json_if_changed::<Spec>(dir, path, &mut seen.fingerprint)? else {
             return Ok(None);
         };
         let annotations = &spec.annotations;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::context::Context;
 use super::json::{Pairs, Text, embedded, unix_time};
 use super::record::{Gap, Network, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Store};
+use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
 use crate::model::{ContainerId, Layer, Need, Pid, number};
 
@@ -137,11 +137,13 @@ impl Runtime for Docker {
         store: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
         let path = format_args!("{id}/config.v2.json");
-        let Some(container) = context.json_if_changed::<Container>(dir, path, fingerprint)? else {
+        let Some(container) =
+            context.json_if_changed::<Container>(dir, path, &mut seen.fingerprint)?
+        else {
             return Ok(None);
         };
         let (config, state) = (&container.config, &container.state);

@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 use std::time::SystemTime;
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::host::Fault;
 use crate::model::number;
+
+/// A short element takes many times its length in memory, so a file's size is too loose a limit.
+const MAX_ELEMENTS: usize = 64;
+const MAX_PAIRS: usize = 1 << 16;
 
 /// A JSON string that need not be UTF-8. `null` is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +52,46 @@ impl std::ops::Deref for Text {
     }
 }
 
+/// The start of a JSON array that is never long. `null` is empty.
+#[derive(Default)]
+pub struct Few<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Elements<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Elements<T> {
+            type Value = Few<T>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("an array")
+            }
+
+            fn visit_unit<E>(self) -> Result<Few<T>, E> {
+                Ok(Few(Vec::new()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Few<T>, A::Error> {
+                let mut elements = Vec::new();
+                while let Some(element) = array.next_element()? {
+                    if elements.len() < MAX_ELEMENTS {
+                        elements.push(element);
+                    }
+                }
+                Ok(Few(elements))
+            }
+        }
+        deserializer.deserialize_any(Elements(PhantomData))
+    }
+}
+
+impl<T> std::ops::Deref for Few<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
 /// Parses JSON that was kept in a string. An empty string, or `null`, gives the default.
 pub fn embedded<T: DeserializeOwned + Default>(text: &[u8]) -> Result<T, Fault> {
     if text.is_empty() {
@@ -71,8 +116,41 @@ pub fn unix_time(text: &[u8]) -> Option<u64> {
 }
 
 /// Labels or annotations, in the order of their keys.
-#[derive(Debug, Default, serde::Deserialize)]
-pub struct Pairs(Option<BTreeMap<Text, Text>>);
+#[derive(Debug, Default)]
+pub struct Pairs {
+    kept: BTreeMap<Text, Text>,
+    /// How many came after the limit.
+    pub dropped: u64,
+}
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = object.next_entry()? {
+            if self.kept.len() < MAX_PAIRS {
+                self.kept.insert(key, value);
+            } else {
+                self.dropped += 1;
+            }
+        }
+        Ok(self)
+    }
+}
 
 impl Pairs {
     /// Empty if there is no such key.
@@ -91,16 +169,11 @@ impl Pairs {
     }
 
     pub fn set(&mut self, key: &str, value: &[u8]) {
-        self.0
-            .get_or_insert_default()
-            .insert(Text(key.into()), Text(value.into()));
+        self.kept.insert(Text(key.into()), Text(value.into()));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.0
-            .iter()
-            .flatten()
-            .map(|(key, value)| (&**key, &**value))
+        self.kept.iter().map(|(key, value)| (&**key, &**value))
     }
 }
 

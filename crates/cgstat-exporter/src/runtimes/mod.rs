@@ -7,6 +7,7 @@ mod context;
 mod crio;
 mod docker;
 mod json;
+mod lists;
 mod oci;
 mod podman;
 mod record;
@@ -15,7 +16,7 @@ mod storage;
 
 pub use context::{Context, Options};
 pub use record::{Gap, Network, Record};
-pub use runtime::{Candidate, Root, Runtime, Store};
+pub use runtime::{Candidate, Root, Runtime, Seen, Store};
 
 /// Stores are searched, and problems are listed, in this order.
 pub const ALL: &[&dyn Runtime] = &[

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::json::{Pairs, Text};
+use super::json::{Few, Pairs, Text};
 use super::record::Network;
 
 #[derive(Default, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Root {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Linux {
-    namespaces: Option<Vec<Namespace>>,
+    namespaces: Few<Namespace>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,7 +34,7 @@ struct Namespace {
 
 impl Spec {
     pub fn network(&self) -> Network {
-        let mut namespaces = self.linux.namespaces.iter().flatten();
+        let mut namespaces = self.linux.namespaces.iter();
         match namespaces.find(|namespace| *namespace.r#type == *b"network") {
             None => Network::Shared,
             Some(namespace) if namespace.path.starts_with(b"/proc/") => Network::Joined,

@@ -1,30 +1,26 @@
 //! Podman: names from the storage library's lists, and labels from its SQLite database.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use rusqlite::{Connection, OptionalExtension};
 use serde::Deserialize;
 
 use super::context::Context;
 use super::json::{Pairs, Text, embedded, unix_time};
+use super::lists::{Bookmark, Listed, Lists};
 use super::oci::Spec;
 use super::record::{Gap, Network, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Store};
+use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
 use super::storage;
 use crate::host::{Fault, Fingerprint, HostDir, sqlite};
 use crate::model::{Component, ContainerId, ContainerLabels, Need};
 
 const DATABASE: &str = "db.sql";
-/// Holds the containers that were started with `--rm`.
-const VOLATILE_LIST: &str = "volatile-containers.json";
-/// Each list of containers, and whether it is below the run root.
-const LISTS: [(&str, bool); 3] = [
-    ("containers.json", false),
-    (VOLATILE_LIST, false),
-    (VOLATILE_LIST, true),
-];
+const CONFIGS: sqlite::Column = sqlite::Column {
+    file: DATABASE,
+    table: "ContainerConfig",
+    name: "JSON",
+};
 const POD_MARK: &[u8] = b"libpod_pod_";
 
 const NO_LABELS: Gap = Gap {
@@ -99,39 +95,23 @@ impl Runtime for Podman {
         true
     }
 
-    /// Asking the index is cheap, so the result never claims that nothing was added.
-    fn begin(
-        &self,
-        store: &mut Store,
-        dir: &HostDir,
-        context: &mut Context,
-    ) -> Result<Fingerprint, Fault> {
+    /// Asking the lists is cheap, so the result never claims that nothing was added.
+    fn begin(&self, store: &mut Store, dir: &HostDir) -> Result<Fingerprint, Fault> {
         let run_dir = store.open_run_dir();
-        let index = store.cache.get::<Index>()?;
-        for (list, (_, is_in_run_root)) in LISTS.into_iter().enumerate() {
-            let dir = if is_in_run_root {
-                run_dir.as_ref()
-            } else {
-                Ok(dir)
-            };
-            index.refresh(list, dir.map_err(|&fault| fault), context);
-        }
+        let lists = &mut store.cache.get::<Shared>()?.lists;
+        lists.begin(dir, run_dir.as_ref().map_err(|&fault| fault));
         Ok(Fingerprint::default())
     }
 
     fn end(&self, store: &mut Store) {
-        if let Ok(Index { database, .. }) = store.cache.get() {
-            (database.state, database.connection) = (None, None);
+        if let Ok(shared) = store.cache.get::<Shared>() {
+            shared.lists.end();
+            shared.database = Database::default();
         }
     }
 
     fn holds(&self, store: &mut Store, _: &HostDir, id: &ContainerId) -> Result<(), Fault> {
-        let index = store.cache.get::<Index>()?;
-        if index.entries.contains_key(id) {
-            return Ok(());
-        }
-        let fault = index.lists.iter().find_map(|list| list.fault);
-        Err(fault.unwrap_or(Fault::Missing))
+        store.cache.get::<Shared>()?.lists.find(id).map(drop)
     }
 
     fn load(
@@ -139,26 +119,33 @@ impl Runtime for Podman {
         store: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
-        self.holds(store, dir, id)?;
-        let index = store.cache.get::<Index>()?;
-        let entry = index.entries.get_mut(id).ok_or(Fault::Missing)?;
-        // Neither its labels nor its network ever change, so each is read until it is known.
-        if entry.labels.value.is_none() && context.wants_labels() {
-            let root = &store.root.path;
-            index
-                .database
-                .read_labels(root, id, &mut entry.labels, context);
+        let shared = store.cache.get::<Shared>()?;
+        let known = seen.cache.get::<Known>()?;
+        if !shared.lists.is_current(&known.bookmark) {
+            // The record is given again once the list is mended, even if the entry is as before.
+            let listed = shared.lists.read(id, &mut known.bookmark);
+            let listed = listed.inspect_err(|_| seen.fingerprint = Fingerprint::default())?;
+            let entry = Entry::new(listed);
+            if known.entry.as_ref() != Some(&entry) {
+                context.telemetry.metadata_parses.inc();
+                known.entry = Some(entry);
+            }
         }
-        if entry.network.value.is_none() && context.needs.has(Need::Network) {
-            read_network(dir, id, &mut entry.network, context);
+        let entry = known.entry.as_ref().ok_or(Fault::Missing)?;
+        // Neither its labels nor its network ever change, so each is read until it is known.
+        if known.labels.value.is_none() && context.wants_labels() {
+            (shared.database).read_labels(&store.root.path, id, &mut known.labels, context);
+        }
+        if known.network.value.is_none() && context.needs.has(Need::Network) {
+            read_network(dir, id, &mut known.network, context);
         }
         let gaps = [
-            (&NO_LABELS, entry.labels.fault),
+            (&NO_LABELS, known.labels.fault),
             (&NO_IMAGE, entry.image.as_ref().err().copied()),
-            (&NO_NETWORK_MODE, entry.network.fault),
+            (&NO_NETWORK_MODE, known.network.fault),
         ];
         // A file that is merely not mounted must not hide one that is broken.
         let gap = (gaps
@@ -166,33 +153,21 @@ impl Runtime for Podman {
             .filter_map(|(gap, fault)| Some((gap, fault?))))
         .min_by_key(|&(_, fault)| fault == Fault::Missing);
         let image = entry.image.as_deref().unwrap_or_default();
-        let known = (entry.labels.value.is_some(), entry.network.value.is_some());
-        let state = Fingerprint::of((&*entry.name, image, known, gap));
-        if std::mem::replace(fingerprint, state) == state {
+        let parts = (known.labels.value.is_some(), known.network.value.is_some());
+        let state = Fingerprint::of((&*entry.name, image, parts, gap));
+        if std::mem::replace(&mut seen.fingerprint, state) == state {
             return Ok(None);
         }
 
         let mut record = Record::new(&entry.name, image, false)?;
-        record.metadata.labels = entry.labels.value.clone().unwrap_or_default();
+        record.metadata.labels = known.labels.value.clone().unwrap_or_default();
         record.metadata.created = entry.created;
-        record.network = entry.network.value.unwrap_or_default();
+        record.network = known.network.value.unwrap_or_default();
         if context.needs.has(Need::Layers) {
-            let name = entry.layer.clone();
-            record.metadata.layer = Some(storage::layer(store, &name));
+            record.metadata.layer = Some(storage::layer(store, &entry.layer));
         }
         Ok(Some(Record { gap, ..record }))
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Listed {
-    id: Text,
-    /// The name inside `metadata` is not changed by a rename.
-    names: Option<Vec<Text>>,
-    layer: Text,
-    created: Text,
-    metadata: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -207,23 +182,39 @@ struct Config {
     labels: Pairs,
 }
 
-/// The containers of one store.
+/// The files that all containers of a store are in.
 #[derive(Default)]
-struct Index {
-    lists: [Attempt<()>; LISTS.len()],
-    entries: HashMap<ContainerId, Entry>,
+struct Shared {
+    lists: Lists,
     database: Database,
 }
 
+/// What has been read of one container.
+#[derive(Default)]
+struct Known {
+    bookmark: Bookmark,
+    entry: Option<Entry>,
+    labels: Attempt<ContainerLabels>,
+    network: Attempt<Network>,
+}
+
+#[derive(PartialEq)]
 struct Entry {
-    /// An index into [`LISTS`].
-    list: usize,
     name: Text,
     image: Result<Text, Fault>,
     layer: Text,
     created: Option<u64>,
-    labels: Attempt<ContainerLabels>,
-    network: Attempt<Network>,
+}
+
+impl Entry {
+    fn new(listed: Listed) -> Self {
+        Self {
+            name: listed.names.first().cloned().unwrap_or_default(),
+            image: embedded::<ListedMetadata>(&listed.metadata).map(|it| it.image_name),
+            layer: listed.layer,
+            created: unix_time(&listed.created),
+        }
+    }
 }
 
 /// The latest try at reading something, and the state that its file was in.
@@ -244,47 +235,6 @@ impl<T> Attempt<T> {
     }
 }
 
-impl Index {
-    fn refresh(&mut self, list: usize, dir: Result<&HostDir, Fault>, context: &mut Context) {
-        let (attempt, name) = (&mut self.lists[list], LISTS[list].0);
-        let parsed = dir.and_then(|dir| {
-            context.json_if_changed(dir, format_args!("{name}"), &mut attempt.fingerprint)
-        });
-        let listed: Option<Vec<Listed>> = match parsed {
-            Ok(Some(listed)) => listed,
-            Ok(None) => return,
-            Err(fault) => return attempt.fail(fault),
-        };
-        attempt.fault = None;
-
-        let earlier = self.entries.extract_if(|_, entry| entry.list == list);
-        let mut earlier: HashMap<_, _> = earlier.collect();
-        for listed in listed.unwrap_or_default() {
-            let Some(id) = ContainerId::parse(&listed.id) else {
-                continue;
-            };
-            let known = earlier.remove(&id).map(|it| (it.labels, it.network));
-            let (labels, network) = known.unwrap_or_default();
-            let entry = Entry {
-                list,
-                name: listed
-                    .names
-                    .into_iter()
-                    .flatten()
-                    .next()
-                    .unwrap_or_default(),
-                image: embedded::<ListedMetadata>(&listed.metadata).map(|it| it.image_name),
-                layer: listed.layer,
-                created: unix_time(&listed.created),
-                labels,
-                network,
-            };
-            self.entries.insert(id, entry);
-        }
-        self.entries.shrink_to(self.entries.len() * 2);
-    }
-}
-
 fn read_network(
     dir: &HostDir,
     id: &ContainerId,
@@ -299,11 +249,11 @@ fn read_network(
     }
 }
 
-/// Looked at only when a container's labels are wanted, and copied at most once in a round.
+/// Looked at only when a container's labels are wanted, and kept open for the rest of that round.
 #[derive(Default)]
 struct Database {
     state: Option<Result<Fingerprint, Fault>>,
-    connection: Option<Result<Connection, Fault>>,
+    reader: Option<Result<sqlite::Reader, Fault>>,
 }
 
 impl Database {
@@ -333,20 +283,11 @@ impl Database {
         id: &ContainerId,
         context: &Context,
     ) -> Result<ContainerLabels, Fault> {
-        let connection = self.connection.get_or_insert_with(|| {
-            context.telemetry.metadata_parses.inc();
-            sqlite::load(&database_dir(root)?, DATABASE)
-        });
-        let config = connection.as_ref().map_err(|&fault| fault)?.query_row(
-            "SELECT JSON FROM ContainerConfig WHERE ID = ?1",
-            [id.to_string()],
-            |row| {
-                Ok(serde_json::from_slice::<Config>(
-                    row.get_ref(0)?.as_bytes()?,
-                ))
-            },
-        );
-        let config = config.optional()?.ok_or(Fault::Missing)??;
+        let open = || Ok(sqlite::Reader::new(database_dir(root)?, CONFIGS));
+        let reader = self.reader.get_or_insert_with(open);
+        let config = reader.as_mut().map_err(|fault| *fault)?.get(&id.hex())?;
+        context.telemetry.metadata_parses.inc();
+        let config = serde_json::from_slice::<Config>(&config)?;
         Ok(context.select_labels(&config.labels))
     }
 }

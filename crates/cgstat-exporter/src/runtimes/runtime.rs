@@ -42,7 +42,7 @@ pub trait Runtime: Sync {
 
     /// Starts a round of `holds` and `load`. While the result stays the same, and is not the
     /// default, no container has been added.
-    fn begin(&self, _: &mut Store, dir: &HostDir, _: &mut Context) -> Result<Fingerprint, Fault> {
+    fn begin(&self, _: &mut Store, dir: &HostDir) -> Result<Fingerprint, Fault> {
         Ok(dir.own_stamp()?.proof())
     }
 
@@ -54,13 +54,13 @@ pub trait Runtime: Sync {
         dir.stamp(format_args!("{id}")).map(drop)
     }
 
-    /// Reads a container's record, or gives `None` if it still matches `fingerprint`.
+    /// Reads a container's record, or gives `None` if it is still as it was `seen`.
     fn load(
         &self,
         store: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault>;
 
@@ -142,12 +142,19 @@ pub struct Store {
     pub cache: Cache,
 }
 
-/// Whatever a runtime remembers of one store between rounds.
+/// What a runtime last read of one container. It goes when the container is no longer followed.
+#[derive(Default)]
+pub struct Seen {
+    pub fingerprint: Fingerprint,
+    pub cache: Cache,
+}
+
+/// Whatever a runtime remembers of one store or container between rounds.
 #[derive(Default)]
 pub struct Cache(Option<Box<dyn Any + Send>>);
 
 impl Cache {
-    /// Each store belongs to one runtime, which always asks for the same type.
+    /// Each belongs to one runtime, which always asks for the same type.
     pub fn get<T: Any + Send + Default>(&mut self) -> Result<&mut T, Fault> {
         let cache = self.0.get_or_insert_with(|| Box::<T>::default());
         cache.downcast_mut().ok_or(Fault::Missing)
@@ -172,13 +179,13 @@ impl Store {
         &mut self,
         dir: &HostDir,
         id: &ContainerId,
-        fingerprint: &mut Fingerprint,
+        seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
-        let loaded = self.runtime.load(self, dir, id, fingerprint, context);
+        let loaded = self.runtime.load(self, dir, id, seen, context);
         // A malformed file stays so until it changes, but any other fault may pass.
         if matches!(loaded, Err(fault) if fault != Fault::Malformed) {
-            *fingerprint = Fingerprint::default();
+            seen.fingerprint = Fingerprint::default();
         }
         loaded
     }

@@ -85,6 +85,10 @@ fn a_rename_keeps_the_labels_and_a_broken_list_keeps_the_name() {
             "[{",
         );
     }
+    assert!(errors(&exporter.scrape(), "metadata") > 0.0);
+    host.podman(&[(10, "new")]);
+    let [first, second] = [(); 2].map(|()| errors(&exporter.scrape(), "metadata"));
+    assert_eq!(first, second);
 }
 
 #[test]
@@ -245,4 +249,50 @@ fn a_restart_within_the_same_cgroup_is_followed() {
         }
         fs::remove_dir_all(host.path(&format!("/proc/{pid}"))).unwrap();
     }
+}
+
+#[test]
+fn a_start_reads_as_little_among_5000_records_as_among_50() {
+    let [few, many] = [50, 5000].map(|count| {
+        let host = Rootfs::new();
+        let database = create_database(&host, &[]);
+        let fill = "WITH RECURSIVE row(n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM row LIMIT ?1)
+            INSERT INTO ContainerConfig SELECT printf('%064x', n), json_object('env', printf('%2000d', n)) FROM row";
+        database.execute(fill, [count]).unwrap();
+        let entry = |number| format!(r#"{{"id":"{}","names":["c{number}"],"layer":"{:400}"}}"#, id(number), "");
+        let mut entries: Vec<_> = (100..100 + count).map(entry).collect();
+        let list = format!("{GRAPH_ROOT}/overlay-containers/containers.json");
+        let start = |number| host.cgroup(&format!("/machine.slice/libpod-{}.scope", id(number)));
+        host.write(&list, format!("[{}]", entries.join(",")));
+        // The oldest one still runs.
+        start(100);
+        let exporter = host.start(&[]);
+
+        let before = bytes_read(&exporter);
+        for number in 10..15 {
+            insert(&database, &id(number), &json!({"team": "a"}));
+            entries.push(entry(number));
+            host.write(&list, format!("[{}]", entries.join(",")));
+            exporter.paused(|| {
+                let events = format!("/sys/fs/cgroup{}/cgroup.events", start(number));
+                host.write(&events, "populated 1\n");
+            });
+            let scrape = exporter.scrape();
+            let started = number as usize - 9;
+            assert_eq!(values_of(&scrape, LAST_SEEN, TEAM).len(), started);
+            assert_eq!(names(&scrape).len(), started + 1);
+        }
+        bytes_read(&exporter) - before
+    });
+    assert!(many < few * 3, "{few} and {many} bytes");
+}
+
+#[test]
+fn a_container_is_followed_when_those_before_it_leave_the_list() {
+    let host = Rootfs::new();
+    host.podman(&[(10, "gone"), (11, "old")]);
+    let exporter = host.start(&[]);
+    host.remove_cgroup(&format!("/machine.slice/libpod-{}.scope", id(10)));
+    host.podman(&[(11, "new")]);
+    assert_eq!(names(&exporter.scrape()), ["new"]);
 }
