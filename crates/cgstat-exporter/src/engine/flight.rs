@@ -5,15 +5,21 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
-use bytes::Bytes;
 use tokio::sync::oneshot;
 
 use super::scraper::ScrapeError;
-use crate::expose::Gzip;
+use crate::expose::{Compressed, Gzip};
 use crate::metrics::Snapshot;
 
 /// For requests that state none. It is Prometheus's default.
 pub const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
+/// This many failed collections in a row make the exporter unhealthy.
+const UNHEALTHY_FAILURES: u64 = 3;
+/// Probes need no password, so after a failure they start no collection for this many times as
+/// long as it took, within these bounds.
+const RETRY_PAUSE_FACTOR: u32 = 4;
+const MIN_RETRY_PAUSE: Duration = Duration::from_secs(1);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(30);
 
 pub trait Source: Send + 'static {
     /// Runs once, before any collection.
@@ -26,6 +32,9 @@ pub trait Source: Send + 'static {
 pub enum Failure {
     Failed(ScrapeError),
     Late(Duration),
+    /// How many collections in a row have failed. Anyone may see this, so it leaves out their
+    /// errors, which name paths.
+    Failing(u64),
 }
 
 impl fmt::Display for Failure {
@@ -36,25 +45,44 @@ impl fmt::Display for Failure {
                 formatter,
                 "the collection has not finished after {time:.1?}; a read may be hanging"
             ),
+            Self::Failing(count) => write!(
+                formatter,
+                "the last {count} collections failed; the log and the answer to a scrape say why"
+            ),
         }
     }
 }
 
-type Waiter<T> = oneshot::Sender<Result<T, ScrapeError>>;
+/// Which collection a result is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collection {
+    /// A later collection has a higher one.
+    pub number: u64,
+    pub room_for_readers: Option<usize>,
+}
+
+type Waiter<T> = oneshot::Sender<Result<(Collection, T), ScrapeError>>;
 
 #[derive(Default)]
 struct State {
     want_snapshot: Vec<Waiter<Arc<Snapshot>>>,
-    want_gzip: Vec<Waiter<Bytes>>,
+    want_gzip: Vec<Waiter<Compressed>>,
+    /// A probe wants to know whether collections still fail.
+    wants_retry: bool,
     busy_since: Option<Instant>,
     /// A request has given up on the work in progress.
     is_late: bool,
+    successes: u64,
+    failures_in_a_row: u64,
+    /// From when a probe may start a collection.
+    retry_at: Option<Instant>,
 }
 
 impl State {
     fn finish(&mut self) {
         self.busy_since = None;
         self.is_late = false;
+        self.wants_retry = false;
     }
 }
 
@@ -75,28 +103,42 @@ impl Flight {
         Ok(flight)
     }
 
-    pub async fn snapshot(&self, deadline: Duration) -> Result<Arc<Snapshot>, Failure> {
+    pub async fn snapshot(
+        &self,
+        deadline: Duration,
+    ) -> Result<(Collection, Arc<Snapshot>), Failure> {
         self.join(|state| &mut state.want_snapshot, deadline).await
     }
 
-    pub async fn gzip(&self, deadline: Duration) -> Result<Bytes, Failure> {
+    pub async fn gzip(&self, deadline: Duration) -> Result<(Collection, Compressed), Failure> {
         self.join(|state| &mut state.want_gzip, deadline).await
     }
 
-    /// Fails while a collection is overdue.
+    /// Fails while a collection is overdue, or the last few have failed. It never waits.
     pub fn health(&self) -> Result<(), Failure> {
-        let state = self.lock();
-        match state.busy_since.map(|since| since.elapsed()) {
-            Some(time) if state.is_late || time > DEFAULT_DEADLINE => Err(Failure::Late(time)),
-            _ => Ok(()),
+        let mut state = self.lock();
+        if let Some(time) = state.busy_since.map(|since| since.elapsed())
+            && (state.is_late || time > DEFAULT_DEADLINE)
+        {
+            return Err(Failure::Late(time));
         }
+        if state.failures_in_a_row < UNHEALTHY_FAILURES {
+            return Ok(());
+        }
+        // An unhealthy exporter may get no more scrapes, and then only probes can find that the
+        // cause has passed.
+        if state.retry_at.is_some_and(|time| time <= Instant::now()) {
+            state.wants_retry = true;
+            self.wanted.notify_one();
+        }
+        Err(Failure::Failing(state.failures_in_a_row))
     }
 
     async fn join<T>(
         &self,
         queue: fn(&mut State) -> &mut Vec<Waiter<T>>,
         deadline: Duration,
-    ) -> Result<T, Failure> {
+    ) -> Result<(Collection, T), Failure> {
         let (waiter, answer) = oneshot::channel();
         {
             let mut state = self.lock();
@@ -137,8 +179,9 @@ impl Flight {
     }
 
     fn wait_for_request(&self) {
-        let is_unwanted =
-            |state: &mut State| state.want_snapshot.is_empty() && state.want_gzip.is_empty();
+        let is_unwanted = |state: &mut State| {
+            state.want_snapshot.is_empty() && state.want_gzip.is_empty() && !state.wants_retry
+        };
         let waited = self.wanted.wait_while(self.lock(), is_unwanted);
         waited.unwrap_or_else(PoisonError::into_inner).busy_since = Some(Instant::now());
     }
@@ -150,14 +193,20 @@ impl Flight {
             Err(error) => return self.fail(&error),
         };
         let mut state = self.lock();
+        state.successes += 1;
+        let collection = Collection {
+            number: state.successes,
+            room_for_readers: snapshot.summary.room_for_readers,
+        };
         state.want_gzip.retain(|waiter| !waiter.is_closed());
         if !state.want_gzip.is_empty() {
             drop(state);
             let compressed = gzip.encode(&snapshot);
             state = self.lock();
-            answer(&mut state.want_gzip, Ok(compressed));
+            answer(&mut state.want_gzip, Ok((collection, compressed)));
         }
-        answer(&mut state.want_snapshot, Ok(snapshot));
+        answer(&mut state.want_snapshot, Ok((collection, snapshot)));
+        state.failures_in_a_row = 0;
         state.finish();
     }
 
@@ -165,6 +214,12 @@ impl Flight {
         let mut state = self.lock();
         answer(&mut state.want_gzip, Err(error.clone()));
         answer(&mut state.want_snapshot, Err(error.clone()));
+        let took = state
+            .busy_since
+            .map_or(Duration::ZERO, |since| since.elapsed());
+        let pause = (took * RETRY_PAUSE_FACTOR).clamp(MIN_RETRY_PAUSE, MAX_RETRY_PAUSE);
+        state.retry_at = Some(Instant::now() + pause);
+        state.failures_in_a_row += 1;
         state.finish();
     }
 
@@ -179,7 +234,7 @@ impl Flight {
     }
 }
 
-fn answer<T: Clone>(waiters: &mut Vec<Waiter<T>>, result: Result<T, ScrapeError>) {
+fn answer<T: Clone>(waiters: &mut Vec<Waiter<T>>, result: Result<(Collection, T), ScrapeError>) {
     for waiter in waiters.drain(..) {
         // The request may have given up.
         let _ = waiter.send(result.clone());

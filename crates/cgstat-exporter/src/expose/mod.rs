@@ -8,6 +8,8 @@ mod tests;
 mod text;
 
 pub use chunks::TextChunks;
-pub use gzip::Gzip;
+pub use gzip::{Compressed, Gzip, GzipChunks};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+/// The text is several times the size of the snapshot, so it is sent in chunks of about this size.
+pub const CHUNK_BYTES: usize = 32 * 1024;

@@ -1,7 +1,5 @@
 //! Answers "is it working?", in the log at start-up and on the page at `/`.
 
-use std::collections::BTreeMap;
-
 use crate::metrics::{Collector, Family, Snapshot, Standing, Subject, Summary};
 use crate::model::RuntimeStatus;
 
@@ -11,6 +9,8 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const STYLE: &str = include_str!("status.css");
 const TOP_ROWS: usize = 10;
+/// A longer name or path is cut, since each client has a page of its own in memory.
+const MAX_NAME_CHARS: usize = 256;
 const NAMESPACED: &str = "only this container's own cgroups are visible; \
     mount the host's /sys/fs/cgroup, or run in the host's cgroup namespace";
 
@@ -145,22 +145,36 @@ fn is_ranked(snapshot: &Snapshot, index: usize) -> bool {
     }
 }
 
-fn top(snapshot: &Snapshot, family: Family, show: fn(f64) -> String) -> String {
-    // CPU time can come as a sample for each processor.
-    let mut totals = BTreeMap::<usize, f64>::new();
-    for (index, value) in (snapshot.values(family)).filter(|&(index, _)| is_ranked(snapshot, index))
-    {
-        *totals.entry(index).or_default() += value;
+/// The highest totals, with their subjects' indices.
+fn highest(snapshot: &Snapshot, family: Family) -> Vec<(usize, f64)> {
+    let mut rows: Vec<(usize, f64)> = Vec::new();
+    let mut values = snapshot.values(family).peekable();
+    while let Some((index, mut total)) = values.next() {
+        // CPU time can come as a sample for each processor.
+        while let Some((_, value)) = values.next_if(|&(next, _)| next == index) {
+            total += value;
+        }
+        let rank = rows.partition_point(|&(_, higher)| higher >= total);
+        if rank < TOP_ROWS && is_ranked(snapshot, index) {
+            rows.insert(rank, (index, total));
+            rows.truncate(TOP_ROWS);
+        }
     }
-    let mut rows = Vec::from_iter(totals);
-    rows.sort_by(|left, right| right.1.total_cmp(&left.1));
+    rows
+}
+
+fn top(snapshot: &Snapshot, family: Family, show: fn(f64) -> String) -> String {
     let row = |&(index, value): &(usize, f64)| {
         let subject = &snapshot.subjects()[index];
         let (path, title) = (String::from_utf8_lossy(subject.path()), title(subject));
-        let (path, title, value) = (escape(&path), escape(&title), show(value));
+        let (path, title, value) = (escape(&cut(&path)), escape(&cut(&title)), show(value));
         format!("<tr><td title=\"{path}\">{title}</td><td>{value}</td></tr>\n")
     };
-    match rows.iter().take(TOP_ROWS).map(row).collect::<String>() {
+    match highest(snapshot, family)
+        .iter()
+        .map(row)
+        .collect::<String>()
+    {
         rows if rows.is_empty() => "<p>Not collected.</p>\n".into(),
         rows => format!("<table>\n{rows}</table>\n"),
     }
@@ -177,6 +191,13 @@ fn title(subject: &Subject) -> String {
         (title, _) => title,
     };
     String::from_utf8_lossy(&title).into()
+}
+
+fn cut(name: &str) -> String {
+    match name.char_indices().nth(MAX_NAME_CHARS) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name.into(),
+    }
 }
 
 fn binary_size(bytes: f64) -> String {
@@ -243,6 +264,29 @@ mod tests {
                 r#"<tr><td title="/a/web">&#60;script&#62;&#34;&#38;</td><td>6.00 s</td></tr>"#,
             ]
         );
+    }
+
+    #[test]
+    fn takes_little_memory_however_many_cgroups_and_however_long_their_names() {
+        let mut snapshot = Snapshot::new(Collectors::default());
+        for index in 0..50_000 {
+            // Every value once, in no order.
+            let value = index * 7919 % 50_000;
+            let tail = "\"".repeat(if value < 49_990 { 0 } else { 16_000 });
+            let path = format!("/{value}/{tail}");
+            let subject = Subject::of_cgroup(path.as_bytes(), &Default::default());
+            snapshot.begin_as(&subject, Standing::Head);
+            snapshot.put(Family::CpuUsage, value);
+            snapshot.put(Family::MemoryWorkingSet, value);
+        }
+        let mut page = String::new();
+        let memory = allocation_counter::measure(|| page = render(&snapshot));
+        assert!(page.len() < 64 << 10, "{} bytes", page.len());
+        assert!(memory.bytes_max < 256 << 10, "{memory:?}");
+        let ranked: Vec<u64> = (page.split("<td title=\"/").skip(1))
+            .map(|row| row[..5].parse().unwrap())
+            .collect();
+        assert_eq!(ranked, Vec::from_iter((49_990..50_000).rev()).repeat(2));
     }
 
     #[test]

@@ -4,16 +4,19 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use prometheus::{CounterVec, Opts, Registry, TextEncoder};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 
-use super::{Gzip, TextChunks};
+use super::gzip::Sizes;
+use super::{CHUNK_BYTES, Compressed, Gzip, GzipChunks, TextChunks};
 use crate::metrics::Snapshot;
 use crate::metrics::{Collectors, Family, Subject, pack_time};
+use crate::telemetry::Telemetry;
 
 fn text(snapshot: &Arc<Snapshot>) -> String {
-    String::from_utf8(TextChunks::new(snapshot.clone()).flatten().collect()).unwrap()
+    String::from_utf8(Vec::from_iter(TextChunks::new(snapshot.clone())).concat()).unwrap()
 }
 
 fn decompress(body: &[u8]) -> String {
@@ -23,6 +26,34 @@ fn decompress(body: &[u8]) -> String {
         .unwrap();
     text
 }
+
+fn whole(compressed: Compressed) -> Bytes {
+    match compressed {
+        Compressed::Whole(body) => body,
+        Compressed::Streamed(_) => panic!("a small body is streamed"),
+    }
+}
+
+fn streamed(compressed: Compressed) -> GzipChunks {
+    match compressed {
+        Compressed::Whole(_) => panic!("a large body is held whole"),
+        Compressed::Streamed(chunks) => chunks,
+    }
+}
+
+fn body(compressed: Compressed) -> Vec<u8> {
+    match compressed {
+        Compressed::Whole(body) => body.into(),
+        Compressed::Streamed(chunks) => chunks.collect::<Vec<_>>().concat(),
+    }
+}
+
+/// Streams all but the smallest bodies, in chunks of the usual size.
+const STREAMING: Sizes = Sizes {
+    first_chunk: CHUNK_BYTES,
+    chunk: CHUNK_BYTES,
+    plans: 1 << 20,
+};
 
 /// A subject's labels, and for each sample a family, a detail and a value.
 type Samples = (String, Vec<(usize, usize, u64)>);
@@ -93,11 +124,32 @@ proptest! {
             // This body is dropped, so the next is written over it.
             gzip.encode(&snapshot(subjects, 999));
             let snapshot = snapshot(subjects, 0);
-            bodies.push((gzip.encode(&snapshot), text(&snapshot)));
+            bodies.push((whole(gzip.encode(&snapshot)), text(&snapshot)));
         }
         // A body that a slow client still holds is never written over.
         for (body, text) in bodies {
             prop_assert_eq!(decompress(&body), text);
+        }
+    }
+
+    #[test]
+    fn readers_that_take_turns_each_get_the_text(
+        subjects in prop::collection::vec(subject(), 5..16),
+        chunk in prop_oneof![0..400_usize, 0..4000_usize],
+        plans in prop_oneof![0..30_000_usize, Just(1 << 20)],
+        turns in prop::collection::vec(0..3_usize, 0..200),
+    ) {
+        let snapshot = snapshot(&subjects, 0);
+        let sizes = Sizes { first_chunk: 0, chunk, plans };
+        let chunks = streamed(Gzip::default().encode_in(sizes, &snapshot));
+        let mut readers = vec![(chunks, Vec::new()); 3];
+        for turn in turns {
+            let (chunks, body) = &mut readers[turn];
+            body.extend(chunks.next());
+        }
+        for (chunks, mut body) in readers {
+            body.extend(chunks);
+            prop_assert_eq!(decompress(&body.concat()), text(&snapshot));
         }
     }
 }
@@ -117,52 +169,139 @@ fn gzip_copies_every_length_from_every_kind_of_distance() {
             ["x".repeat(length), name].map(|name| (name, vec![(0, 0, 1), (0, 1, 1), (1, 0, 1)]));
         let snapshot = snapshot(&subjects, 0);
         assert!(
-            decompress(&Gzip::default().encode(&snapshot)) == text(&snapshot),
+            decompress(&whole(Gzip::default().encode(&snapshot))) == text(&snapshot),
             "length {length}"
         );
     }
 }
 
-#[test]
-fn gzip_is_nearly_as_small_as_a_general_compressors() {
+/// Named as Kubernetes would.
+fn pods(count: usize) -> Arc<Snapshot> {
     let id = |seed: usize| {
         format!(
             "{:032x}",
             (seed as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
         )
     };
+    let subjects: Vec<Samples> = (0..count)
+        .map(|index| {
+            let name = format!(
+                "/kubepods.slice/pod{}.slice/cri-containerd-{}{}.scope",
+                id(index / 3),
+                id(index + count),
+                id(index * index)
+            );
+            // Some families skip some cgroups.
+            let samples = (0..4).filter(|family| family % 2 == 0 || index % 4 > 0);
+            (
+                name,
+                samples
+                    .map(|family| (family, family, index as u64 * 4096))
+                    .collect(),
+            )
+        })
+        .collect();
+    snapshot(&subjects, 0)
+}
+
+#[test]
+fn gzip_is_nearly_as_small_as_a_general_compressors() {
     // Few cgroups fit deflate's window, so that a family can be copied from the one before.
-    for count in [40, 1000] {
-        let subjects: Vec<Samples> = (0..count)
-            .map(|index| {
-                let name = format!(
-                    "/kubepods.slice/pod{}.slice/cri-containerd-{}{}.scope",
-                    id(index / 3),
-                    id(index + count),
-                    id(index * index)
-                );
-                // Some families skip some cgroups.
-                let samples = (0..4).filter(|family| family % 2 == 0 || index % 4 > 0);
-                (
-                    name,
-                    samples
-                        .map(|family| (family, family, index as u64 * 4096))
-                        .collect(),
-                )
-            })
-            .collect();
-        let snapshot = snapshot(&subjects, 0);
+    for snapshot in [pods(40), pods(1000)] {
         let mut general = Vec::new();
         flate2::read::GzEncoder::new(text(&snapshot).as_bytes(), flate2::Compression::default())
             .read_to_end(&mut general)
             .unwrap();
-        let ours = Gzip::default().encode(&snapshot);
-        assert_eq!(decompress(&ours), text(&snapshot));
-        assert!(
-            ours.len() * 10 <= general.len() * 16,
-            "{} bytes against {}",
-            ours.len(),
-            general.len()
-        );
+        let without_plans = Sizes {
+            plans: 0,
+            ..STREAMING
+        };
+        for ours in [
+            Gzip::default().encode(&snapshot),
+            Gzip::default().encode_in(STREAMING, &snapshot),
+            Gzip::default().encode_in(without_plans, &snapshot),
+        ] {
+            let ours = body(ours);
+            assert_eq!(decompress(&ours), text(&snapshot));
+            assert!(
+                ours.len() * 10 <= general.len() * 16,
+                "{} bytes against {}",
+                ours.len(),
+                general.len()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_stream_takes_no_more_than_it_declares_however_many_read_it() {
+    let snapshot = pods(4000);
+    let sizes = Sizes {
+        plans: 256 << 10,
+        ..STREAMING
+    };
+    let (mut declared, mut sent, mut stalled) = (0, 0, Vec::new());
+    let memory = allocation_counter::measure(|| {
+        let chunks = streamed(Gzip::default().encode_in(sizes, &snapshot));
+        declared = chunks.shared_bytes();
+        stalled = vec![chunks.clone(); 8];
+        for reader in &mut stalled {
+            reader.nth(1).unwrap();
+        }
+        sent = chunks.map(|chunk| chunk.len()).sum();
+    });
+    assert!(declared < 1 << 20 && sent > declared, "{declared} {sent}");
+    assert!(memory.bytes_current as usize <= declared, "{memory:?}");
+    // A buffer is there twice while it grows.
+    assert!(memory.bytes_max as usize <= 2 * declared, "{memory:?}");
+}
+
+#[test]
+fn gzip_is_smaller_than_the_text_in_any_script() {
+    let scripts: [&[(char, char)]; 6] = [
+        &[('\u{4e00}', '\u{9fff}')],
+        &[('А', 'я')],
+        &[('\u{1f300}', '\u{1f64f}')],
+        &[('\0', '\x7f')],
+        &[('A', 'Z')],
+        // About as often every byte that UTF-8 has.
+        &[
+            ('\0', '\x1f'),
+            (' ', '?'),
+            ('@', '_'),
+            ('`', '\x7f'),
+            ('\u{80}', '\u{7ff}'),
+            ('\u{e000}', '\u{10ffff}'),
+        ],
+    ];
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    for script in scripts {
+        for (count, length) in [(1, 200), (1, 2000), (2, 20_000), (60, 500)] {
+            let mut character = |_| {
+                let (first, last) = script[random.random_range(0..script.len())];
+                random.random_range(first..=last)
+            };
+            let subjects: Vec<Samples> = (0..count)
+                .map(|_| ((0..length).map(&mut character).collect(), vec![(0, 0, 1)]))
+                .collect();
+            let mut snapshot = snapshot(&subjects, 0);
+            // Every scrape ends with these.
+            let own_metrics = &mut Arc::get_mut(&mut snapshot).unwrap().own_metrics;
+            Telemetry::new().unwrap().write(own_metrics).unwrap();
+            let text = text(&snapshot);
+            for ours in [
+                Gzip::default().encode(&snapshot),
+                Gzip::default().encode_in(STREAMING, &snapshot),
+            ] {
+                let ours = body(ours);
+                assert!(decompress(&ours) == text);
+                assert!(
+                    ours.len() < text.len(),
+                    "{} bytes for {} of {script:?}",
+                    ours.len(),
+                    text.len()
+                );
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The text format.
 
-use crate::metrics::{Detail, Snapshot};
+use crate::metrics::{Detail, Sample, Snapshot};
 use crate::metrics::{Family, Scale, unpack_time};
 
 /// Where text goes.
@@ -34,13 +34,68 @@ impl Piece {
     }
 }
 
-/// Writes the line of a family's sample, after the family's header if it is the first.
-#[inline]
-pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, index: usize) {
-    if index == 0 {
-        write_header(sink, family);
+/// How much of a snapshot's text has been written.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    /// An index into `Family::ALL`; the exporter's own metrics follow the last.
+    family: usize,
+    sample: usize,
+}
+
+impl Cursor {
+    pub fn is_at_end(self) -> bool {
+        self.family > Family::ALL.len()
     }
-    let sample = &snapshot.column(family)[index];
+
+    /// Writes whole lines, at least one, until the sink is full or the text ends.
+    #[inline]
+    pub fn write<S: Sink>(
+        &mut self,
+        sink: &mut S,
+        snapshot: &Snapshot,
+        is_full: impl Fn(&S) -> bool,
+    ) {
+        while let Some(&family) = Family::ALL.get(self.family) {
+            let column = snapshot.column(family);
+            if self.sample == 0 && !column.is_empty() {
+                write_header(sink, family);
+            }
+            let mut samples = column[self.sample..].iter();
+            while let Some(sample) = samples.next() {
+                write_sample(sink, snapshot, family, sample);
+                if is_full(sink) {
+                    self.sample = column.len() - samples.len();
+                    return;
+                }
+            }
+            self.family += 1;
+            self.sample = 0;
+        }
+        sink.piece(Piece::OWN_METRICS, snapshot.own_metrics.as_bytes());
+        self.family += 1;
+    }
+
+    /// Writes again the latest lines of the family that it is in: `bytes` of them, or all.
+    pub fn write_preceding(self, sink: &mut impl Sink, snapshot: &Snapshot, bytes: usize) {
+        let Some(&family) = Family::ALL.get(self.family) else {
+            return;
+        };
+        let written = &snapshot.column(family)[..self.sample];
+        let mut total = 0;
+        let first = written.iter().rposition(|sample| {
+            total += family.definition().name.len()
+                + snapshot.subjects()[sample.subject as usize].labels().len()
+                + snapshot.detail_text(sample.detail).len();
+            total >= bytes
+        });
+        for sample in &written[first.unwrap_or(0)..] {
+            write_sample(sink, snapshot, family, sample);
+        }
+    }
+}
+
+#[inline]
+fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, sample: &Sample) {
     let subject = snapshot.subjects()[sample.subject as usize].labels();
     let detail = snapshot.detail_text(sample.detail);
 
@@ -71,10 +126,6 @@ pub fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, i
     }
     end.push(b'\n');
     sink.bytes(&end.bytes[..end.length]);
-}
-
-pub fn write_own_metrics(sink: &mut impl Sink, snapshot: &Snapshot) {
-    sink.piece(Piece::OWN_METRICS, snapshot.own_metrics.as_bytes());
 }
 
 #[cold]

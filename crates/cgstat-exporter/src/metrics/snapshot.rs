@@ -56,6 +56,8 @@ pub struct Summary {
     pub runtimes: Vec<RuntimeStatus>,
     pub duration: Duration,
     pub cpu_time: Duration,
+    /// The bytes that clients may pin between them under the memory limit, if there is one.
+    pub room_for_readers: Option<usize>,
 }
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Response bodies, none of which is copied for a client.
 
 use std::convert::Infallible;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -9,49 +9,77 @@ use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 
 use super::connections::{Delivery, Pinned};
-use crate::expose::TextChunks;
-use crate::metrics::{Sample, Snapshot};
+use crate::engine::flight::Collection;
+use crate::expose::{CHUNK_BYTES, Compressed, TextChunks};
+use crate::metrics::{Sample, Snapshot, Subject};
+
+/// A client has one chunk on its way while the next is made, and each runs over a little.
+const STREAM_BYTES: usize = 2 * (CHUNK_BYTES + CHUNK_BYTES / 8);
 
 pub enum Content {
+    /// No larger than a connection's buffers.
     Message(String),
-    Gzip(Bytes),
-    Text(Arc<Snapshot>),
+    Gzip(Collection, Compressed),
+    Text(Collection, Arc<Snapshot>),
 }
 
 impl Content {
-    pub fn pinned(&self) -> Pinned {
-        let (address, bytes) = match self {
-            Self::Message(text) => (text.as_ptr().addr(), text.len()),
-            Self::Gzip(bytes) => (bytes.as_ptr().addr(), bytes.len()),
-            Self::Text(snapshot) => (
-                Arc::as_ptr(snapshot).addr(),
-                snapshot.series() * size_of::<Sample>() + snapshot.own_metrics.len(),
-            ),
+    pub fn pinned(&self) -> Option<Pinned> {
+        let (collection, snapshot, gzip) = match self {
+            Self::Message(_) => return None,
+            Self::Gzip(collection, Compressed::Whole(bytes)) => (collection, None, bytes.len()),
+            Self::Gzip(collection, Compressed::Streamed(chunks)) => {
+                (collection, Some(chunks.snapshot()), chunks.shared_bytes())
+            }
+            Self::Text(collection, snapshot) => (collection, Some(&**snapshot), 0),
         };
-        Pinned { address, bytes }
+        Some(Pinned {
+            collection: *collection,
+            snapshot: snapshot.map_or(0, snapshot_bytes),
+            gzip,
+            own: snapshot.map_or(0, |_| STREAM_BYTES),
+        })
     }
+}
+
+/// Without the subjects' labels, which it shares with the tree.
+fn snapshot_bytes(snapshot: &Snapshot) -> usize {
+    /// Its text and where that starts.
+    const USUAL_DETAIL_BYTES: usize = 48;
+    snapshot.series() * size_of::<Sample>()
+        + snapshot.subjects().len() * size_of::<Subject>()
+        + snapshot.detail_count() * USUAL_DETAIL_BYTES
+        + snapshot.own_metrics.len()
 }
 
 pub enum Body {
     Whole(Option<Bytes>),
     Streamed {
-        chunks: TextChunks,
+        chunks: Box<dyn Iterator<Item = Bytes> + Send>,
+        has_had_turn: bool,
         _delivery: Delivery,
     },
 }
 
 impl Body {
     pub fn new(content: Content, delivery: Delivery) -> Self {
-        let bytes = match content {
-            Content::Message(text) => text.into(),
-            Content::Gzip(bytes) => bytes,
-            Content::Text(snapshot) => {
-                return Self::Streamed {
-                    chunks: TextChunks::new(snapshot),
-                    _delivery: delivery,
-                };
-            }
-        };
+        match content {
+            Content::Message(text) => Self::whole(text.into(), delivery),
+            Content::Gzip(_, Compressed::Whole(bytes)) => Self::whole(bytes, delivery),
+            Content::Gzip(_, Compressed::Streamed(chunks)) => Self::streamed(chunks, delivery),
+            Content::Text(_, snapshot) => Self::streamed(TextChunks::new(snapshot), delivery),
+        }
+    }
+
+    fn streamed(chunks: impl Iterator<Item = Bytes> + Send + 'static, delivery: Delivery) -> Self {
+        Self::Streamed {
+            chunks: Box::new(chunks),
+            has_had_turn: false,
+            _delivery: delivery,
+        }
+    }
+
+    fn whole(bytes: Bytes, delivery: Delivery) -> Self {
         Self::Whole(Some(Bytes::from_owner(Queued {
             bytes,
             _delivery: delivery,
@@ -77,11 +105,24 @@ impl hyper::body::Body for Body {
 
     fn poll_frame(
         self: Pin<&mut Self>,
-        _: &mut Context<'_>,
+        context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let data = match self.get_mut() {
             Self::Whole(bytes) => bytes.take(),
-            Self::Streamed { chunks, .. } => chunks.next(),
+            Self::Streamed {
+                chunks,
+                has_had_turn,
+                ..
+            } => {
+                // One thread serves everyone, and a fast reader's socket is never full.
+                if std::mem::take(has_had_turn) {
+                    // Unlike waking at once, this lets the runtime look at the other sockets first.
+                    let _ = pin!(tokio::task::yield_now()).poll(context);
+                    return Poll::Pending;
+                }
+                *has_had_turn = true;
+                chunks.next()
+            }
         };
         Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }

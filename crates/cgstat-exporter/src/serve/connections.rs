@@ -1,5 +1,6 @@
 //! Knows what each connection is doing, and ends those that take too much time, room or memory.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -9,12 +10,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::lock;
 use super::refusals::Refusal;
+use crate::engine::flight::Collection;
 
 /// A full table ends no connection that has been quiet for less than this.
 const QUIET_GRACE: Duration = Duration::from_millis(100);
 /// Nor one that has been taking its response for less than this.
 const SENDING_GRACE: Duration = Duration::from_secs(1);
-/// The memory limit never leaves room for fewer scrapes than this, however large they are.
+/// `Limits::pinned_bytes` never leaves room for fewer scrapes than this, however large they are.
 const PINNED_SCRAPES: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +41,29 @@ impl Limits {
     }
 }
 
-/// Memory that stays allocated until every response that shares it has been sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The bytes that stay allocated while a scrape is being sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pinned {
-    pub address: usize,
-    pub bytes: usize,
+    pub collection: Collection,
+    /// Shared with the collection's other readers, or 0 if this one does not need it.
+    pub snapshot: usize,
+    /// The same, for the compressed body or its encoder.
+    pub gzip: usize,
+    /// This reader's alone.
+    pub own: usize,
+}
+
+/// The readers of one collection, and what they pin between them.
+struct Audience {
+    pinned: Pinned,
+    last_write: Instant,
+    readers: Vec<Arc<Connection>>,
+}
+
+impl Audience {
+    fn bytes(&self) -> usize {
+        self.pinned.snapshot + self.pinned.gzip + self.pinned.own
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +71,7 @@ enum Phase {
     /// Until a request is complete and allowed; this includes the handshake and the password.
     Receiving,
     Collecting,
-    Sending(Pinned),
+    Sending(Option<Pinned>),
     /// Between requests. There is no deadline, so a quiet exporter has no timer.
     Idle,
     Ended {
@@ -237,37 +257,55 @@ impl Connections {
         Some(due)
     }
 
-    /// Starts a response. If too much memory is then pinned, the scrapes that have gone unread
-    /// longest are dropped, with their readers.
-    pub fn deliver(&self, connection: &Arc<Connection>, pinned: Pinned) -> Delivery {
+    /// Starts a response. If too much memory is then pinned, other scrapes are dropped, with
+    /// their readers.
+    pub fn deliver(&self, connection: &Arc<Connection>, pinned: Option<Pinned>) -> Delivery {
         connection.enter(Phase::Sending(pinned));
-        self.shed();
+        if pinned.is_some() {
+            self.shed();
+        }
         Delivery(connection.clone())
     }
 
     fn shed(&self) {
-        let mut readers = Vec::new();
+        let mut audiences = self.audiences();
+        audiences.sort_unstable_by_key(|it| Reverse(it.pinned.collection.number));
+        let Some((newest, older)) = audiences.split_first_mut() else {
+            return;
+        };
+        // Under a memory limit the oldest go first.
+        let room = newest.pinned.collection.room_for_readers;
+        let older = keep_within(room.unwrap_or(usize::MAX), newest, older);
+
+        // With or without one, so do those that have gone unread longest.
+        let largest = older
+            .iter()
+            .map(Audience::bytes)
+            .fold(newest.bytes(), usize::max);
+        let budget = self.limits.pinned_bytes.max(PINNED_SCRAPES * largest);
+        older.sort_unstable_by_key(|it| Reverse(it.last_write));
+        keep_within(budget, newest, older);
+    }
+
+    fn audiences(&self) -> Vec<Audience> {
+        let mut audiences = HashMap::new();
         for connection in self.open() {
             let state = connection.state();
-            if let Phase::Sending(pinned) = state.phase {
-                readers.push((state.last_write, pinned, connection));
-            }
-        }
-        readers.sort_unstable_by_key(|(last_write, ..)| std::cmp::Reverse(*last_write));
-        let sizes = readers.iter().map(|(_, pinned, _)| pinned.bytes);
-        let largest = sizes.max().unwrap_or(0);
-        let budget = self.limits.pinned_bytes.max(PINNED_SCRAPES * largest);
-        let mut total = 0;
-        let mut is_kept = HashMap::new();
-        for (_, pinned, connection) in readers {
-            let fits = || {
-                total += pinned.bytes;
-                total <= budget
+            let Phase::Sending(Some(pinned)) = state.phase else {
+                continue;
             };
-            if !*is_kept.entry(pinned).or_insert_with(fits) {
-                connection.end(Refusal::Evicted);
-            }
+            let audience = (audiences.entry(pinned.collection.number)).or_insert(Audience {
+                pinned: Pinned { own: 0, ..pinned },
+                last_write: state.last_write,
+                readers: Vec::new(),
+            });
+            audience.pinned.snapshot = audience.pinned.snapshot.max(pinned.snapshot);
+            audience.pinned.gzip = audience.pinned.gzip.max(pinned.gzip);
+            audience.pinned.own += pinned.own;
+            audience.last_write = audience.last_write.max(state.last_write);
+            audience.readers.push(connection);
         }
+        audiences.into_values().collect()
     }
 
     /// Returns once no request is being answered.
@@ -287,4 +325,23 @@ impl Connections {
     fn open(&self) -> Vec<Arc<Connection>> {
         lock(&self.table).iter().filter_map(Weak::upgrade).collect()
     }
+}
+
+/// Returns as many of `others`, in order, as fit `budget` beside `newest`, and evicts the rest.
+fn keep_within<'a>(
+    budget: usize,
+    newest: &Audience,
+    others: &'a mut [Audience],
+) -> &'a mut [Audience] {
+    let mut total = newest.bytes();
+    let fits = |audience: &&Audience| {
+        total += audience.bytes();
+        total <= budget
+    };
+    let count = others.iter().take_while(fits).count();
+    let (kept, evicted) = others.split_at_mut(count);
+    for reader in evicted.iter().flat_map(|audience| &audience.readers) {
+        reader.end(Refusal::Evicted);
+    }
+    kept
 }

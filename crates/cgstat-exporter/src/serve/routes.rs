@@ -166,7 +166,8 @@ async fn metrics(server: &Server, request: &Request) -> Result<Answer, Failure> 
     let deadline = headers::deadline(&request.headers);
     let answer = match headers::encoding(&request.headers) {
         Some(Encoding::Gzip) => {
-            let content = Content::Gzip(server.flight.gzip(deadline).await?);
+            let (collection, body) = server.flight.gzip(deadline).await?;
+            let content = Content::Gzip(collection, body);
             with(
                 ok(content, expose::CONTENT_TYPE),
                 header::CONTENT_ENCODING,
@@ -174,8 +175,8 @@ async fn metrics(server: &Server, request: &Request) -> Result<Answer, Failure> 
             )
         }
         Some(Encoding::Identity) => {
-            let content = Content::Text(server.flight.snapshot(deadline).await?);
-            ok(content, expose::CONTENT_TYPE)
+            let (collection, snapshot) = server.flight.snapshot(deadline).await?;
+            ok(Content::Text(collection, snapshot), expose::CONTENT_TYPE)
         }
         None => message(
             StatusCode::NOT_ACCEPTABLE,
@@ -186,7 +187,7 @@ async fn metrics(server: &Server, request: &Request) -> Result<Answer, Failure> 
 }
 
 async fn status_page(server: &Server, request: &Request) -> Result<Answer, Failure> {
-    let snapshot = server
+    let (_, snapshot) = server
         .flight
         .snapshot(headers::deadline(&request.headers))
         .await?;

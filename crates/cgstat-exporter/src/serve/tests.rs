@@ -11,8 +11,8 @@ use std::time::Instant;
 use super::*;
 use crate::engine::ScrapeError;
 use crate::engine::flight::Source;
-use crate::metrics::Collectors;
-use crate::metrics::Snapshot;
+use crate::expose::Compressed;
+use crate::metrics::{Collectors, Family, Snapshot, Subject};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const SHORT: Duration = Duration::from_millis(200);
@@ -23,6 +23,7 @@ const GZIP: &str = "Accept-Encoding: gzip\r\n";
 /// How a collection ends. It hangs until the test says.
 enum Outcome {
     Text(String),
+    Snapshot(Box<Snapshot>),
     Fail,
     Panic,
 }
@@ -37,11 +38,12 @@ impl Source for Steered {
     fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {
         self.started.fetch_add(1, Ordering::SeqCst);
         let mut snapshot = Snapshot::new(Collectors::NONE);
-        snapshot.own_metrics = match self.outcomes.recv() {
-            Ok(Outcome::Text(text)) => text,
+        match self.outcomes.recv() {
+            Ok(Outcome::Text(text)) => snapshot.own_metrics = text,
+            Ok(Outcome::Snapshot(given)) => snapshot = *given,
             Ok(Outcome::Panic) => panic!("as the test asked"),
             Ok(Outcome::Fail) | Err(_) => return Err(ScrapeError("no such luck".into())),
-        };
+        }
         let snapshot = Arc::new(snapshot);
         lock(&self.snapshots).push(Arc::downgrade(&snapshot));
         Ok(snapshot)
@@ -135,8 +137,14 @@ impl Rig {
 
     /// A client whose large response has begun, and who reads no further.
     fn stalled_reader(&self) -> TcpStream {
-        self.end_collection(Outcome::Text("x".repeat(LARGE)));
-        let mut stream = self.send("GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n");
+        self.stalled_reader_of(Outcome::Text("x".repeat(LARGE)), "")
+    }
+
+    fn stalled_reader_of(&self, outcome: Outcome, headers: &str) -> TcpStream {
+        self.end_collection(outcome);
+        let mut stream = self.send(&format!(
+            "GET /metrics HTTP/1.1\r\nHost: a\r\n{headers}\r\n"
+        ));
         stream.read_exact(&mut [0; 1]).unwrap();
         stream
     }
@@ -158,6 +166,25 @@ impl Rig {
             .filter(|it| it.strong_count() > 0)
             .count()
     }
+}
+
+/// A scrape of about [`LARGE`] bytes with gzip, and few in memory.
+fn long_scrape(room_for_readers: usize) -> Outcome {
+    let mut snapshot = Snapshot::new(Collectors::default());
+    snapshot.summary.room_for_readers = Some(room_for_readers);
+    let subjects = (1..=40_u128).map(|seed| {
+        let word = |index: u128| {
+            (seed * 32 + index).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+        };
+        let name: String = (0..32).map(|index| format!("{:x}", word(index))).collect();
+        Subject::new(&[("id", name.as_bytes())])
+    });
+    let subjects: Vec<_> = subjects.map(|subject| snapshot.begin(&subject)).collect();
+    for &subject in subjects.iter().cycle().take(LARGE / 640) {
+        snapshot.resume(subject);
+        snapshot.put(Family::CpuUser, 1);
+    }
+    Outcome::Snapshot(Box::new(snapshot))
 }
 
 #[track_caller]
@@ -214,7 +241,11 @@ fn callers_share_one_compressed_body() {
     let end = async { rig.end_collection(Outcome::Text("a".into())) };
     let all = async { tokio::join!(biased; gzip(), gzip(), end) };
     let (first, second, ()) = runtime().unwrap().block_on(all);
-    assert_eq!(first.unwrap().as_ptr(), second.unwrap().as_ptr());
+    let [first, second] = [first, second].map(|body| match body.unwrap().1 {
+        Compressed::Whole(bytes) => bytes,
+        Compressed::Streamed(_) => panic!("a small body is streamed"),
+    });
+    assert_eq!(first.as_ptr(), second.as_ptr());
 }
 
 #[test]
@@ -356,7 +387,7 @@ fn a_response_has_deadlines() {
 #[test]
 fn stalled_readers_pin_a_bounded_number_of_scrapes() {
     let rig = Rig::new(Limits {
-        pinned_bytes: 5 * LARGE,
+        pinned_bytes: 5 * LARGE + LARGE / 2,
         ..roomy()
     });
     let mut readers: Vec<_> = (0..8).map(|_| rig.stalled_reader()).collect();
@@ -367,4 +398,89 @@ fn stalled_readers_pin_a_bounded_number_of_scrapes() {
         .unwrap()
         .read_exact(&mut vec![0; LARGE])
         .unwrap();
+}
+
+#[test]
+fn under_a_memory_limit_the_readers_of_the_oldest_scrapes_go() {
+    // A stream of these takes a first chunk, plans and some buffers: 3.2 MiB, given a room of 7.
+    for (room, kept) in [(7 << 20, 2), (0, 1)] {
+        let rig = Rig::new(roomy());
+        let mut readers: Vec<_> = (0..4)
+            .map(|_| rig.stalled_reader_of(long_scrape(room), GZIP))
+            .collect();
+        eventually(|| rig.live_snapshots() == kept && rig.refused("evicted") == 4 - kept as u64);
+        for (age, reader) in readers.iter_mut().rev().enumerate() {
+            let read = reader.read_exact(&mut vec![0; LARGE * 3 / 4]);
+            assert_eq!(read.is_ok(), age < kept, "{age} within {room}");
+        }
+    }
+}
+
+#[test]
+fn no_reader_of_the_newest_scrape_is_evicted() {
+    let rig = Rig::new(roomy());
+    let callers = [GZIP, "", GZIP].map(|headers| rig.ask("/metrics", headers));
+    rig.wait_for_waiters(3);
+    rig.end_collection(long_scrape(0));
+    let [first, second, third] = callers.map(answer);
+    assert!(first.len() > LARGE && first == second && second == third);
+    eventually(|| rig.live_snapshots() == 0);
+}
+
+#[test]
+fn a_stream_lets_other_tasks_run_after_each_chunk() {
+    use hyper::body::Body as _;
+
+    let rig = Rig::new(roomy());
+    rig.end_collection(long_scrape(0));
+    runtime().unwrap().block_on(async {
+        let (collection, compressed) = rig.server.flight.gzip(TIMEOUT).await.unwrap();
+        let connections = &rig.server.connections;
+        let delivery = connections.deliver(&connections.admit().await.unwrap(), None);
+        let mut body = body::Body::new(body::Content::Gzip(collection, compressed), delivery);
+        let mut chunks = 0;
+        loop {
+            let other = tokio::spawn(async {});
+            let next = std::future::poll_fn(|it| std::pin::Pin::new(&mut body).poll_frame(it));
+            if next.await.is_none() {
+                break;
+            }
+            assert!(chunks == 0 || other.is_finished(), "after chunk {chunks}");
+            chunks += 1;
+        }
+        assert!(chunks > 50, "{chunks}");
+    });
+}
+
+#[test]
+fn three_failures_in_a_row_are_unhealthy_until_a_probe_finds_them_over() {
+    let rig = Rig::new(roomy());
+    let health = || answer(rig.ask("/healthz", ""));
+    let started = || rig.started.load(Ordering::SeqCst);
+    let fail = |outcome| {
+        assert_eq!(health(), "200 ok");
+        assert!(rig.scrape(outcome).starts_with("503"));
+    };
+    fail(Outcome::Fail);
+    fail(Outcome::Fail);
+    rig.assert_serves();
+    fail(Outcome::Fail);
+    fail(Outcome::Panic);
+    let mut before_failure = Instant::now();
+    fail(Outcome::Fail);
+
+    for (failures, next) in [(3, Outcome::Fail), (4, Outcome::Text("fine".into()))] {
+        let unhealthy = format!(
+            "503 the last {failures} collections failed; the log and the answer to a scrape say why\n"
+        );
+        // The collection that a probe starts hangs until it is ended below.
+        eventually(|| health() == unhealthy && started() == 3 + failures + 1);
+        assert!(before_failure.elapsed() >= Duration::from_secs(1));
+        assert!(health().starts_with("503"));
+        before_failure = Instant::now();
+        rig.end_collection(next);
+    }
+    eventually(|| health() == "200 ok");
+    rig.assert_serves();
+    assert_eq!(started(), 9, "a healthy exporter's probes start nothing");
 }

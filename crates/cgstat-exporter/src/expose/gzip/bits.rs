@@ -1,4 +1,4 @@
-//! One deflate block (RFC 1951), in a Huffman code that is fixed at compile time.
+//! Deflate blocks (RFC 1951), and a Huffman code for them that is fixed at compile time.
 //!
 //! Most of what cannot be copied from earlier text is container ids and numbers, so the code
 //! favours hex digits. Because it never changes, literals can be encoded once and written often.
@@ -8,15 +8,19 @@ pub const WINDOW: usize = 32 * 1024;
 pub const MIN_COPY: usize = 3;
 const MAX_COPY: usize = 258;
 
-const END_OF_BLOCK: usize = 256;
+pub const END_OF_BLOCK: usize = 256;
 const FIRST_LENGTH_SYMBOL: usize = 257;
-const MAX_CODE_BITS: u32 = 15;
+pub const MAX_CODE_BITS: u32 = 15;
 
-static SYMBOLS: [Bits; 286] = canonical_code(symbol_widths());
+/// Bytes, the end of a block, and the lengths of copies.
+pub const SYMBOL_COUNT: usize = 286;
+pub type Code = [Bits; SYMBOL_COUNT];
+
+pub static SYMBOLS: Code = canonical_code(symbol_widths());
 static DISTANCES: [Bits; 30] = canonical_code(distance_widths());
 
-const fn symbol_widths() -> [u32; 286] {
-    let mut widths = [7; 286];
+const fn symbol_widths() -> [u32; SYMBOL_COUNT] {
+    let mut widths = [7; SYMBOL_COUNT];
     let mut byte = 0;
     while byte < END_OF_BLOCK {
         widths[byte] = match byte as u8 {
@@ -41,7 +45,8 @@ const fn distance_widths() -> [u32; 30] {
     widths
 }
 
-const fn canonical_code<const N: usize>(widths: [u32; N]) -> [Bits; N] {
+/// A width of 0 leaves a symbol out.
+pub const fn canonical_code<const N: usize>(widths: [u32; N]) -> [Bits; N] {
     let mut code = [Bits::EMPTY; N];
     let (mut next, mut width) = (0, 1);
     while width <= MAX_CODE_BITS {
@@ -94,14 +99,14 @@ impl Bits {
 
 /// Encodes `text` as literals, in as few [`Bits`] as will hold them.
 #[inline]
-pub fn literals(text: &[u8], mut each: impl FnMut(Bits)) {
+pub fn literals(code: &Code, text: &[u8], mut each: impl FnMut(Bits)) {
     let mut bits = Bits::EMPTY;
     for &byte in text {
-        let code = SYMBOLS[usize::from(byte)];
-        if bits.count + code.count > Bits::CAPACITY {
+        let next = code[usize::from(byte)];
+        if bits.count + next.count > Bits::CAPACITY {
             each(std::mem::replace(&mut bits, Bits::EMPTY));
         }
-        bits = bits.then(code);
+        bits = bits.then(next);
     }
     if bits.count > 0 {
         each(bits);
@@ -114,13 +119,13 @@ pub struct Block {
 }
 
 impl Block {
-    /// Appends to `output` the start of a final block, which spells out the code.
-    pub fn start(output: Vec<u8>) -> Self {
+    /// Appends to `output` what the last block left unfinished, and a header that spells out `code`.
+    pub fn start(output: Vec<u8>, unfinished_byte: Bits, code: &Code) -> Self {
         let mut block = Self {
             output,
-            unfinished_byte: Bits::EMPTY,
+            unfinished_byte,
         };
-        let (is_final, has_own_code) = (Bits::new(1, 1), Bits::new(2, 2));
+        let (is_final, has_own_code) = (Bits::new(0, 1), Bits::new(2, 2));
         block.write(is_final.then(has_own_code));
         block.write(Bits::new(SYMBOLS.len() - FIRST_LENGTH_SYMBOL, 5));
         block.write(Bits::new(DISTANCES.len() - 1, 5));
@@ -129,10 +134,16 @@ impl Block {
         for width in [0; 3].into_iter().chain([4; 16]) {
             block.write(Bits::new(width, 3));
         }
-        for code in SYMBOLS.iter().chain(&DISTANCES) {
-            block.write(Bits::reversed(code.count as usize, 4));
+        for symbol in code.iter().chain(&DISTANCES) {
+            block.write(Bits::reversed(symbol.count as usize, 4));
         }
         block
+    }
+
+    /// The length of the output so far.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.output.len()
     }
 
     #[inline]
@@ -148,7 +159,8 @@ impl Block {
         };
     }
 
-    /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back.
+    /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back. The block's code
+    /// must be [`SYMBOLS`].
     #[inline]
     pub fn copy(&mut self, mut length: usize, distance: usize) {
         let distance = ranged(&DISTANCES, distance - 1, 1);
@@ -160,9 +172,15 @@ impl Block {
         self.write(length_bits(length).then(distance));
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
-        self.write(SYMBOLS[END_OF_BLOCK].then(Bits::new(0, 7)));
-        self.output
+    /// Returns the output, and the bits with which the next block has to start.
+    pub fn finish(mut self, code: &Code, is_last: bool) -> (Vec<u8>, Bits) {
+        self.write(code[END_OF_BLOCK]);
+        if is_last {
+            // Only a header can say that a block is the last, so an empty one follows: final, in
+            // the standard's own code, with seven zeros for its end and up to seven to fill the byte.
+            self.write(Bits::new(0b011, 3 + 7 + 7));
+        }
+        (self.output, self.unfinished_byte)
     }
 }
 

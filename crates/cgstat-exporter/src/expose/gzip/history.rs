@@ -6,22 +6,62 @@ use super::bits::WINDOW;
 
 /// Small enough to stay in the CPU's cache.
 const KEPT_BYTES: usize = 4 * WINDOW;
-/// Positions start here, so that position 0 is always out of reach.
-const ORIGIN: usize = WINDOW + 1;
+
+/// What a gzip member ends with.
+#[derive(Clone, Copy, Default)]
+pub struct Checksum {
+    pub crc: u32,
+    /// Of the text, modulo 2^32.
+    pub length: u32,
+}
+
+impl Checksum {
+    fn then(self, text: &[u8]) -> Self {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
+        hasher.update(text);
+        Self {
+            crc: hasher.finalize(),
+            length: self.length.wrapping_add(text.len() as u32),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct History {
     text: Vec<u8>,
     /// The position of the first byte of `text`.
     start: usize,
-    dropped: crc32fast::Hasher,
+    checksum: Checksum,
+    /// The first byte of `text` that the checksum lacks.
+    unsummed: usize,
 }
 
 impl History {
+    /// The most that it takes, unless a line is longer than the window.
+    pub const BYTES: usize = KEPT_BYTES + WINDOW;
+
+    /// Starts counting positions again.
     pub fn reset(&mut self) {
         self.text.clear();
-        self.start = ORIGIN;
-        self.dropped.reset();
+        self.text.reserve_exact(Self::BYTES);
+        (self.start, self.unsummed) = (0, 0);
+    }
+
+    /// Puts every position so far out of reach, and position 0 too.
+    pub fn forget(&mut self) {
+        (self.start, self.unsummed) = (self.end() + WINDOW + 1, 0);
+        self.text.clear();
+    }
+
+    /// Takes `checksum` to be that of all text so far.
+    pub fn set_checksum(&mut self, checksum: Checksum) {
+        (self.checksum, self.unsummed) = (checksum, self.text.len());
+    }
+
+    /// The position of the next text.
+    #[inline]
+    pub fn end(&self) -> usize {
+        self.start + self.text.len()
     }
 
     /// Returns the position of `text`. A window's worth before it is still there.
@@ -30,7 +70,7 @@ impl History {
         if self.text.len() > KEPT_BYTES {
             self.drop_unreachable();
         }
-        let position = self.start + self.text.len();
+        let position = self.end();
         self.text.extend_from_slice(text);
         position
     }
@@ -38,7 +78,9 @@ impl History {
     #[cold]
     fn drop_unreachable(&mut self) {
         let count = self.text.len() - WINDOW;
-        self.dropped.update(self.text.drain(..count).as_slice());
+        let checksum = self.checksum();
+        self.text.drain(..count);
+        self.set_checksum(checksum);
         self.start += count;
     }
 
@@ -53,13 +95,7 @@ impl History {
         self.text.get(first..first + positions.len())
     }
 
-    /// The CRC-32 and the length, modulo 2^32, with which a gzip member ends.
-    pub fn trailer(&self) -> [u32; 2] {
-        let mut all = self.dropped.clone();
-        all.update(&self.text);
-        [
-            all.finalize(),
-            (self.start + self.text.len() - ORIGIN) as u32,
-        ]
+    pub fn checksum(&self) -> Checksum {
+        self.checksum.then(&self.text[self.unsummed..])
     }
 }

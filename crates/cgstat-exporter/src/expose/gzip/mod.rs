@@ -4,31 +4,66 @@
 //! cgroups. Here the writer of the text says which pieces recur, so each is searched only once.
 
 mod bits;
+mod copies;
+mod encoder;
+mod fitted;
 mod history;
 mod plans;
 
+use std::sync::{Arc, Mutex};
+
 use bytes::Bytes;
 
-use super::text::{self, Piece, Sink};
-use crate::metrics::Family;
+use super::CHUNK_BYTES;
+use crate::lock::lock;
 use crate::metrics::Snapshot;
-use bits::{Block, MIN_COPY, WINDOW};
-use history::History;
-use plans::{Plans, Step};
+use encoder::{Encoder, Progress};
 
-/// RFC 1952: deflate, with no name, no time and no particular system.
-const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+const MIB: usize = 1 << 20;
+
+/// What a body may take, in bytes. A chunk runs over by its last line.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// The first chunk, which is made at once and shared. Most bodies end within it.
+    pub first_chunk: usize,
+    /// Each later one. With less than 32 KiB, a body can be larger than its text.
+    pub chunk: usize,
+    /// What the encoder remembers of the pieces that recur.
+    pub plans: usize,
+}
+
+impl Sizes {
+    /// Smaller under a tight memory limit, which costs CPU and nothing else.
+    fn within(room_for_readers: Option<usize>) -> Self {
+        let room = room_for_readers.unwrap_or(usize::MAX);
+        Self {
+            first_chunk: (room / 16).clamp(MIB, 4 * MIB),
+            chunk: CHUNK_BYTES,
+            plans: (room / 4).clamp(MIB, 12 * MIB),
+        }
+    }
+}
+
+/// A gzip body. Clones share its memory.
+#[derive(Clone)]
+pub enum Compressed {
+    Whole(Bytes),
+    Streamed(GzipChunks),
+}
 
 /// Compresses one snapshot after another. Only buffers carry over.
 #[derive(Default)]
 pub struct Gzip {
-    history: History,
-    plans: Plans,
+    encoder: Encoder,
     last_body: Bytes,
 }
 
 impl Gzip {
-    pub fn encode(&mut self, snapshot: &Snapshot) -> Bytes {
+    pub fn encode(&mut self, snapshot: &Arc<Snapshot>) -> Compressed {
+        self.encode_in(Sizes::within(snapshot.summary.room_for_readers), snapshot)
+    }
+
+    pub fn encode_in(&mut self, sizes: Sizes, snapshot: &Arc<Snapshot>) -> Compressed {
         let room = self.last_body.len() + self.last_body.len() / 16;
         // Unless a client is still reading it.
         let reused = std::mem::take(&mut self.last_body).try_into_mut();
@@ -36,108 +71,65 @@ impl Gzip {
         output.clear();
         output.shrink_to(room * 2);
         output.reserve_exact(room);
-        output.extend_from_slice(&HEADER);
 
-        self.history.reset();
-        self.plans.reset(Piece::count(snapshot));
-        let mut encoder = Encoder {
-            history: &mut self.history,
-            plans: &mut self.plans,
-            output: Output {
-                block: Block::start(output),
-                length: 0,
-                distance: 0,
-            },
+        let encoder = &mut self.encoder;
+        let progress = encoder.first_chunk(snapshot, sizes.plans, sizes.first_chunk, &mut output);
+        if progress.is_at_end() {
+            self.last_body = output.into();
+            return Compressed::Whole(self.last_body.clone());
+        }
+        output.shrink_to_fit();
+        let stream = Stream {
+            snapshot: snapshot.clone(),
+            chunk_bytes: sizes.chunk,
+            bytes: output.len() + encoder.reserve(),
+            encoder: Mutex::new(std::mem::take(encoder)),
         };
-        for &family in Family::ALL {
-            for index in 0..snapshot.column(family).len() {
-                text::write_sample(&mut encoder, snapshot, family, index);
-            }
-        }
-        text::write_own_metrics(&mut encoder, snapshot);
-
-        encoder.output.end_copy();
-        let mut output = encoder.output.block.finish();
-        output.extend(self.history.trailer().map(u32::to_le_bytes).as_flattened());
-        self.last_body = output.into();
-        self.last_body.clone()
+        Compressed::Streamed(GzipChunks {
+            first: Some(output.into()),
+            progress,
+            stream: Arc::new(stream),
+        })
     }
 }
 
-struct Encoder<'a> {
-    history: &'a mut History,
-    plans: &'a mut Plans,
-    output: Output,
+/// A large body, compressed a chunk at a time as it is asked for. Each clone reads on by itself.
+#[derive(Clone)]
+pub struct GzipChunks {
+    first: Option<Bytes>,
+    progress: Progress,
+    stream: Arc<Stream>,
 }
 
-impl Sink for Encoder<'_> {
-    #[inline(always)]
-    fn bytes(&mut self, text: &[u8]) {
-        let start = self.history.push(text);
-        let mut copied = 0;
-        if self.output.length > 0 {
-            copied = common_prefix(self.history.since(start - self.output.distance), text);
-            self.output.length += copied;
-        }
-        bits::literals(&text[copied..], |bits| self.output.literals(bits));
+/// What all readers of a body share.
+struct Stream {
+    snapshot: Arc<Snapshot>,
+    encoder: Mutex<Encoder>,
+    chunk_bytes: usize,
+    bytes: usize,
+}
+
+impl GzipChunks {
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.stream.snapshot
     }
 
-    #[inline(always)]
-    fn piece(&mut self, Piece(piece): Piece, text: &[u8]) {
-        if text.len() < MIN_COPY {
-            return self.bytes(text);
-        }
-        let start = self.history.push(text);
-        let distance = self.plans.place(piece, start, text.len());
-        if distance <= WINDOW {
-            return self.output.copy(text.len(), distance);
-        }
-        let plan = self.plans.find(piece, self.history);
-        for &step in self.plans.steps(plan) {
-            match step {
-                Step::Literals(bits) => self.output.literals(bits),
-                Step::Copy(copy) => {
-                    let distance = self.plans.distance(start, copy);
-                    self.output.copy(copy.length as usize, distance);
-                }
-            }
-        }
+    /// The most that the first chunk and the encoder take, however many read them.
+    pub fn shared_bytes(&self) -> usize {
+        self.stream.bytes
     }
 }
 
-/// Holds back the latest copy, since the text that follows often continues it.
-struct Output {
-    block: Block,
-    length: usize,
-    distance: usize,
-}
+impl Iterator for GzipChunks {
+    type Item = Bytes;
 
-impl Output {
-    #[inline]
-    fn literals(&mut self, bits: bits::Bits) {
-        self.end_copy();
-        self.block.write(bits);
-    }
-
-    #[inline]
-    fn copy(&mut self, length: usize, distance: usize) {
-        if distance != self.distance {
-            self.end_copy();
-            self.distance = distance;
+    fn next(&mut self) -> Option<Bytes> {
+        if self.first.is_some() || self.progress.is_at_end() {
+            return self.first.take();
         }
-        self.length += length;
+        let (stream, limit) = (&*self.stream, self.stream.chunk_bytes);
+        let mut output = Vec::with_capacity(limit + limit / 8);
+        lock(&stream.encoder).later_chunk(&stream.snapshot, &mut self.progress, limit, &mut output);
+        Some(output.into())
     }
-
-    #[inline]
-    fn end_copy(&mut self) {
-        if self.length > 0 {
-            self.block
-                .copy(std::mem::take(&mut self.length), self.distance);
-        }
-    }
-}
-
-#[inline]
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }

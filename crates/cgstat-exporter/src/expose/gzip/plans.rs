@@ -2,15 +2,20 @@
 //!
 //! A plan names the other pieces that it copies from, rather than distances. It therefore holds in
 //! each family in which those pieces come shortly before it, and that is nearly every family.
+//! Plans have a budget. Past it, a piece that has none is searched each time that it is written.
 
 use std::ops::Range;
 
-use super::bits::{self, Bits, WINDOW};
+use super::bits::{self, Bits, SYMBOLS, WINDOW};
 use super::history::History;
 
 /// A shorter copy costs about as much as hex digits do.
 const MIN_MATCH: usize = 6;
 const INDEX_BITS: u32 = 12;
+/// Enough for 16 KiB of any text, which is the longest path.
+const LONG_PLAN_STEPS: usize = 4096;
+/// The pieces for which the table has no room take turns in this many slots at its start.
+const SHARED_SLOTS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Step {
@@ -54,31 +59,67 @@ pub struct Plans {
     index: Vec<Place>,
     /// The latest piece to follow a plan, which leaves it out of the index.
     unindexed: Option<usize>,
+    /// In bytes, for `pieces`, `plans` and `steps` together.
+    budget: usize,
+    next_shared_slot: usize,
 }
 
 impl Plans {
+    /// What it takes beside its budget, with the steps of one long piece.
+    pub const BASE_BYTES: usize = 128 * 1024;
+
     /// Also gives back the memory of a spike that has passed.
-    pub fn reset(&mut self, pieces: usize) {
+    pub fn reset(&mut self, pieces: usize, budget: usize) {
         fn refill<T: Clone + Default>(items: &mut Vec<T>, count: usize) {
             items.clear();
             items.shrink_to(count * 2);
             items.resize(count, T::default());
         }
-        refill(&mut self.pieces, pieces);
+        let slots = pieces.min(budget / 4 / size_of::<Piece>());
+        refill(&mut self.pieces, SHARED_SLOTS + slots);
         refill(&mut self.index, 1 << INDEX_BITS);
         self.plans.shrink_to(self.plans.len() * 2);
         self.plans.clear();
         self.steps.shrink_to(self.steps.len() * 2);
         self.steps.clear();
         self.unindexed = None;
+        self.budget = budget;
     }
 
-    /// Notes that a piece is written at `start`, and returns how far back it was written last.
+    /// Takes the whole budget at once, since growing by doubling would overshoot it. Pages that
+    /// are never written cost nothing.
+    pub fn reserve(&mut self) {
+        let spare = self.budget.saturating_sub(self.bytes());
+        self.steps
+            .reserve_exact(spare / size_of::<Step>() + LONG_PLAN_STEPS);
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&self.pieces[..]) + size_of_val(&self.plans[..]) + size_of_val(&self.steps[..])
+    }
+
+    /// Notes that a piece is written at `start`. Returns the slot by which it is known here, and
+    /// how far back it was written last.
     #[inline]
-    pub fn place(&mut self, piece: usize, start: usize, length: usize) -> usize {
-        let piece = &mut self.pieces[piece];
+    pub fn place(&mut self, piece: usize, start: usize, length: usize) -> (usize, usize) {
+        let slot = SHARED_SLOTS + piece;
+        let Some(piece) = self.pieces.get_mut(slot) else {
+            return (self.place_in_shared_slot(start, length), usize::MAX);
+        };
         piece.length = length as u32;
-        start - std::mem::replace(&mut piece.start, start)
+        (slot, start - std::mem::replace(&mut piece.start, start))
+    }
+
+    #[cold]
+    fn place_in_shared_slot(&mut self, start: usize, length: usize) -> usize {
+        let slot = self.next_shared_slot;
+        self.next_shared_slot = (slot + 1) % SHARED_SLOTS;
+        self.pieces[slot] = Piece {
+            start,
+            length: length as u32,
+            first_plan: None,
+        };
+        slot
     }
 
     /// For a copy in the piece at `start`.
@@ -88,13 +129,14 @@ impl Plans {
     }
 
     #[inline]
-    pub fn steps(&self, plan: usize) -> &[Step] {
-        &self.steps[self.plans[plan].steps.clone()]
+    pub fn steps(&self, steps: Range<usize>) -> &[Step] {
+        &self.steps[steps]
     }
 
-    /// The oldest plan for the latest piece whose copies are all within reach, or else a new one.
+    /// The steps of the oldest plan for the latest piece whose copies are all within reach, or
+    /// else of a new one.
     #[inline]
-    pub fn find(&mut self, piece: usize, history: &History) -> usize {
+    pub fn find(&mut self, piece: usize, history: &History) -> Range<usize> {
         let Piece {
             start, first_plan, ..
         } = self.pieces[piece];
@@ -104,25 +146,39 @@ impl Plans {
                 Step::Literals(_) => true,
                 Step::Copy(copy) => self.distance(start, copy) <= WINDOW,
             };
-            if self.steps(plan).iter().all(is_in_reach) {
+            let steps = self.plans[plan].steps.clone();
+            if self.steps(steps.clone()).iter().all(is_in_reach) {
                 self.unindexed = Some(piece);
-                return plan;
+                return steps;
             }
             (last, next) = (Some(plan), self.plans[plan].next);
         }
-
-        let plan = self.plans.len();
-        let steps = self.search(piece, history);
-        self.plans.push(Plan { steps, next: None });
-        match last {
-            Some(last) => self.plans[last].next = Some(plan as u32),
-            None => self.pieces[piece].first_plan = Some(plan as u32),
-        }
-        plan
+        self.add_plan(piece, last, history)
     }
 
+    /// `last` is the piece's newest plan so far.
     #[inline(never)]
-    fn search(&mut self, piece: usize, history: &History) -> Range<usize> {
+    fn add_plan(&mut self, piece: usize, last: Option<usize>, history: &History) -> Range<usize> {
+        // What follows the steps of the newest plan was used only once.
+        self.steps
+            .truncate(self.plans.last().map_or(0, |plan| plan.steps.end));
+        let (steps, lowest_slot) = self.search(piece, history);
+        if lowest_slot >= SHARED_SLOTS && self.bytes() < self.budget {
+            let plan = Some(self.plans.len() as u32);
+            self.plans.push(Plan {
+                steps: steps.clone(),
+                next: None,
+            });
+            match last {
+                Some(last) => self.plans[last].next = plan,
+                None => self.pieces[piece].first_plan = plan,
+            }
+        }
+        steps
+    }
+
+    /// Also returns the lowest slot among the piece's and its sources'.
+    fn search(&mut self, piece: usize, history: &History) -> (Range<usize>, usize) {
         if let Some(earlier) = self.unindexed.take() {
             let Piece { start, length, .. } = self.pieces[earlier];
             if let Some(text) = history.get(start..start + length as usize) {
@@ -132,7 +188,7 @@ impl Plans {
 
         let first_step = self.steps.len();
         let text = history.since(self.pieces[piece].start);
-        let (mut done, mut offset) = (0, 0);
+        let (mut done, mut offset, mut lowest_slot) = (0, 0, piece);
         while offset < text.len() {
             let found = self.match_at(piece, text, offset, history);
             let end = offset + found.map_or(1, |copy| copy.length as usize);
@@ -140,12 +196,13 @@ impl Plans {
             if let Some(copy) = found {
                 self.add_literals(&text[done..offset]);
                 self.steps.push(Step::Copy(copy));
+                lowest_slot = lowest_slot.min(copy.source as usize);
                 done = end;
             }
             offset = end;
         }
         self.add_literals(&text[done..]);
-        first_step..self.steps.len()
+        (first_step..self.steps.len(), lowest_slot)
     }
 
     fn match_at(
@@ -163,7 +220,7 @@ impl Plans {
             return None;
         }
         let earlier = history.get(from..source.start + source.length as usize)?;
-        let length = super::common_prefix(earlier, &text[offset..]);
+        let length = common_prefix(earlier, &text[offset..]);
         (length >= MIN_MATCH).then_some(Match {
             source: place.piece,
             length: length as u32,
@@ -183,8 +240,13 @@ impl Plans {
     }
 
     fn add_literals(&mut self, text: &[u8]) {
-        bits::literals(text, |bits| self.steps.push(Step::Literals(bits)));
+        bits::literals(&SYMBOLS, text, |bits| self.steps.push(Step::Literals(bits)));
     }
+}
+
+#[inline]
+pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 /// Of the first [`MIN_MATCH`] bytes, if there are that many.
