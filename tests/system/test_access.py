@@ -1,5 +1,9 @@
 """TLS, client certificates and basic auth, with real clients."""
 
+import json
+import subprocess
+
+import pytest
 from harness.exporter import FIXTURES, Exporter
 from harness.exposition import Scrape
 from harness.prometheus import Prometheus, job
@@ -79,3 +83,66 @@ def test_a_renewed_certificate_needs_no_restart(credentials):
             lambda: credentials.curl(exporter.port, authority="stranger")[0] == 200,
         )
         assert_refused(credentials.curl(exporter.port, authority="ca"), 0)
+
+
+def openssl(folder, words):
+    done = subprocess.run(
+        ["openssl", *words.split()], cwd=folder, check=True, capture_output=True, text=True
+    )
+    return done.stdout + done.stderr
+
+
+def issue_version_1(folder, name, signer=None):
+    # Before OpenSSL 3.2 a certificate without extensions is of version 1 unasked.
+    version = "-x509v1" if "-x509v1" in openssl(folder, "req -help") else ""
+    authority = f"-CA {signer}.crt -CAkey {signer}.key" if signer else ""
+    key = f"-newkey rsa:2048 -noenc -keyout {name}.key"
+    subject = f"-subj /CN=127.0.0.1/O={name} -out {name}.crt"
+    openssl(folder, f"req -x509 -config /dev/null {version} {authority} {key} {subject}")
+    assert "Version: 1" in openssl(folder, f"x509 -in {name}.crt -noout -text")
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.3"])
+def test_certificates_of_version_1(credentials, version):
+    def curl(name):
+        return credentials.curl(exporter.port, "--tls-max", version, *credentials.curl_as(name))
+
+    folder = credentials.folder
+    # An authority of the same name as the next, with another key.
+    issue_version_1(folder, "ca")
+    issue_version_1(folder, "outsider", signer="ca")
+    issue_version_1(folder, "ca")
+    issue_version_1(folder, "server", signer="ca")
+    issue_version_1(folder, "client", signer="ca")
+    with Exporter(TREE, credentials.web_config(client_certificates=True)) as exporter:
+        assert_served(curl("client"))
+        assert_served(curl("ca"))
+        assert_refused(curl("outsider"), 0)
+        until("the cure", lambda: "issue one of version 3" in exporter.log())
+
+
+def test_prometheus_with_http2_a_rate_limit_and_its_own_certificate(credentials):
+    credentials.issue("own")
+    config = {
+        "tls_server_config": {
+            "cert_file": "server.crt",
+            "key_file": "server.key",
+            "client_auth_type": "RequireAndVerifyClientCert",
+            "client_ca_file": "own.crt",
+        },
+        "http_server_config": {"http2": True},
+        "rate_limit": {"interval": "1h", "burst": 2},
+    }
+    path = credentials.folder / "web.json"
+    path.write_text(json.dumps(config))
+    tls = {
+        "ca_file": credentials.cert("ca"),
+        "cert_file": credentials.cert("own"),
+        "key_file": credentials.key("own"),
+    }
+    with Exporter(TREE, f"--web.config.file={path}") as exporter:
+        scraper = job("own", exporter.port, scheme="https", tls_config=tls, enable_http2=True)
+        with Prometheus(scraper) as server:
+            [limit] = server.wait_for(f'last_over_time({LIMIT}{{name="web"}}[1h])')
+            assert limit.value == 64 << 20
+            until("a 429", lambda: "429" in server.last_error("own"))

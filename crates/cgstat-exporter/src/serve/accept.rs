@@ -69,7 +69,7 @@ async fn serve_connection(
     let client = Client {
         peer,
         connection: connection.clone(),
-        lacks_tls: false,
+        handshake: None,
     };
     let (refusal, message) = tokio::select! {
         biased;
@@ -92,17 +92,17 @@ async fn serve_requests(
     mut client: Client,
     server: &Server,
 ) -> Result<(), (Refusal, String)> {
-    if let Some(tls) = &server.access.rules().tls {
-        if socket.starts_with_tls().await {
-            // Boxed, or every connection's task would have room for TLS.
-            return Box::pin(async {
-                let stream = tls.accept(socket).await;
-                let stream = stream.map_err(|error| (Refusal::Tls, format!("TLS: {error}")))?;
-                speak_http(stream, &client, server).await
-            })
-            .await;
-        }
-        client.lacks_tls = true;
+    if let Some(tls) = &server.access.rules().tls
+        && socket.starts_with_tls().await
+    {
+        client.handshake = Some(tls.demands);
+        // Boxed, or every connection's task would have room for TLS.
+        return Box::pin(async {
+            let stream = tls.accept(socket).await;
+            let stream = stream.map_err(|error| (Refusal::Tls, format!("TLS: {error}")))?;
+            speak_http(stream, &client, server).await
+        })
+        .await;
     }
     speak_http(socket, &client, server).await
 }

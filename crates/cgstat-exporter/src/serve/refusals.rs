@@ -16,18 +16,20 @@ pub enum Refusal {
     Malformed,
     Tls,
     Password,
+    RateLimit,
     /// The collection failed or was late.
     Collection,
 }
 
 /// In the order of [`Refusal`].
-const REASONS: [&str; 7] = [
+const REASONS: [&str; 8] = [
     "full",
     "evicted",
     "slow",
     "malformed",
     "tls",
     "password",
+    "rate_limit",
     "collection",
 ];
 

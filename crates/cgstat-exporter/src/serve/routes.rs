@@ -9,7 +9,7 @@ use hyper::http::request::Parts as Request;
 use hyper::{Method, Response, StatusCode, Version};
 
 use super::Server;
-use super::access::{Rules, Verdict};
+use super::access::{Demands, Rules, Verdict};
 use super::body::{Body, Content};
 use super::connections::Connection;
 use super::headers::{self, Encoding};
@@ -26,8 +26,8 @@ const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 pub struct Client {
     pub peer: SocketAddr,
     pub connection: Arc<Connection>,
-    /// It speaks clear text to a port that needs TLS.
-    pub lacks_tls: bool,
+    /// What its TLS handshake checked. `None` in clear text.
+    pub handshake: Option<Demands>,
 }
 
 pub struct Paths {
@@ -93,7 +93,7 @@ async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Reque
         message(status, reason)
     };
 
-    if client.lacks_tls {
+    if client.handshake.is_none() && rules.tls.is_some() {
         // `--healthcheck` holds no certificate, so for it the kind of refusal is the answer.
         let reason = "this port speaks HTTPS only";
         let answer = match is_probe.then(|| server.flight.health()) {
@@ -101,6 +101,11 @@ async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Reque
             Some(Err(_)) => message(StatusCode::SERVICE_UNAVAILABLE, "unhealthy"),
             None => refuse(Refusal::Tls, LACKS_TLS, reason),
         };
+        return with(answer, header::CONNECTION, "close");
+    }
+    if client.handshake != rules.handshake() {
+        let reason = "the port now asks more of clients than when this one connected; reconnect";
+        let answer = refuse(Refusal::Tls, StatusCode::SERVICE_UNAVAILABLE, reason);
         return with(answer, header::CONNECTION, "close");
     }
     let hosts = request.headers.get_all(header::HOST).iter().count();
@@ -111,8 +116,18 @@ async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Reque
             "send one Host header",
         );
     }
-    // Probes have no password to give, and learn nothing about the host.
+    // Probes have no password to give, and learn nothing about the host. Under a rate limit they
+    // would take the scraper's tokens, or fail and have a healthy exporter restarted.
     if !is_probe {
+        // Before the password, so that the limit holds for guesses too.
+        if let Err(seconds) = server.access.take_token() {
+            let reason = "too many requests; see rate_limit in --web.config.file";
+            let mut answer = refuse(Refusal::RateLimit, StatusCode::TOO_MANY_REQUESTS, reason);
+            answer
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
+            return answer;
+        }
         let challenge = |answer| with(answer, header::WWW_AUTHENTICATE, "Basic realm=\"cgstat\"");
         let unauthorized = StatusCode::UNAUTHORIZED;
         match rules

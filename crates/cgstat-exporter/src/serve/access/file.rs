@@ -1,42 +1,42 @@
 //! The Prometheus exporter-toolkit's web configuration. A key that is not here is an error.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use hyper::HeaderMap;
-use hyper::header::{self, HeaderName};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::UserMessageFormatter;
-
-const ALLOWED_HEADERS: [HeaderName; 5] = [
-    header::CONTENT_SECURITY_POLICY,
-    header::STRICT_TRANSPORT_SECURITY,
-    header::X_CONTENT_TYPE_OPTIONS,
-    header::X_FRAME_OPTIONS,
-    header::X_XSS_PROTECTION,
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebConfig {
     #[serde(deserialize_with = "present")]
     pub tls_server_config: Option<TlsConfig>,
-    pub http_server_config: Option<HttpConfig>,
+    #[serde(deserialize_with = "or_empty")]
+    pub http_server_config: HttpConfig,
     #[serde(deserialize_with = "present")]
     pub basic_auth_users: Option<BTreeMap<String, Option<String>>>,
+    #[serde(deserialize_with = "or_empty")]
+    pub rate_limit: RateConfig,
 }
 
-#[derive(Default, Deserialize)]
+/// As in Go, empty text is the same as none.
+#[derive(Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct TlsConfig {
-    pub cert: Option<String>,
-    pub cert_file: Option<PathBuf>,
-    pub key: Option<String>,
-    pub key_file: Option<PathBuf>,
-    pub client_ca: Option<String>,
-    pub client_ca_file: Option<PathBuf>,
-    pub client_auth_type: Option<String>,
-    pub client_allowed_sans: Vec<String>,
+    #[serde(deserialize_with = "or_empty")]
+    pub cert: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub cert_file: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub key: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub key_file: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub client_ca: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub client_ca_file: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub client_auth_type: String,
+    pub client_allowed_sans: Option<Vec<String>>,
     pub min_version: Option<String>,
     pub max_version: Option<String>,
     #[serde(deserialize_with = "or_empty")]
@@ -51,12 +51,30 @@ pub struct TlsConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct HttpConfig {
     #[serde(deserialize_with = "boolean")]
-    http2: Option<bool>,
+    pub http2: Option<bool>,
     #[serde(deserialize_with = "or_empty")]
-    headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, Option<String>>,
 }
 
-/// A key with nothing below it has most likely lost its contents, and must not pass for absent.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RateConfig {
+    pub interval: Option<Interval>,
+    #[serde(deserialize_with = "whole_number")]
+    pub burst: i64,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a time with its unit, such as 500ms or 2s"
+)]
+pub enum Interval {
+    Nanoseconds(i64),
+    Text(String),
+}
+
+/// A key with nothing below it may have lost its contents, which is worth a warning.
 fn present<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
 where
     D: Deserializer<'de>,
@@ -73,11 +91,21 @@ where
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// Not quoted, as the exporter-toolkit wants it.
+fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a whole number without quotes")]
+    enum Plain {
+        Number(i64),
+    }
+    Ok(Option::deserialize(deserializer)?.map_or(0, |Plain::Number(number)| number))
+}
+
 /// Quoted or not.
 fn boolean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
     let parse = |word: String| match word.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
+        "true" | "yes" | "y" | "on" => Ok(true),
+        "false" | "no" | "n" | "off" => Ok(false),
         _ => Err(de::Error::custom("expected true or false")),
     };
     Option::deserialize(deserializer)?.map(parse).transpose()
@@ -87,7 +115,7 @@ impl WebConfig {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let config: Option<Self> =
             serde_saphyr::from_reader(bytes).map_err(|error| explain(&error, bytes))?;
-        config.ok_or_else(|| "the file is empty; write {} to serve without protection".into())
+        Ok(config.unwrap_or_default())
     }
 }
 
@@ -112,23 +140,4 @@ fn explain(error: &serde_saphyr::Error, file: &[u8]) -> String {
 
 fn is_utf16(file: &[u8]) -> bool {
     matches!(file, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-}
-
-impl HttpConfig {
-    pub fn into_headers(self) -> Result<HeaderMap, String> {
-        if self.http2 == Some(true) {
-            return Err("http2: only HTTP/1.1 is supported; set it to false or remove it".into());
-        }
-        let header = |(name, value): (String, String)| {
-            let allowed = ALLOWED_HEADERS
-                .into_iter()
-                .find(|allowed| allowed == name.as_str());
-            let allowed = allowed.ok_or_else(|| format!("headers: {name} cannot be set"))?;
-            let value = value
-                .parse()
-                .map_err(|_| format!("headers: {name} has an invalid value"))?;
-            Ok((allowed, value))
-        };
-        self.headers.into_iter().map(header).collect()
-    }
 }

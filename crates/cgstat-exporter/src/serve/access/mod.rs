@@ -1,7 +1,9 @@
 //! Who may connect and ask: the rules of `--web.config.file`, kept current as its files change.
 
 mod file;
+mod headers;
 mod passwords;
+mod rate;
 mod tls;
 
 use std::fs;
@@ -9,16 +11,22 @@ use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use hyper::HeaderMap;
 use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
 
 use super::lock;
 use crate::telemetry::{Degradation, Telemetry};
-use file::WebConfig;
+use file::{TlsConfig, WebConfig};
 pub use passwords::Verdict;
 use passwords::{Checker, Users};
+use rate::{Bucket, Limit};
+pub use tls::Demands;
 use tls::Tls;
+
+/// What a usable file may not have meant. They are logged once it is in force.
+type Warnings = Vec<String>;
 
 #[derive(Default)]
 pub struct Rules {
@@ -26,6 +34,8 @@ pub struct Rules {
     /// Added to every response.
     pub headers: HeaderMap,
     users: Option<Users>,
+    limit: Option<Limit>,
+    warnings: Warnings,
 }
 
 impl Rules {
@@ -33,19 +43,32 @@ impl Rules {
         let config = WebConfig::parse(&files.read(path)?)?;
         let directory = path.parent().unwrap_or(path);
         let mut read_beside = |name: &Path| files.read(&directory.join(name));
-        let tls = config
-            .tls_server_config
-            .map(|tls| Tls::new(&tls, &mut read_beside));
-        let users = config
-            .basic_auth_users
-            .map(|users| Users::new(users, checker));
+        let (http, mut warnings) = (config.http_server_config, Warnings::new());
+        let tls = match config.tls_server_config {
+            Some(tls) if tls == TlsConfig::default() => {
+                warnings.push("tls_server_config is empty, so there is no TLS".into());
+                None
+            }
+            Some(tls) => Some(Tls::new(&tls, http.http2, &mut read_beside, &mut warnings)?),
+            None => None,
+        };
+        let users = match config.basic_auth_users {
+            Some(users) if users.is_empty() => {
+                warnings.push("basic_auth_users lists no user, so no password is needed".into());
+                None
+            }
+            Some(users) => Some(Users::new(users, checker)?),
+            None => None,
+        };
+        if tls.is_none() && users.is_none() {
+            warnings.push("nothing is protected: it asks for neither TLS nor passwords".into());
+        }
         Ok(Self {
-            tls: tls.transpose()?,
-            headers: config
-                .http_server_config
-                .unwrap_or_default()
-                .into_headers()?,
-            users: users.transpose()?,
+            tls,
+            headers: headers::parse(&http.headers)?,
+            users,
+            limit: Limit::new(&config.rate_limit, &mut warnings)?,
+            warnings,
         })
     }
 
@@ -55,12 +78,18 @@ impl Rules {
 
     /// What a client has to show, as the end of a sentence.
     pub fn demands(&self) -> &'static str {
-        match self.protections() {
-            [_, true, _, true] => " for clients with a certificate and a password",
-            [_, true, _, false] => " for clients with a certificate",
-            [_, false, _, true] => " for clients with a password",
-            [_, false, _, false] => "",
+        let certificate = self.handshake().is_some_and(|it| it.certificate);
+        match (certificate, self.users.is_some()) {
+            (true, true) => " for clients with a certificate and a password",
+            (true, false) => " for clients with a certificate",
+            (false, true) => " for clients with a password",
+            (false, false) => "",
         }
+    }
+
+    /// What the handshake of a new connection checks. `None` without TLS.
+    pub fn handshake(&self) -> Option<Demands> {
+        self.tls.as_ref().map(|tls| tls.demands)
     }
 
     pub async fn check_password(&self, peer: IpAddr, headers: &HeaderMap) -> Verdict {
@@ -70,15 +99,25 @@ impl Rules {
         }
     }
 
-    /// Whether TLS, a client certificate, a listed name in it and a password are needed.
-    fn protections(&self) -> [bool; 4] {
-        let tls = self.tls.as_ref();
+    /// Each protection by name, and whether it is on.
+    fn protections(&self) -> [(&'static str, bool); 5] {
+        let demands = self.handshake().unwrap_or_default();
         [
-            tls.is_some(),
-            tls.is_some_and(Tls::needs_certificate),
-            tls.is_some_and(Tls::needs_listed_name),
-            self.users.is_some(),
+            ("TLS", self.tls.is_some()),
+            ("client certificates", demands.certificate),
+            (
+                "the check against client_ca_file",
+                demands.trusted_certificate,
+            ),
+            ("client_allowed_sans", demands.listed_name),
+            ("passwords", self.users.is_some()),
         ]
+    }
+
+    fn warn(&self, path: &Path) {
+        for warning in &self.warnings {
+            log::warn!("{}: {warning}", path.display());
+        }
     }
 }
 
@@ -92,6 +131,7 @@ pub struct Access {
 struct Source {
     path: PathBuf,
     checker: Arc<Checker>,
+    bucket: Mutex<Bucket>,
     telemetry: Arc<Telemetry>,
 }
 
@@ -103,13 +143,12 @@ impl Access {
         let (mut files, checker) = (Files::default(), Arc::default());
         let rules = Rules::read(path, &mut files, &checker)
             .map_err(|problem| format!("--web.config.file {}: {problem}", path.display()))?;
-        if rules.protections() == [false; 4] {
-            log::warn!("{} asks for neither TLS nor passwords", path.display());
-        }
+        rules.warn(path);
         Ok(Self {
             source: Some(Source {
                 path: path.into(),
                 checker,
+                bucket: Mutex::new(Bucket::new(rules.limit)),
                 telemetry: telemetry.clone(),
             }),
             current: Mutex::new((Arc::new(rules), files)),
@@ -128,6 +167,11 @@ impl Access {
         rules.clone()
     }
 
+    /// Counts a request against `rate_limit`, or says in how many seconds to try again.
+    pub fn take_token(&self) -> Result<(), u64> {
+        (self.source.as_ref()).map_or(Ok(()), |source| lock(&source.bucket).take(Instant::now()))
+    }
+
     /// Reads the files again, changed or not, and logs what came of it.
     pub fn reload(&self) {
         let (rules, files) = &mut *lock(&self.current);
@@ -143,7 +187,9 @@ impl Source {
         *files = Files::default();
         let (path, degraded) = (self.path.display(), &self.telemetry.degraded);
         match self.reread(rules, files) {
-            Ok(new) => {
+            Ok(mut new) => {
+                lock(&self.bucket).tighten(new.limit, &mut new.warnings);
+                new.warn(&self.path);
                 *rules = Arc::new(new);
                 log::info!("reloaded {path}");
                 degraded.end(Degradation::WebConfig);
@@ -165,16 +211,10 @@ impl Source {
         let new = Rules::read(&self.path, files, &self.checker)?;
         // A file that is half written can be valid, and ask for less than was meant.
         let mut pairs = old.protections().into_iter().zip(new.protections());
-        if pairs.any(|(before, now)| before && !now) {
-            return Err(
-                "giving up TLS, a check of client certificates or passwords needs a restart".into(),
-            );
+        match pairs.find(|((_, before), (_, now))| *before && !now) {
+            Some(((name, _), _)) => Err(format!("giving up {name} needs a restart")),
+            None => Ok(new),
         }
-        // Connections that are open already would escape it.
-        if old.protections()[..3] != new.protections()[..3] {
-            return Err("taking up TLS or a check of client certificates needs a restart".into());
-        }
-        Ok(new)
     }
 }
 

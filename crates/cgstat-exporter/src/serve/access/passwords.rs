@@ -44,16 +44,14 @@ impl Users {
         listed: BTreeMap<String, Option<String>>,
         checker: &Arc<Checker>,
     ) -> Result<Self, String> {
-        if listed.is_empty() {
-            return Err("basic_auth_users lists no user; add one, or remove the key".into());
-        }
         let mut hashes = BTreeMap::new();
         for (user, hash) in listed {
             // What follows the colon is meant as the secret.
             if let Some((name, _)) = user.split_once(':') {
                 return Err(format!("basic_auth_users: put a space after \"{name}:\""));
             }
-            let hash = hash.unwrap_or_default();
+            // A block of YAML ends with a line break.
+            let hash = hash.unwrap_or_default().trim_end().to_owned();
             let parts = hash.parse::<bcrypt::HashParts>();
             if !parts.is_ok_and(|parts| (4..=31).contains(&parts.get_cost())) {
                 return Err(format!(
