@@ -113,9 +113,19 @@ fn boolean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D
 
 impl WebConfig {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let config: Option<Self> =
-            serde_saphyr::from_reader(bytes).map_err(|error| explain(&error, bytes))?;
-        Ok(config.unwrap_or_default())
+        let mut reader = bytes;
+        // It skips empty documents, which templates leave behind.
+        let mut documents = serde_saphyr::read::<_, Self>(&mut reader);
+        let mut next = || {
+            documents
+                .next()
+                .transpose()
+                .map_err(|error| explain(&error, bytes))
+        };
+        match (next()?, next()?) {
+            (config, None) => Ok(config.unwrap_or_default()),
+            _ => Err("it holds a second YAML document; remove the --- between them".into()),
+        }
     }
 }
 
@@ -128,7 +138,9 @@ fn explain(error: &serde_saphyr::Error, file: &[u8]) -> String {
     // The lines around an error could hold a private key.
     let message = error
         .without_snippet()
-        .render_with_formatter(&UserMessageFormatter);
+        .render_with_formatter(&UserMessageFormatter)
+        .replace("mapping start", "lines of the form `key: value`")
+        .replace("sequence start", "a list, such as [a, b],");
     // Text copied from a web page has these, and no editor shows them.
     match line_with('\u{a0}') {
         Some(line) => format!(

@@ -23,7 +23,7 @@ fn the_file_reads_the_same_however_it_was_saved() {
         "---\n# note\n\"tls_server_config\": {{cert_file: 'server.crt', key_file: \"server.key\",\n\
          \x20 cipher_suites: , prefer_server_cipher_suites: 'false'}}\n\
          http_server_config: {{http2: \"false\", headers: }}\n\
-         basic_auth_users:\n    '123': \"{hash}\" # note"
+         basic_auth_users:\n    '123': \"{hash}\" # note\n---\n"
     );
     let inline = |key, name| format!("{key}: |\n    {}", site.read(name).replace('\n', "\n    "));
     let inline = plain
@@ -70,6 +70,8 @@ fn a_faulty_file_stops_start_up_and_is_named() {
     let tls = |setting| format!("{TLS}  {setting}\n");
     for (config, named) in [
         ("basic_auth_users:\n  ann:".into(), "ann has no bcrypt hash"),
+        ("basic_auth_users: []".into(), "`key: value`"),
+        (tls("client_allowed_sans: a.test"), "a list, such as"),
         ("tls_config: {}".into(), "tls_config"),
         (
             "basic_auth_users: {ann: hunter2}".into(),

@@ -150,7 +150,11 @@ impl Site {
             |name| CertificateDer::from_pem_slice(self.read(name).as_bytes()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(certificate("ca.crt")).unwrap();
-        let mut config = ClientConfig::builder_with_protocol_versions(&[version])
+        #[allow(deprecated, reason = "the exporter has this provider too")]
+        let provider = rustls::crypto::ring::default_provider();
+        let mut config = ClientConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[version])
+            .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth();
         if let Some((shown, key)) = identity {
