@@ -2,6 +2,7 @@
 
 mod cgroups;
 mod cli;
+mod clock;
 mod engine;
 mod expose;
 mod host;

@@ -23,7 +23,7 @@ const ROOMS: [(&str, &str); 12] = [
     ("cli", "cgroups runtimes metrics engine serve"),
 ];
 /// Small helpers that import no room, and that any room may use.
-const HELPERS: [&str; 4] = ["Error", "lock", "logging", "page"];
+const HELPERS: [&str; 5] = ["Error", "clock", "lock", "logging", "page"];
 
 fn source_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

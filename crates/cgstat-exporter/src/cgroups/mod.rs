@@ -16,5 +16,5 @@ pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection};
 pub use mounts::{Failure, Mounts};
 pub use probe::Probe;
 pub use reader::Outcome;
-pub use tree::{Limits, Observer, Tree, Visit};
+pub use tree::{Observer, Tree, Visit};
 pub use watcher::{Notice, Watcher};

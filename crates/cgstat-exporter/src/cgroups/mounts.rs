@@ -163,6 +163,24 @@ impl Mounts {
             })
     }
 
+    /// Whether they are the kernel's own, and no copy in ordinary files.
+    pub fn is_live(&self) -> bool {
+        self.mounts
+            .iter()
+            .all(|mount| is_cgroupfs(mount.filesystem))
+    }
+
+    pub(super) fn first_path(&self) -> PathBuf {
+        (self.mounts.first()).map_or_else(PathBuf::new, |mount| mount.path.clone())
+    }
+
+    pub(super) fn is_mounted(&self, mount: usize) -> bool {
+        let Mount {
+            path, filesystem, ..
+        } = &self.mounts[mount];
+        statfs::statfs(path).is_ok_and(|info| Some(info.filesystem_type()) == *filesystem)
+    }
+
     pub fn version(&self, subsystem: Subsystem) -> Option<Version> {
         self.place(subsystem)
             .map(|place| self.mounts[place].version)

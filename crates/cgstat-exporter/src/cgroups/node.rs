@@ -1,9 +1,11 @@
 //! What the tree remembers of one cgroup.
 
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use super::filter::Verdict;
 use crate::host::Watch;
+use crate::model::Stalls;
 
 pub(super) struct Node<State> {
     pub name: Box<[u8]>,
@@ -20,6 +22,24 @@ pub(super) struct Files {
     pub held: Vec<HeldFile>,
     /// A bit for each source's slot.
     pub missing: u64,
+    pub pressure: Option<Box<LastPressure>>,
+}
+
+impl Files {
+    pub fn new(dirs: Box<[Directory]>) -> Self {
+        Self {
+            dirs,
+            held: Vec::new(),
+            missing: 0,
+            pressure: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LastPressure {
+    pub stalls: [Stalls; 3],
+    pub read_at: Instant,
 }
 
 #[derive(Clone, Copy, Default)]

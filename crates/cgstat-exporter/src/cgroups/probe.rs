@@ -1,10 +1,11 @@
 //! Reads single cgroups by their paths, outside any walk of the tree. It holds no descriptor.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use cgstat::{Dir, Hierarchy, Version, v1, v2};
 
-use super::mounts::{Failure, Mounts, Subsystem};
+use super::mounts::{Failure, Mounts, Subsystem, is_exhaustion};
 use super::node::{Directory, Files};
 use super::read;
 use super::reader::{Budget, Outcome, Reader, Source, UNLISTED, report};
@@ -20,6 +21,8 @@ const COUNTERS: Needs = Needs::of(&[
     Need::Throttling,
     Need::RefusedForks,
 ]);
+/// Enough to have the oldest among them, as a rule.
+const SOME_PROCESSES: usize = 16;
 const USAGE: Needs = Needs::of(&[Need::MemoryPeak, Need::CpuTime]);
 const LIMITS: Needs = Needs::of(&[Need::MemoryLimits, Need::CpuQuota, Need::InheritedLimits]);
 
@@ -42,6 +45,8 @@ impl LastReading {
 #[derive(Clone)]
 pub struct Probe {
     mounts: Mounts,
+    /// A read has failed for a reason that will pass.
+    was_interrupted: Cell<bool>,
     telemetry: Arc<Telemetry>,
 }
 
@@ -49,6 +54,7 @@ impl Probe {
     pub fn new(hierarchy: &Hierarchy, telemetry: Arc<Telemetry>) -> Self {
         Self {
             mounts: Mounts::all(hierarchy),
+            was_interrupted: Cell::new(false),
             telemetry,
         }
     }
@@ -128,6 +134,21 @@ impl Probe {
         size.filter(|&size| size > 0)
     }
 
+    /// The first few of the processes that are directly in the cgroup.
+    pub fn some_processes(&self, path: &[u8]) -> Vec<u32> {
+        let mut reading = Reading::default();
+        self.with_files(path, |files| {
+            read::list_processes(files, true, &mut reading)
+        });
+        reading.lists.pids.truncate(SOME_PROCESSES);
+        reading.lists.pids
+    }
+
+    /// Whether a shortage or a lost mount has cost a read since this was last asked.
+    pub(super) fn was_interrupted(&self) -> bool {
+        self.was_interrupted.take()
+    }
+
     pub(super) fn inode(&self, path: &[u8]) -> Inode {
         let opened = self.open(Subsystem::Memory, path).value();
         Inode(opened.map_or(0, |(_, inode)| inode))
@@ -135,12 +156,23 @@ impl Probe {
 
     /// The cgroup's directory in one hierarchy, and its inode.
     pub(super) fn open(&self, subsystem: Subsystem, path: &[u8]) -> Field<(Dir, u64)> {
-        let opened =
-            (self.mounts.place(subsystem)).map_or(Ok(None), |it| self.mounts.open(it, path));
-        opened.map_or_else(|error| self.fail(path, &error), Field::from)
+        let Some(mount) = self.mounts.place(subsystem) else {
+            return Field::Absent;
+        };
+        match self.mounts.open(mount, path) {
+            // A lost mount must not pass for the end of every cgroup. Scrapes tell of it.
+            Ok(None) if !self.mounts.is_mounted(mount) => {
+                self.was_interrupted.set(true);
+                Field::Faulty
+            }
+            Ok(opened) => opened.into(),
+            Err(error) => self.fail(path, &error),
+        }
     }
 
     pub(super) fn fail<T>(&self, path: &[u8], error: &cgstat::Error) -> Field<T> {
+        self.was_interrupted
+            .update(|was| was || is_exhaustion(error));
         report(&self.telemetry.errors, path, error);
         Field::Faulty
     }
@@ -150,17 +182,13 @@ impl Probe {
             inode: UNLISTED,
             ..Directory::default()
         };
-        let mut files = Files {
-            dirs: vec![unlisted; self.mounts.count()].into(),
-            held: Vec::new(),
-            missing: 0,
-        };
+        let mut files = Files::new(vec![unlisted; self.mounts.count()].into());
         let (mut budget, errors) = (Budget::default(), &self.telemetry.errors);
         let mut reader = Reader::new(&mut files, path, &self.mounts, &[], &mut budget, errors);
         let value = read(&mut reader);
         let outcome = reader.finish().unwrap_or_else(|failure| {
             if let Failure::Exhausted(error) = failure {
-                report(errors, path, &error);
+                self.fail::<()>(path, &error);
             }
             Outcome::Gone
         });

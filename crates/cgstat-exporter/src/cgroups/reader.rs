@@ -6,8 +6,8 @@ use cgstat::{Dir, File, Held, Row, Value, Version};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{fstat, fstatat};
 
-use super::mounts::{Failure, Mounts, Root, Subsystem, is_exhaustion};
-use super::node::{Files, HeldFile};
+use super::mounts::{Failure, Mounts, Root, Subsystem, is_exhaustion, modification_time};
+use super::node::{Files, HeldFile, LastPressure};
 use crate::model::{Field, Inode};
 use crate::telemetry::Errors;
 
@@ -53,6 +53,8 @@ impl<T> Source<T> {
 pub(super) struct Budget {
     pub held: usize,
     pub limit: usize,
+    /// A file was closed because of the limit.
+    pub is_short: bool,
 }
 
 /// Stands for the inode of a directory that no listing has found, until it is opened.
@@ -138,6 +140,23 @@ impl<'a> Reader<'a> {
             self.open_dir(mount);
         }
         self.mount(subsystem).and(self.mounts.version(subsystem))
+    }
+
+    /// In Unix seconds.
+    pub fn modification_time(&mut self) -> Option<u64> {
+        let mount = self.files.dirs.iter().position(|dir| dir.exists())?;
+        modification_time(self.open_dir(mount).value()?, true)
+    }
+
+    pub(super) fn last_pressure(&self) -> Option<&LastPressure> {
+        self.files.pressure.as_deref()
+    }
+
+    pub(super) fn keep_pressure(&mut self, pressure: LastPressure) {
+        // What a shortage has cost must not outlast it.
+        if self.exhaustion.is_none() {
+            **(self.files.pressure).get_or_insert_with(|| Box::new(pressure)) = pressure;
+        }
     }
 
     pub(super) fn has_faults(&self) -> bool {
@@ -251,7 +270,10 @@ impl<'a> Reader<'a> {
                 });
                 Field::Present(value)
             }
-            (Ok(value), _) => Field::Present(value),
+            (Ok(value), slot) => {
+                self.budget.is_short |= slot.is_some();
+                Field::Present(value)
+            }
             (Err(error), slot) => self.note_failure(mount, slot.map_or(0, |slot| 1 << slot), error),
         }
     }

@@ -26,6 +26,7 @@ use super::filter::{MAX_PATH_BYTES, Verdict};
 use super::mounts::{Failure, is_exhaustion, modification_time};
 use super::node::{Directory, Files, Node};
 use super::tree::{Entry, Listing, Observer, Tree};
+use crate::host::{Purpose, Unwatched};
 
 /// A directory with this link count has no subdirectory.
 const LEAF_LINKS: nix::libc::nlink_t = 2;
@@ -50,14 +51,20 @@ enum Omission {
     Depth,
     PathLength,
     Count,
+    Memory,
 }
 
 /// In the order of [`Omission`].
-const OMISSION_NAMES: [&str; 3] = ["depth", "path_length", "count"];
+const OMISSION_NAMES: [&str; 4] = ["depth", "path_length", "count", "memory"];
 
 impl<State> Tree<State> {
-    /// Finds new, removed and changed cgroups.
-    pub fn sync(&mut self, observer: &mut impl Observer<State = State>) -> Result<(), Failure> {
+    /// Finds new, removed and changed cgroups. There is memory for `room` of them.
+    pub fn sync(
+        &mut self,
+        room: usize,
+        observer: &mut impl Observer<State = State>,
+    ) -> Result<(), Failure> {
+        self.truncate(room, observer);
         self.mounts.open_roots(&mut self.roots)?;
         let mut dirs = vec![Directory::default(); self.roots.len()].into_boxed_slice();
         for (dir, root) in dirs.iter_mut().zip(&self.roots) {
@@ -75,6 +82,11 @@ impl<State> Tree<State> {
             return Ok(());
         }
 
+        if !is_same_root {
+            // The exit watcher hears nothing of a tree that is put in the place of its own.
+            self.changes.budget().ring(Purpose::Exits);
+        }
+
         let capacity = self.nodes.len();
         let old = std::mem::replace(&mut self.nodes, Vec::with_capacity(capacity));
         self.is_unsettled = false;
@@ -84,6 +96,8 @@ impl<State> Tree<State> {
             old: old.into_iter().peekable(),
             levels: Vec::new(),
             omitted: [0; OMISSION_NAMES.len()],
+            room,
+            lacks_watches: false,
             exhaustion: None,
         };
         pass.enter_root(dirs, is_same_root);
@@ -92,10 +106,13 @@ impl<State> Tree<State> {
         }
         let Pass {
             omitted,
+            lacks_watches,
             exhaustion,
             ..
         } = pass;
 
+        (self.changes.budget()).set_short(Purpose::Changes, lacks_watches);
+        self.lacks_memory = omitted[Omission::Memory as usize] > 0;
         for (reason, count) in OMISSION_NAMES.into_iter().zip(omitted) {
             self.telemetry
                 .cgroups_omitted
@@ -110,6 +127,32 @@ impl<State> Tree<State> {
         }
         exhaustion.map_or(Ok(()), |error| Err(Failure::Exhausted(error)))
     }
+
+    /// Keeps the first `length` nodes. The next pass finds the rest again, and counts them.
+    fn truncate(&mut self, length: usize, observer: &mut impl Observer<State = State>) {
+        if self.nodes.len() <= length {
+            return;
+        }
+        let rest = self.nodes.split_off(length);
+        for node in &mut self.nodes {
+            self.cursor.move_to(node.depth.into(), &node.name);
+            (node.files.dirs.iter_mut()).for_each(|dir| dir.is_listed = false);
+        }
+        for node in rest {
+            self.cursor.move_to(node.depth.into(), &node.name);
+            self.release(&node.files);
+            observer.left_out(&self.cursor.path, node.state);
+        }
+        self.is_unsettled = true;
+    }
+
+    /// Takes the files of a node that is about to be dropped off the budgets.
+    fn release(&mut self, files: &Files) {
+        self.budget.held -= files.held.len();
+        for dir in &files.dirs {
+            self.changes.unwatch(dir.watch);
+        }
+    }
 }
 
 struct Pass<'a, State, O> {
@@ -118,6 +161,8 @@ struct Pass<'a, State, O> {
     old: Peekable<vec::IntoIter<Node<State>>>,
     levels: Vec<Level>,
     omitted: [i64; OMISSION_NAMES.len()],
+    room: usize,
+    lacks_watches: bool,
     exhaustion: Option<cgstat::Error>,
 }
 
@@ -192,6 +237,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
                 self.tree.budget.held -= held
                     .extract_if(.., |file| replaced & 1 << file.mount != 0)
                     .count();
+                node.files.pressure.take_if(|_| replaced != 0);
                 node.is_stale |= are_children_stale || replaced != 0;
                 return self.enter(node, replaced);
             }
@@ -219,6 +265,8 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
                 Omission::PathLength
             } else if tree.nodes.len() + self.old.len() >= tree.max_cgroups {
                 Omission::Count
+            } else if tree.nodes.len() + self.old.len() >= self.room {
+                Omission::Memory
             } else {
                 let dirs = inodes[..tree.roots.len()].iter().map(|&inode| Directory {
                     inode,
@@ -249,11 +297,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
             depth: depth as u16,
             verdict,
             is_stale: true,
-            files: Files {
-                dirs,
-                held: Vec::new(),
-                missing: 0,
-            },
+            files: Files::new(dirs),
             state,
         });
     }
@@ -281,18 +325,18 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
             let change = self.tree.changes.of(directory.watch);
             is_stale |= change.files;
             are_children_stale |= change.childrens_files;
-            if change.is_watch_lost {
-                self.tree.changes.unwatch(directory.watch.take());
-            }
             if change.children || !directory.is_listed {
                 let first = self.tree.listing.entries.len();
-                let result = self.list_directory(mount, directory, &mut on_open);
+                let result = self.list_directory(mount, directory, change.watch, &mut on_open);
                 directory.is_listed = result.is_ok();
                 match result {
                     Ok(()) => relisted |= 1 << mount,
                     Err(error) => {
                         // Half a listing would pass for removals.
                         self.tree.listing.entries.truncate(first);
+                        if change.watch {
+                            self.tree.changes.unwatch(directory.watch.take());
+                        }
                         self.report(error);
                     }
                 }
@@ -316,6 +360,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         &mut self,
         mount: usize,
         directory: &mut Directory,
+        renews_watch: bool,
         on_open: &mut impl FnMut(&Dir),
     ) -> cgstat::Result<()> {
         let root = &self.tree.roots[mount];
@@ -324,8 +369,10 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         };
         on_open(&dir);
         // The watch comes first, so that no change can fall between it and the listing.
-        if directory.watch.is_none() && root.is_watchable {
-            directory.watch = self.tree.changes.watch(&dir);
+        if renews_watch && root.is_watchable {
+            let watch = self.tree.changes.watch(&dir, directory.watch);
+            self.lacks_watches |= watch == Err(Unwatched::NoRoom);
+            directory.watch = watch.ok();
         }
         if root.is_cgroupfs && fstat(&dir).is_ok_and(|stat| stat.st_nlink == LEAF_LINKS) {
             return Ok(());
@@ -366,10 +413,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
         let depth = node.depth;
         let mut next = Some(node);
         while let Some(node) = next {
-            self.tree.budget.held -= node.files.held.len();
-            for dir in &node.files.dirs {
-                self.tree.changes.unwatch(dir.watch);
-            }
+            self.tree.release(&node.files);
             self.observer.removed(node.state);
             next = self.old.next_if(|node| node.depth > depth);
         }

@@ -3,6 +3,7 @@
 //! The tree is a flat list in depth-first order that stores each path component once. Listing
 //! directories is what keeps it true; inotify only says which of them need no listing.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,6 +23,9 @@ pub trait Observer {
     fn added(&mut self, path: &[u8], modified: Option<u64>) -> Self::State;
 
     fn removed(&mut self, state: Self::State);
+
+    /// The cgroup is still there, but there is no longer room for it.
+    fn left_out(&mut self, path: &[u8], state: Self::State);
 }
 
 /// A cgroup, while the walk is at it.
@@ -40,6 +44,8 @@ pub struct Tree<State> {
     pub(super) mounts: Mounts,
     pub(super) filter: Arc<Filter>,
     pub(super) max_cgroups: usize,
+    /// The last update left cgroups out for lack of memory.
+    pub(super) lacks_memory: bool,
     pub(super) nodes: Vec<Node<State>>,
     /// Opened anew for each scrape, in the order of `mounts`.
     pub(super) roots: Vec<Root>,
@@ -92,31 +98,24 @@ impl Cursor {
     }
 }
 
-pub struct Limits {
-    pub cgroups: usize,
-    pub held_files: usize,
-    pub watches: Arc<WatchBudget>,
-}
-
 impl<State> Tree<State> {
     pub fn new(
         mounts: Mounts,
         filter: Arc<Filter>,
-        limits: &Limits,
+        max_cgroups: usize,
+        watches: &Arc<WatchBudget>,
         telemetry: Arc<Telemetry>,
     ) -> Self {
         Self {
-            changes: Changes::new(&limits.watches, &telemetry),
+            changes: Changes::new(mounts.first_path(), watches, &telemetry),
             mounts,
             filter,
-            max_cgroups: limits.cgroups,
+            max_cgroups,
+            lacks_memory: false,
             nodes: Vec::new(),
             roots: Vec::new(),
             is_unsettled: true,
-            budget: Budget {
-                held: 0,
-                limit: limits.held_files,
-            },
+            budget: Budget::default(),
             listing: Listing::default(),
             cursor: Cursor::default(),
             telemetry,
@@ -128,6 +127,7 @@ impl<State> Tree<State> {
         &mut self,
         mut visit: impl FnMut(Visit<'_, State>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        self.budget.is_short = false;
         let result = self.nodes.iter_mut().try_for_each(|node| {
             let depth = node.depth.into();
             self.cursor.move_to(depth, &node.name);
@@ -165,15 +165,46 @@ impl<State> Tree<State> {
         }
     }
 
-    /// Closes every held file, and holds half as many from now on. False if none was held.
-    pub fn shed_held_files(&mut self) -> bool {
-        let held = std::mem::take(&mut self.budget.held);
-        for node in &mut self.nodes {
-            node.files.held = Vec::new();
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Each cgroup's depth and state, parents first.
+    pub fn states(&mut self) -> impl DoubleEndedIterator<Item = (usize, &mut State)> {
+        (self.nodes.iter_mut()).map(|node| (node.depth.into(), &mut node.state))
+    }
+
+    pub fn lacks_memory(&self) -> bool {
+        self.lacks_memory
+    }
+
+    pub fn held_files(&self) -> usize {
+        self.budget.held
+    }
+
+    /// Whether the last walk would have held more files.
+    pub fn wants_held_files(&self) -> bool {
+        self.budget.is_short
+    }
+
+    /// Closes the files that are too many.
+    pub fn limit_held_files(&mut self, limit: usize) {
+        self.budget.limit = limit;
+        let mut nodes = self.nodes.iter_mut().rev();
+        while self.budget.held > limit
+            && let Some(node) = nodes.next()
+        {
+            self.budget.held -= std::mem::take(&mut node.files.held).len();
         }
-        if held > 0 {
-            self.budget.limit = held / 2;
-        }
-        held > 0
+    }
+
+    /// Gives back the watches that the budget or other programs need.
+    pub fn review_watches(&mut self) {
+        self.changes.review();
+    }
+
+    /// Starts the thread that does so between scrapes, and that keeps events from piling up.
+    pub fn tend(&self) -> io::Result<()> {
+        self.changes.tend()
     }
 }

@@ -1,10 +1,14 @@
 //! Threads and time: runs collections, shares them, and remembers what has ended.
 
 mod config;
+mod dates;
 pub mod flight;
+mod held_files;
 mod layers;
 mod ledger;
+mod memory;
 mod processes;
+mod resources;
 mod scraper;
 mod source;
 mod state;

@@ -3,32 +3,33 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use cgstat::{Controller, Hierarchy, Mode};
-use nix::time::{ClockId, clock_gettime};
 
 use super::config::Config;
+use super::dates::Dates;
+use super::held_files::HeldFiles;
 use super::ledger::Ledger;
+use super::resources::Resources;
 use super::state::{State, Tracker};
 use super::stopped::StoppedSubjects;
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
-use crate::cgroups::{Failure, Filter, Limits, Mounts, Probe, Tree};
-use crate::host::{FaultLog, Host, Inotify, WatchBudget};
+use crate::cgroups::{Failure, Filter, Mounts, Probe, Tree};
+use crate::clock::{thread_cpu_time, wall_time};
+use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget};
 use crate::identity::{Resolver, is_inner};
 use crate::lock::lock;
 use crate::metrics::{Collectors, Snapshot};
 use crate::model::Need;
-use crate::page::page_bytes;
 use crate::runtimes::Context;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Degradation, ErrorKind, Telemetry};
 
-/// What held files may pin by default. None of it shows in the exporter's resident memory.
-const HELD_KERNEL_BYTES: usize = 20 << 20;
-/// A held file pins one page, and about this much beside it.
-const HELD_FILE_OVERHEAD_BYTES: usize = 512;
+/// Under a memory limit a large tree takes several walks to take in. After this long, the rest wait
+/// for the next scrape.
+const TIME_TO_GROW: Duration = Duration::from_secs(3);
 const MISSING_FILE_RETRY: Duration = Duration::from_secs(5 * 60);
 
 /// One line that says what went wrong and what to do.
@@ -58,7 +59,11 @@ pub struct Scraper {
     collectors: Collectors,
     mode: Mode,
     is_namespaced: bool,
-    watches: Arc<WatchBudget>,
+    /// Whether threads are to run between scrapes, and whether that of changes does.
+    is_serving: bool,
+    is_tended: bool,
+    resources: Resources,
+    dates: Dates,
     tree: Tree<State>,
     workloads: Arc<Mutex<Workloads>>,
     system: System,
@@ -86,12 +91,14 @@ impl Scraper {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
         let filter = Arc::new(Filter::new(&config.selection, is_inner));
-        let held_files = config.max_held_files.unwrap_or_else(default_held_files);
-        let limits = Limits {
-            cgroups: config.selection.max_cgroups,
-            held_files: held_files.min(spare_descriptors),
-            watches: Arc::new(WatchBudget::new(config.max_watches)),
-        };
+        let watches = WatchBudget::new(config.max_watches, telemetry.clone())
+            .map_err(|error| ScrapeError(format!("cannot start collecting: {error}")))?;
+        let watches = Arc::new(watches);
+        let held_files = HeldFiles::new(config.max_held_files, spare_descriptors);
+        let mut resources = Resources::new(watches.clone(), held_files, telemetry.clone());
+        resources.start();
+        let system = System::new(&host, needs, FaultLog(telemetry.clone()));
+        let max_cgroups = config.selection.max_cgroups;
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
         let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
         let workloads = Workloads::new(
@@ -104,10 +111,13 @@ impl Scraper {
             collectors: config.collectors,
             mode,
             is_namespaced: config.cgroupfs.is_none() && mounts.is_below_root(),
-            tree: Tree::new(mounts, filter, &limits, telemetry.clone()),
-            watches: limits.watches,
+            is_serving: false,
+            is_tended: false,
+            resources,
+            dates: Dates::new(mounts.is_live(), system.boot_time),
+            tree: Tree::new(mounts, filter, max_cgroups, &watches, telemetry.clone()),
             workloads: Arc::new(Mutex::new(workloads)),
-            system: System::new(&host, needs, FaultLog(telemetry.clone())),
+            system,
             stopped: StoppedSubjects::default(),
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
@@ -116,14 +126,31 @@ impl Scraper {
         })
     }
 
-    /// Starts catching exits between scrapes.
-    pub fn watch_exits(&mut self) {
+    /// Makes this scraper follow the tree between scrapes too, and catch exits.
+    pub fn serve(&mut self) {
+        self.is_serving = true;
+    }
+
+    /// Starts the threads that do not run yet. A shortage may have kept them from it so far.
+    fn start_threads(&mut self) {
+        let watches = &self.resources.watches;
+        if !self.is_serving || watches.is_off() {
+            return;
+        }
+        let report = |error| {
+            let message = format_args!("cannot start a thread to watch cgroups: {error}");
+            self.telemetry.errors.report(ErrorKind::Watch, message);
+        };
+        self.is_tended = self.is_tended || self.tree.tend().map_err(report).is_ok();
         if self.collectors.needs().has(Need::Exits)
             && self.mode != Mode::V1
-            && let Some(inotify) = Inotify::new(&self.watches, &self.telemetry)
-            && let Err(error) = Workloads::watch(&self.workloads, inotify)
+            && !lock(&self.workloads).is_watching()
         {
-            log::error!("cannot watch for exits: {error}");
+            let inotify = Inotify::new(watches, Purpose::Exits, &self.telemetry);
+            let started = inotify.map(|it| Workloads::watch(&self.workloads, it).map_err(report));
+            if started != Some(Ok(())) {
+                watches.set_short(Purpose::Exits, true);
+            }
         }
     }
 
@@ -134,14 +161,20 @@ impl Scraper {
             Some(last) => std::mem::replace(last, Snapshot::new(self.collectors)),
             None => self.last.sized_alike(),
         };
-        match self.fill(&mut out) {
-            // Something else took descriptors that the budget had counted on.
-            Err(Failure::Exhausted(error)) if self.tree.shed_held_files() => {
-                log::warn!("{error}; holding fewer files open from now on");
-                self.fill(&mut out)?;
+        self.resources.start_collection(&mut self.tree);
+        self.start_threads();
+        loop {
+            match self.fill(&mut out) {
+                // Something else took descriptors that the budget had counted on.
+                Err(Failure::Exhausted(_)) if self.resources.ran_out(&mut self.tree) => continue,
+                result => result?,
             }
-            result => result?,
+            if !self.resources.measure(&self.tree, &out) || started.elapsed() > TIME_TO_GROW {
+                break;
+            }
         }
+        self.dates.finish_collection();
+        let _room_for_readers = self.resources.report(&self.tree);
 
         let summary = &mut out.summary;
         summary.mode = match self.mode {
@@ -152,7 +185,7 @@ impl Scraper {
         summary.is_namespaced = self.is_namespaced;
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
-        self.telemetry.watches.set(self.watches.used() as i64);
+        self.telemetry.degraded.end(Degradation::Collection);
         self.telemetry.cgroups.set(summary.cgroups as i64);
         self.telemetry
             .scrape_duration
@@ -166,7 +199,8 @@ impl Scraper {
 
     fn fill(&mut self, out: &mut Snapshot) -> Result<(), Failure> {
         out.clear();
-        out.taken_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        out.taken_at = wall_time();
+        self.dates.start_scrape();
         let host_memory = self.system.collect_machine(out);
         if self.missing_files_retried.elapsed() >= MISSING_FILE_RETRY {
             self.missing_files_retried = Instant::now();
@@ -174,14 +208,15 @@ impl Scraper {
         }
 
         let workloads = &mut *lock(&self.workloads);
-        let (began, boot_time) = (Instant::now(), self.system.boot_time);
-        self.tree.sync(&mut Tracker {
-            workloads,
-            boot_time,
-        })?;
+        let (began, dates) = (Instant::now(), &self.dates);
+        let most = self.resources.most_cgroups();
+        self.tree.sync(most, &mut Tracker { workloads, dates })?;
+        let states = self.tree.states().rev();
+        dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));
+        self.resources.divide(&mut self.tree);
         workloads.resolver.refresh();
         let (buffers, system) = (&mut self.buffers, &mut self.system);
-        let mut walk = Walk::start(out, buffers, system, workloads, host_memory, began);
+        let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);
         self.tree.walk(|visit| walk.visit(visit))?;
         walk.finish();
         self.stopped.collect(workloads.resolver.stopped(), out);
@@ -222,14 +257,4 @@ fn no_cgroups(cause: impl fmt::Display) -> ScrapeError {
     ScrapeError(format!(
         "no cgroups found ({cause}); mount the host's /sys/fs/cgroup, or point --path.rootfs or --path.cgroupfs at it"
     ))
-}
-
-fn default_held_files() -> usize {
-    HELD_KERNEL_BYTES / (page_bytes() + HELD_FILE_OVERHEAD_BYTES)
-}
-
-fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)
-        .map(Duration::from)
-        .unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use super::flight::Source;
 use super::scraper::{ScrapeError, Scraper};
 use crate::expose::status;
 use crate::metrics::Snapshot;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Degradation, Telemetry};
 
 pub struct Cgroups {
     pub config: Config,
@@ -24,7 +24,7 @@ impl Cgroups {
     fn open(&self) -> Result<Scraper, ScrapeError> {
         let telemetry = self.telemetry.clone();
         let mut scraper = Scraper::new(self.config.clone(), self.held_files, telemetry)?;
-        scraper.watch_exits();
+        scraper.serve();
         Ok(scraper)
     }
 }
@@ -36,10 +36,8 @@ impl Source for Cgroups {
         let is_open = opened.is_ok();
         let _ = self.discovered.send(opened);
         if is_open {
-            match self.collect() {
-                Ok(snapshot) => status::log(&snapshot),
-                Err(error) => log::error!("the first collection failed: {error}"),
-            }
+            // A failure has been logged.
+            let _ = self.collect().map(|snapshot| status::log(&snapshot));
         }
     }
 
@@ -48,6 +46,10 @@ impl Source for Cgroups {
         let mut scraper = self.scraper.take().map_or_else(|| self.open(), Ok)?;
         let result = scraper.collect();
         self.scraper = Some(scraper);
+        if let Err(error) = &result {
+            let message = format_args!("scrapes fail: {error}");
+            (self.telemetry.degraded).begin(Degradation::Collection, message);
+        }
         result
     }
 }

@@ -1,8 +1,8 @@
 //! What is kept of a cgroup between scrapes, from its discovery to its removal.
 
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use super::dates::{Birth, Dates};
 use super::workloads::Workloads;
 use crate::cgroups::Observer;
 use crate::identity::Handle;
@@ -13,8 +13,7 @@ pub struct State {
     pub handle: Option<Handle>,
     /// Made on first use, and again when the identity has changed.
     subject: Option<Subject>,
-    /// Unix seconds. Read once, because the kernel resets the time when it drops a cached inode.
-    pub created: Option<NonZeroU64>,
+    pub birth: Birth,
     /// The last that was known. On v1 the memory directory may be removed before the others.
     pub inode: Inode,
     pub settings: Settings,
@@ -32,7 +31,7 @@ impl State {
 /// Follows the tree through one update.
 pub struct Tracker<'a> {
     pub workloads: &'a mut Workloads,
-    pub boot_time: Option<u64>,
+    pub dates: &'a Dates,
 }
 
 impl Observer for Tracker<'_> {
@@ -43,12 +42,12 @@ impl Observer for Tracker<'_> {
         if self.workloads.resolver.get(handle).0.is_head {
             self.workloads.mark_holders(path);
         }
-        // The root is made before the clock is set.
-        let created = modified.map(|modified| modified.max(self.boot_time.unwrap_or(0)));
+        let processes = || self.workloads.probe.some_processes(path);
+        let birth = modified.map(|modified| self.dates.birth(modified, processes));
         State {
             handle,
             subject: None,
-            created: created.and_then(NonZeroU64::new),
+            birth: birth.unwrap_or_default(),
             inode: Inode::default(),
             settings: Settings::default(),
         }
@@ -58,5 +57,11 @@ impl Observer for Tracker<'_> {
         if let Some(handle) = state.handle {
             self.workloads.resolver.forget(handle);
         }
+    }
+
+    fn left_out(&mut self, path: &[u8], state: State) {
+        // Its history would take its absence for an exit.
+        self.workloads.ledger.forget(path);
+        self.removed(state);
     }
 }

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::dates::Dates;
 use super::ledger::{Member, Sighting};
 use super::processes::ProcessCounter;
 use super::state::State;
@@ -15,7 +16,8 @@ use crate::identity::Processes;
 use crate::metrics::formulas::{self, SharedLabels};
 use crate::metrics::{Snapshot, Standing, Subject, SubjectId};
 use crate::model::{
-    Allowance, Count, HostMemory, Inherited, Inode, Need, Needs, Reading, Usage, WorkloadKind,
+    Allowance, Count, HostMemory, Inherited, Inode, Need, Needs, Reading, Times, Usage,
+    WorkloadKind,
 };
 
 /// What is read of an inner cgroup that has no series of its own, for the sake of its head.
@@ -52,6 +54,7 @@ pub struct Walk<'a> {
     buffers: &'a mut Buffers,
     system: &'a mut System,
     workloads: &'a mut Workloads,
+    dates: &'a Dates,
     needs: Needs,
     host: HostMemory,
     began: Instant,
@@ -68,6 +71,7 @@ impl<'a> Walk<'a> {
         buffers: &'a mut Buffers,
         system: &'a mut System,
         workloads: &'a mut Workloads,
+        dates: &'a Dates,
         host: HostMemory,
         began: Instant,
     ) -> Self {
@@ -84,6 +88,7 @@ impl<'a> Walk<'a> {
             buffers,
             system,
             workloads,
+            dates,
             host,
             began,
             time_for_notices,
@@ -152,6 +157,12 @@ impl<'a> Walk<'a> {
         if self.needs.has(Need::Processes) {
             read::list_processes(&mut files, standing != Standing::Outside, reading);
         }
+        // Its directory could not be opened when it was found.
+        if !state.birth.is_known()
+            && let Some(modified) = files.modification_time()
+        {
+            state.birth = self.dates.birth(modified, Vec::new);
+        }
         state.inode = files.inode().or(state.inode);
         if files.finish()? == Outcome::Gone {
             self.skips_below = (standing == Standing::Head).then_some(depth);
@@ -163,13 +174,14 @@ impl<'a> Walk<'a> {
         };
 
         let id = self.out.begin_as(&subject, standing);
-        let cpuset_size = self.put_cgroup(&subject, state, in_force, processes);
+        let times = self.dates.times(&mut state.birth, subject.identity());
+        let cpuset_size = self.put_cgroup(&subject, state, in_force, times, processes);
         if standing == Standing::Inner {
             self.add_inner(path, state.inode, Some(id));
             return Ok(());
         }
         let head = Head {
-            started: formulas::start_time(subject.identity(), state.created.map(u64::from)),
+            started: times.started.map(|it| self.dates.step().to_steady(it)),
             subject,
             depth,
             inode: state.inode,
@@ -193,6 +205,7 @@ impl<'a> Walk<'a> {
         subject: &Subject,
         state: &State,
         in_force: Inherited,
+        times: Times,
         processes: Processes,
     ) -> Option<u64> {
         let (out, system, identity) = (&mut *self.out, &mut *self.system, subject.identity());
@@ -212,7 +225,7 @@ impl<'a> Walk<'a> {
         formulas::put_cgroup(out, &mut self.buffers.labels, &cgroup, |it| {
             system.device_name(it)
         });
-        formulas::put_identity(out, subject, state.created.map(u64::from));
+        formulas::put_identity(out, subject, times);
         match cgroup.is_root {
             true => system.collect_root(out),
             false => system.collect_cgroup(identity, processes, out),

@@ -50,11 +50,14 @@ impl Workloads {
         }
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.notices.is_some()
+    }
+
     /// Starts both threads. They end at the first notice after `shared` has been dropped.
     pub fn watch(shared: &Arc<Mutex<Self>>, inotify: Inotify) -> io::Result<()> {
         let (sender, notices) = sync_channel(MAX_NOTICES);
         let this = &mut *lock(shared);
-        this.notices = Some(notices);
         let watcher = Watcher::new(inotify, this.probe.clone(), this.filter.clone());
         let shared = Arc::downgrade(shared);
         let namer = thread::Builder::new().name("names".into()).spawn(move || {
@@ -73,7 +76,9 @@ impl Workloads {
             is_sent
         };
         let exits = thread::Builder::new().name("exits".into());
-        exits.spawn(|| watcher.run(send)).map(drop)
+        exits.spawn(|| watcher.run(send))?;
+        this.notices = Some(notices);
+        Ok(())
     }
 
     /// Handles notices and the retries that are due, and takes the time for that off `time_left`.

@@ -215,6 +215,11 @@ impl Snapshot {
         &self.standings
     }
 
+    /// The memory that the details take.
+    pub fn detail_bytes(&self) -> usize {
+        self.detail_text.len() + size_of_val(&self.detail_bounds[..])
+    }
+
     pub fn detail_count(&self) -> usize {
         self.detail_bounds.len() - 1
     }

@@ -28,6 +28,13 @@ pub struct Allowance {
     pub cpus: Option<u64>,
 }
 
+/// When a cgroup or its container was made and was started, in Unix seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Times {
+    pub created: Option<u64>,
+    pub started: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Exit {
     /// Since the Unix epoch.

@@ -11,7 +11,7 @@ mod reading;
 mod settings;
 
 pub use counts::{Count, Counts};
-pub use exit::{Allowance, Exit, Inode};
+pub use exit::{Allowance, Exit, Inode, Times};
 pub use field::Field;
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{

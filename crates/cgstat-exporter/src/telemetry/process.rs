@@ -4,7 +4,7 @@
 //! thousands of held files would cost as much as reading them.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
 use nix::time::{ClockId, clock_gettime};
@@ -12,10 +12,17 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge};
 
+use crate::clock::{self, Step};
+
 /// Reads a value, or gives `None` where the kernel does not offer it cheaply.
 type Probe = fn() -> Option<u64>;
 
-const GAUGES: [(&str, &str, Probe); 4] = [
+const GAUGES: [(&str, &str, Probe); 5] = [
+    (
+        "process_start_time_seconds",
+        "When the exporter started, in Unix time.",
+        || Some(Step::now().to_wall(clock::exporter_start())),
+    ),
     (
         "process_resident_memory_bytes",
         "The exporter's pages that are in memory.",
@@ -50,29 +57,17 @@ const GAUGES: [(&str, &str, Probe); 4] = [
 #[derive(Clone)]
 pub(super) struct ProcessMetrics {
     cpu: Counter,
-    start_time: Gauge,
     gauges: Vec<(Gauge, Probe)>,
     updating: Arc<Mutex<()>>,
 }
 
 impl ProcessMetrics {
     pub(super) fn new() -> prometheus::Result<Self> {
-        let start_time = Gauge::new(
-            "process_start_time_seconds",
-            "When the exporter started, in Unix time.",
-        )?;
-        start_time.set(
-            SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_secs() as f64,
-        );
         Ok(Self {
             cpu: Counter::new(
                 "process_cpu_seconds_total",
                 "CPU time that the exporter has used.",
             )?,
-            start_time,
             gauges: GAUGES
                 .into_iter()
                 .map(|(name, help, probe)| Ok((Gauge::new(name, help)?, probe)))
@@ -85,15 +80,12 @@ impl ProcessMetrics {
 impl Collector for ProcessMetrics {
     fn desc(&self) -> Vec<&Desc> {
         let gauges = self.gauges.iter().flat_map(|(gauge, _)| gauge.desc());
-        gauges
-            .chain(self.cpu.desc())
-            .chain(self.start_time.desc())
-            .collect()
+        gauges.chain(self.cpu.desc()).collect()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
         let _updating = crate::lock::lock(&self.updating);
-        let mut families = self.start_time.collect();
+        let mut families = Vec::new();
         if let Ok(used) = clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID) {
             self.cpu.reset();
             self.cpu.inc_by(Duration::from(used).as_secs_f64());

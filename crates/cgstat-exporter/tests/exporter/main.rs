@@ -7,6 +7,7 @@ mod http;
 mod lifecycle;
 mod load;
 mod logging;
+mod recovery;
 mod support;
 mod tree;
 mod v1_sources;

@@ -1,9 +1,10 @@
 //! What is remembered of one path: the cgroups that have been there of late, and how they ended.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::tally::{MAX_DELAY, Member, Tally};
+use crate::clock::{self, Step};
 use crate::metrics::Subject;
 use crate::model::{Allowance, Count, Counts, Exit, Inode, Usage, WorkloadKind};
 
@@ -19,7 +20,7 @@ const MAX_INNER_CGROUPS: usize = 4096;
 pub struct Sighting<'a> {
     pub subject: &'a Subject,
     pub inode: Inode,
-    /// Unix seconds.
+    /// Steady Unix seconds.
     pub started: Option<u64>,
     pub members: &'a [Member],
     pub usage: Usage,
@@ -65,7 +66,7 @@ struct Run {
     allowance: Allowance,
     last_read: Option<Instant>,
     was_scraped: bool,
-    /// When it lost its last process, also as Unix time. `None` while it runs.
+    /// When it lost its last process, also as steady Unix time. `None` while it runs.
     ended: Option<(Instant, Duration)>,
     /// A scrape has found it removed.
     is_gone: bool,
@@ -350,9 +351,9 @@ impl Run {
     }
 
     fn end(&mut self, at: Instant) {
-        let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let unix = unix.saturating_sub(at.elapsed());
-        self.ended = Some((at, Duration::from_millis(unix.as_millis() as u64)));
+        let wall = clock::wall_time().saturating_sub(at.elapsed());
+        let seconds = Step::now().to_steady(wall.as_secs());
+        self.ended = Some((at, Duration::new(seconds, wall.subsec_millis() * 1_000_000)));
     }
 
     fn kills(&self, with_subtree: bool) -> u64 {

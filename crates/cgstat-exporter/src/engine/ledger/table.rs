@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cgstat::Mode;
 use prometheus::IntCounter;
 
 use super::history::{History, SeenBy, Sighting};
+use crate::clock::Step;
 use crate::metrics::{Snapshot, Subject, formulas};
-use crate::model::{Counts, Need, Needs};
+use crate::model::{Counts, Exit, Need, Needs};
 
 /// For the paths at which the last scrape found no cgroup.
 pub const MAX_ABSENT: usize = 4096;
@@ -194,6 +195,7 @@ impl Ledger {
         if self.absent.0 > MAX_ABSENT || self.absent.1 > MAX_ABSENT_BYTES {
             self.evict(now);
         }
+        let step = Step::now();
         for entry in self.entries.values().filter(|_| self.keeps_exits) {
             let (history, exit) = (&entry.history, entry.history.exit(now));
             let is_present = entry.found_by == Some(self.scrape);
@@ -210,7 +212,7 @@ impl Ledger {
             } else {
                 continue;
             }
-            exit.inspect(|exit| formulas::put_exit(out, exit));
+            exit.inspect(|exit| formulas::put_exit(out, &in_wall_time(exit, step)));
         }
     }
 
@@ -257,5 +259,16 @@ impl Ledger {
                 .entry(path)
                 .and_modify(|entry| entry.history.holds_workloads = false);
         }
+    }
+}
+
+fn in_wall_time(exit: &Exit, step: Step) -> Exit {
+    Exit {
+        ended: Duration::new(
+            step.to_wall(exit.ended.as_secs()),
+            exit.ended.subsec_nanos(),
+        ),
+        started: exit.started.map(|started| step.to_wall(started)),
+        ..*exit
     }
 }

@@ -3,30 +3,18 @@
 use crate::metrics::families::Family;
 use crate::metrics::snapshot::Snapshot;
 use crate::metrics::subject::Subject;
-use crate::model::Identity;
+use crate::model::Times;
 
-/// `cgroup_created` stands in for the times that no runtime recorded.
-pub fn put_identity(out: &mut Snapshot, subject: &Subject, cgroup_created: Option<u64>) {
+pub fn put_identity(out: &mut Snapshot, subject: &Subject, times: Times) {
     let metadata = subject.identity().metadata();
-    out.put(
-        Family::CreationTime,
-        metadata.and_then(|it| it.created).or(cgroup_created),
-    );
-    out.put(
-        Family::StartTime,
-        start_time(subject.identity(), cgroup_created),
-    );
+    out.put(Family::CreationTime, times.created);
+    out.put(Family::StartTime, times.started);
     out.put(Family::LastSeen, out.taken_at.as_secs());
     out.put(
         Family::ContainerRestarts,
         metadata.and_then(|it| it.restarts),
     );
     put_info(out, Family::CgroupInfo, subject.description());
-}
-
-pub fn start_time(identity: &Identity, cgroup_created: Option<u64>) -> Option<u64> {
-    let recorded = identity.metadata().and_then(|it| it.started.or(it.created));
-    recorded.or(cgroup_created)
 }
 
 /// Marks the current subject as the head that `head` describes.

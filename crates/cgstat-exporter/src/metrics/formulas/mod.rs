@@ -15,4 +15,4 @@ pub use counts::{put_counts, put_exit, put_last_kills, put_processes};
 pub use host::{
     MachineSubjects, put_machine, put_no_scrape_error, put_open_files_limit, put_space, put_traffic,
 };
-pub use identity::{put_identity, put_stopped, put_workload, start_time};
+pub use identity::{put_identity, put_stopped, put_workload};

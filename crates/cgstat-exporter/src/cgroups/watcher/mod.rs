@@ -4,30 +4,28 @@
 //! milliseconds and a scrape can take longer than that. For the same reason it only reads and
 //! sends: it knows nothing of names or workloads. On a quiet host it sleeps.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Bound;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
+mod coverage;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
 use cgstat::{Dir, ErrorKind, v2};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustix::fs::inotify::{ReadFlags, WatchFlags};
+use rustix::fs::inotify::ReadFlags;
 
-use super::filter::{Filter, MAX_PATH_BYTES, Verdict};
-use super::mounts::{Subsystem, modification_time};
+use super::filter::{Filter, Verdict};
+use super::mounts::{Subsystem, is_exhaustion};
 use super::probe::{LastReading, Probe};
 use crate::host::{Inotify, Watch};
-use crate::model::{Component, Count, Field, Inode, paths_down_to};
+use crate::model::{Count, Field, Inode, paths_down_to};
+use coverage::Age;
 
 type CgroupPath = Arc<[u8]>;
 
 /// A cgroup has gained its first process, or lost its last.
 pub struct Notice {
     pub path: CgroupPath,
-    /// The inode and the creation time of each cgroup on the way, from the root to this one.
+    /// The inode and the steady creation time of each cgroup on the way, from the root to this one.
     pub lineage: Vec<(Inode, Option<u64>)>,
     /// `None` if the cgroup has started.
     pub ended: Option<LastReading>,
@@ -41,6 +39,16 @@ pub struct Watcher {
     filter: Arc<Filter>,
     cgroups: BTreeMap<CgroupPath, Watched>,
     paths: HashMap<Watch, CgroupPath>,
+    /// Read from the kernel's queue, and not yet handled.
+    events: VecDeque<Event>,
+    /// The cgroups that have children for which there was no watch.
+    incomplete: BTreeSet<CgroupPath>,
+    /// One of those children has been removed.
+    may_be_complete: bool,
+    /// Something may have happened unseen, anywhere.
+    is_in_doubt: bool,
+    /// No repair is made before this.
+    rested: Instant,
     /// Held back until every counter that is in danger has been read.
     notices: Vec<Notice>,
 }
@@ -72,7 +80,6 @@ enum Event {
     Created(Watch, Vec<u8>),
     Removed(Watch, Vec<u8>),
     Changed(Watch),
-    Lost,
 }
 
 impl Watcher {
@@ -84,19 +91,29 @@ impl Watcher {
             filter,
             cgroups: BTreeMap::new(),
             paths: HashMap::new(),
+            events: VecDeque::new(),
+            incomplete: BTreeSet::new(),
+            may_be_complete: false,
+            is_in_doubt: false,
+            rested: Instant::now(),
             notices: Vec::new(),
         };
-        watcher.watch_subtree(b"/", Verdict::OnTheWay, true);
+        watcher.watch_subtree(b"/", Verdict::OnTheWay, Age::Old, false);
+        watcher.repair();
         watcher
     }
 
     /// Returns once `send` gives false.
     pub fn run(mut self, mut send: impl FnMut(Notice) -> bool) {
+        let waiter = self.inotify.waiter();
         loop {
-            let mut waiting = [PollFd::new(self.inotify.as_fd(), PollFlags::POLLIN)];
-            match poll(&mut waiting, PollTimeout::NONE) {
-                Ok(_) | Err(Errno::EINTR) => self.handle_events(),
-                Err(errno) => return log::error!("no longer watching for exits: {errno}"),
+            let has_work = !self.events.is_empty() || !self.notices.is_empty();
+            let due = has_work.then(Instant::now).or(self.repair_due());
+            let is_rung = waiter.wait(due.map(|due| due.saturating_duration_since(Instant::now())));
+            self.read_events();
+            // Those that are read meanwhile wait, so that no stream of them holds notices back.
+            for event in std::mem::take(&mut self.events) {
+                self.handle(event);
             }
             let mut notices = std::mem::take(&mut self.notices);
             for notice in &mut notices {
@@ -108,15 +125,18 @@ impl Watcher {
             if !notices.into_iter().all(&mut send) {
                 return;
             }
+            if is_rung {
+                self.check_root();
+            }
+            self.repair();
         }
     }
 
-    fn handle_events(&mut self) {
-        let mut events = Vec::new();
+    fn read_events(&mut self) {
+        let root = self.cgroups.get(&b"/"[..]).and_then(|root| root.children);
         self.inotify.read(|event| {
             let is_child = |mask| event.mask.contains(ReadFlags::ISDIR | mask);
-            events.push(match event.watch {
-                None => Event::Lost,
+            self.events.push_back(match event.watch {
                 Some(watch) if is_child(ReadFlags::CREATE) => {
                     Event::Created(watch, event.name.into())
                 }
@@ -124,12 +144,14 @@ impl Watcher {
                     Event::Removed(watch, event.name.into())
                 }
                 Some(watch) if event.mask.contains(ReadFlags::MODIFY) => Event::Changed(watch),
-                Some(_) => return,
+                // Events were lost, or the tree was unmounted.
+                watch => {
+                    let has_ended = watch == root && event.mask.contains(ReadFlags::IGNORED);
+                    self.is_in_doubt |= watch.is_none() || has_ended;
+                    return;
+                }
             });
         });
-        for event in events {
-            self.handle(event);
-        }
     }
 
     fn handle(&mut self, event: Event) -> Option<()> {
@@ -139,24 +161,18 @@ impl Watcher {
                 self.examine(&path, true);
             }
             Event::Created(parent, name) => {
-                let parent = self.paths.get(&parent)?;
-                let verdict = self.cgroups.get(parent)?.verdict;
-                self.watch_subtree(&join(parent, &name), verdict, false);
+                let path = self.paths.get(&parent)?;
+                let (path, parent) = (join(path, &name), self.cgroups.get_mut(path)?);
+                parent.is_leaf = false;
+                let verdict = parent.verdict;
+                self.watch_subtree(&path, verdict, Age::New, false);
             }
             Event::Removed(parent, name) => {
-                let path = join(self.paths.get(&parent)?, &name);
+                let parent = self.paths.get(&parent)?;
+                self.may_be_complete |= self.incomplete.contains(parent);
+                let path = join(parent, &name);
                 self.examine(&path, false);
                 self.unwatch_subtree(&path);
-            }
-            // Watches that still hold are kept, because removing one queues an event too.
-            Event::Lost => {
-                self.cgroups.values_mut().for_each(|it| it.is_leaf = false);
-                for path in Vec::from_iter(self.cgroups.keys().cloned()) {
-                    if !self.examine(&path, false) {
-                        self.unwatch_subtree(&path);
-                    }
-                }
-                self.watch_subtree(b"/", Verdict::OnTheWay, false);
             }
         }
         Some(())
@@ -229,97 +245,6 @@ impl Watcher {
         let lineage = paths_down_to(path).map(describe);
         lineage.map(Option::unwrap_or_default).collect()
     }
-
-    /// Watches whatever is not watched yet. Cgroups that are empty `at_start` ended at some unknown
-    /// time, so nothing is sent of them; later, a new one may have run before its watch was in place.
-    fn watch_subtree(&mut self, top: &[u8], parent: Verdict, at_start: bool) {
-        let mut pending = vec![(CgroupPath::from(top), parent)];
-        while let Some((path, parent)) = pending.pop() {
-            let above = Component::last_of(&path).map(Component::above);
-            if let Some(above) = above.and_then(|above| self.cgroups.get_mut(above)) {
-                above.is_leaf = false;
-            }
-            let verdict = self.filter.judge(&path, parent);
-            if verdict == Verdict::Pruned
-                || Component::all_of(&path).count() > self.filter.max_depth
-                || path.len() > MAX_PATH_BYTES
-            {
-                continue;
-            }
-            let Field::Present((dir, dir_inode)) = self.probe.open(Subsystem::Unified, &path)
-            else {
-                continue;
-            };
-            // A listing and an event can both announce one cgroup.
-            if (self.cgroups.get(&path)).is_none_or(|known| known.dir_inode != dir_inode) {
-                self.examine(&path, false);
-                self.unwatch_subtree(&path);
-                if self.inotify.is_full() {
-                    continue;
-                }
-                self.watch(&path, (&dir, dir_inode), verdict, at_start);
-            }
-            // A cgroup that cannot be listed is reported by the scrape.
-            let _ =
-                dir.for_each_child(|name, _| pending.push((join(&path, name.as_bytes()), verdict)));
-        }
-    }
-
-    fn watch(
-        &mut self,
-        path: &CgroupPath,
-        (dir, dir_inode): (&Dir, u64),
-        verdict: Verdict,
-        at_start: bool,
-    ) {
-        let events = self
-            .inotify
-            .add(dir, v2::CGROUP_EVENTS.name(), WatchFlags::MODIFY);
-        let children = self
-            .inotify
-            .add(dir, "", WatchFlags::CREATE | WatchFlags::DELETE);
-        let watches = children.into_iter().chain(events);
-        self.paths
-            .extend(watches.map(|watch| (watch, path.clone())));
-        let phase = match at_start
-            .then(|| is_populated(&self.probe, path, dir))
-            .flatten()
-        {
-            Some(true) => Phase::Running,
-            Some(false) if has_used_cpu(dir) => Phase::Ended,
-            _ => Phase::Unused,
-        };
-        let watched = Watched {
-            children,
-            events,
-            verdict,
-            phase,
-            is_leaf: !at_start && children.is_some(),
-            dir_inode,
-            inode: self.probe.inode(path),
-            created: modification_time(dir, true),
-        };
-        self.cgroups.insert(path.clone(), watched);
-        if !at_start {
-            self.examine(path, false);
-        }
-    }
-
-    fn unwatch_subtree(&mut self, top: &[u8]) {
-        let prefix = join(top, b"");
-        let below = (self.cgroups).range::<[u8], _>((Bound::Included(&*prefix), Bound::Unbounded));
-        let below = below
-            .map(|(path, _)| path)
-            .take_while(|path| path.starts_with(&prefix));
-        let below: Vec<_> = below.cloned().collect();
-        let subtree = below.iter().map(|path| &**path).chain([top]);
-        for watched in subtree.filter_map(|path| self.cgroups.remove(path)) {
-            for watch in watched.children.into_iter().chain(watched.events) {
-                self.paths.remove(&watch);
-                self.inotify.remove(watch);
-            }
-        }
-    }
 }
 
 /// `None` if `cgroup.events` does not say, as on the root. That must not pass for an exit.
@@ -330,11 +255,6 @@ fn is_populated(probe: &Probe, path: &[u8], dir: &Dir) -> Option<bool> {
         Err(error) if error.is_absent() => None,
         Err(error) => probe.fail(path, &error).value(),
     }
-}
-
-fn has_used_cpu(dir: &Dir) -> bool {
-    dir.read(v2::CPU_STAT)
-        .is_ok_and(|stat| stat.usage_usec() > Some(0))
 }
 
 fn join(parent: &[u8], name: &[u8]) -> CgroupPath {

@@ -1,0 +1,216 @@
+//! Divides the exporter's own memory limit. Cgroups come first, then watches, then held files.
+//!
+//! What cgroups take is worked out from the last collection rather than read from the kernel. The
+//! kernel's figure includes what the allocator keeps for reuse and what other processes in our
+//! cgroup use, and leaving cgroups out would lower neither.
+
+use crate::metrics::{Sample, Snapshot, Standing};
+use crate::page::page_bytes;
+
+/// The program's code, stacks and buffers.
+const FIXED_BYTES: usize = 6 << 20;
+/// Of the rest, one part in this many is left for connections, exits and errors of estimate.
+const MARGIN: usize = 5;
+/// One being filled, and two that are still being read by a pair of Prometheus servers.
+const SNAPSHOTS: usize = 3;
+/// A cgroup's node and identity, and a workload's history, beside their text.
+const CGROUP_BYTES: usize = 512;
+const HEAD_BYTES: usize = 1024;
+/// A container with as many labels as it may have, which are kept both plain and escaped.
+const LARGEST_CGROUP_BYTES: usize = 72 << 10;
+const SMALLEST_CGROUP_BYTES: usize = 2 << 10;
+/// Each collection may multiply the cgroups by this much on the strength of their average.
+const MAX_GROWTH: usize = 4;
+/// The kernel's mark and the inode that it pins, and our own record of it.
+const WATCH_BYTES: usize = 1280;
+/// Beside its page: the kernel's records of the open file, and its inode.
+const HELD_FILE_BYTES: usize = 1400;
+const MAX_FILES_A_CGROUP: usize = 24;
+
+#[derive(Default)]
+pub struct Memory {
+    /// What may be divided. `None` without a limit.
+    usable: Option<usize>,
+    last: Use,
+}
+
+/// What a collection took.
+#[derive(Clone, Copy, Default)]
+pub struct Use {
+    pub cgroups: usize,
+    pub bytes: usize,
+    snapshot_bytes: usize,
+}
+
+impl Use {
+    /// `cgroups` is the size of the tree, with those that have no series.
+    pub fn of(snapshot: &Snapshot, cgroups: usize) -> Self {
+        let subjects = snapshot.subjects().iter();
+        let text: usize = subjects.map(|subject| subject.bytes()).sum();
+        let is_kept = |it: &&Standing| matches!(it, Standing::Head | Standing::Other);
+        let histories = snapshot.standings().iter().filter(is_kept).count();
+        let snapshot_bytes = snapshot.series() * size_of::<Sample>() + snapshot.detail_bytes();
+        let records = cgroups * CGROUP_BYTES + histories * HEAD_BYTES;
+        Self {
+            cgroups,
+            bytes: records + 2 * text + SNAPSHOTS * snapshot_bytes,
+            snapshot_bytes,
+        }
+    }
+
+    /// A little more than the average cgroup takes.
+    fn per_cgroup(&self) -> usize {
+        (self.bytes / self.cgroups.max(1) * 9 / 8).max(SMALLEST_CGROUP_BYTES)
+    }
+}
+
+/// What the kernel may be asked to keep for us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelShare {
+    pub watches: usize,
+    pub held_files: usize,
+}
+
+impl Memory {
+    pub fn set_limit(&mut self, bytes: Option<u64>) {
+        let bytes = bytes.and_then(|bytes| usize::try_from(bytes).ok());
+        self.usable = bytes.map(|it| it.saturating_sub(FIXED_BYTES) / MARGIN * (MARGIN - 1));
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.usable.is_some()
+    }
+
+    pub fn record(&mut self, last: Use) {
+        self.last = last;
+    }
+
+    /// The most that the next collection may have. Their size is not known before they are read, so
+    /// a large tree is taken in over several.
+    pub fn cgroups(&self) -> usize {
+        let (Some(usable), last) = (self.usable, self.last) else {
+            return usize::MAX;
+        };
+        let room = usable.saturating_sub(last.bytes);
+        let most = if last.bytes > usable + usable / 16 {
+            // Leaving some out ends their series, so a small excess is borne.
+            usable / last.per_cgroup()
+        } else {
+            let by_average = (room / last.per_cgroup()).min(last.cgroups * (MAX_GROWTH - 1));
+            last.cgroups + by_average.max(room / LARGEST_CGROUP_BYTES)
+        };
+        most.max(1)
+    }
+
+    /// For a tree of `cgroups`. `resident` is the heap as the kernel counts it.
+    pub fn kernel_share(
+        &self,
+        cgroups: usize,
+        resident: usize,
+        wanted: KernelShare,
+    ) -> KernelShare {
+        let Some(usable) = self.usable else {
+            let watches = usize::MAX;
+            return KernelShare { watches, ..wanted };
+        };
+        let new = cgroups.saturating_sub(self.last.cgroups);
+        let spare = usable.saturating_sub(self.last.bytes.max(resident));
+        let spare = spare.saturating_sub(new * self.last.per_cgroup());
+        // New cgroups are watched as they come, between scrapes, so there must be room for them.
+        let for_watches = wanted.watches.saturating_mul(WATCH_BYTES * 5 / 4);
+        let for_files = (spare - spare / 8).saturating_sub(for_watches);
+        // Files can wait for the next scrape, when it is known what the new cgroups take.
+        let for_files = for_files.saturating_sub(new.saturating_mul(LARGEST_CGROUP_BYTES));
+        let file_bytes = page_bytes() + HELD_FILE_BYTES;
+        let held_files = (for_files / file_bytes).min(wanted.held_files);
+        let held_bytes = held_files.min(cgroups * MAX_FILES_A_CGROUP) * file_bytes;
+        KernelShare {
+            watches: (spare - held_bytes) / WATCH_BYTES,
+            held_files,
+        }
+    }
+
+    /// What clients that are still reading may pin between them.
+    pub fn room_for_readers(&self, kernel: KernelShare) -> Option<usize> {
+        let pinned =
+            kernel.watches * WATCH_BYTES + kernel.held_files * (page_bytes() + HELD_FILE_BYTES);
+        let usable = self.usable?;
+        let spare = usable.saturating_sub(self.last.bytes + pinned);
+        // Readers have buffers too, which come out of the margin.
+        Some((SNAPSHOTS - 1) * self.last.snapshot_bytes + spare + usable / MARGIN / 2)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: usize = 256 << 20;
+
+    /// Collects a tree of equal cgroups until nothing changes. Gives how many of them fit, and the
+    /// share of the kernel's that is in use.
+    fn settle(memory: &mut Memory, tree: usize, each: usize) -> (usize, KernelShare) {
+        let mut settled = None;
+        for _ in 0..12 {
+            let cgroups = tree.min(memory.cgroups());
+            let wanted = KernelShare {
+                watches: 3 * cgroups,
+                held_files: 4551,
+            };
+            let mut share = memory.kernel_share(cgroups, 0, wanted);
+            share.watches = share.watches.min(wanted.watches);
+            let bytes = cgroups * each;
+            let pinned = share.watches * WATCH_BYTES + share.held_files * (page_bytes() + 1400);
+            assert!(FIXED_BYTES + bytes + pinned < LIMIT, "{tree} of {each}");
+            memory.record(Use {
+                cgroups,
+                bytes,
+                snapshot_bytes: 0,
+            });
+            settled = Some((cgroups, share));
+        }
+        settled.unwrap()
+    }
+
+    fn limited() -> Memory {
+        let mut memory = Memory::default();
+        memory.set_limit(Some(LIMIT as u64));
+        memory
+    }
+
+    #[test]
+    fn files_go_first_then_watches_then_cgroups_and_all_come_back() {
+        let memory = &mut limited();
+        let mut given_up = |tree| {
+            let (cgroups, share) = settle(memory, tree, 4096);
+            [
+                share.held_files < 4551,
+                share.watches < 3 * cgroups,
+                cgroups < tree,
+            ]
+        };
+        assert_eq!(given_up(1_000), [false, false, false]);
+        assert_eq!(given_up(22_000), [true, false, false]);
+        assert_eq!(given_up(40_000), [true, true, false]);
+        assert_eq!(given_up(100_000), [true, true, true]);
+        assert_eq!(given_up(1_000), [false, false, false]);
+    }
+
+    #[test]
+    fn cgroups_of_any_size_fill_the_limit_without_passing_it() {
+        for each in [2048, 10_000, LARGEST_CGROUP_BYTES] {
+            let (cgroups, _) = settle(&mut limited(), 1_000_000, each);
+            assert!(cgroups * each > LIMIT * 7 / 10, "{cgroups} of {each}");
+        }
+    }
+
+    #[test]
+    fn cgroups_that_have_grown_are_left_out_but_never_the_root() {
+        let mut memory = limited();
+        let (cgroups, _) = settle(&mut memory, 100_000, 4096);
+        memory.last.bytes *= 2;
+        assert!((cgroups / 3..=cgroups / 2).contains(&memory.cgroups()));
+        memory.set_limit(Some(1));
+        assert_eq!(memory.cgroups(), 1);
+    }
+}

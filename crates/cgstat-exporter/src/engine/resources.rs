@@ -1,0 +1,171 @@
+//! Keeps the tree within the memory, descriptors and watches that there are, and says when that
+//! costs something.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use cgstat::Limit;
+
+use super::held_files::HeldFiles;
+use super::memory::{KernelShare, Memory, Use};
+use super::state::State;
+use crate::cgroups::Tree;
+use crate::host::{MemoryLimit, WatchBudget, anonymous_bytes, release_free_memory};
+use crate::metrics::Snapshot;
+use crate::telemetry::{Degradation, ErrorKind, Telemetry};
+
+/// Freed memory is handed back to the kernel once there is this much of it.
+const MIN_RELEASED_BYTES: usize = 1 << 20;
+
+pub struct Resources {
+    pub watches: Arc<WatchBudget>,
+    held_files: HeldFiles,
+    /// Descriptors have run out in this collection, so it holds no file.
+    has_run_out: bool,
+    memory: Memory,
+    own_limit: MemoryLimit,
+    /// The last that could be read.
+    limit: Limit,
+    /// The most that a collection has taken since memory was last handed back.
+    peak_bytes: usize,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Resources {
+    pub fn new(
+        watches: Arc<WatchBudget>,
+        held_files: HeldFiles,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        Self {
+            watches,
+            held_files,
+            has_run_out: false,
+            memory: Memory::default(),
+            own_limit: MemoryLimit::default(),
+            limit: Limit::Max,
+            peak_bytes: 0,
+            telemetry,
+        }
+    }
+
+    /// Before the tree is known. Watches get a part only, since it may prove large.
+    pub fn start(&mut self) {
+        self.read_memory_limit();
+        let watches = self.kernel_share(0).watches / 4;
+        self.watches.limit_for_memory(watches);
+    }
+
+    /// Rereads the limits, which may have been changed.
+    pub fn start_collection(&mut self, tree: &mut Tree<State>) {
+        self.has_run_out = false;
+        if self.held_files.has_limit_fallen() {
+            tree.limit_held_files(0);
+        }
+        self.read_memory_limit();
+    }
+
+    pub fn most_cgroups(&self) -> usize {
+        self.memory.cgroups()
+    }
+
+    /// Divides what the cgroups leave, now that they have been listed.
+    pub fn divide(&mut self, tree: &mut Tree<State>) {
+        let share = self.kernel_share(tree.len());
+        tree.limit_held_files(share.held_files);
+        self.watches.limit_for_memory(share.watches);
+        tree.review_watches();
+    }
+
+    /// An open has failed for lack of descriptors or memory. False if we have none to give up.
+    pub fn ran_out(&mut self, tree: &mut Tree<State>) -> bool {
+        let held = tree.held_files();
+        tree.limit_held_files(0);
+        if held > 0 {
+            self.has_run_out = true;
+            self.held_files.ran_out(held, Instant::now());
+        }
+        held > 0
+    }
+
+    /// Takes what a walk of the tree has filled. True if another would take in many more cgroups.
+    pub fn measure(&mut self, tree: &Tree<State>, snapshot: &Snapshot) -> bool {
+        let used = Use::of(snapshot, tree.len());
+        self.memory.record(used);
+        self.peak_bytes = self.peak_bytes.max(used.bytes);
+        if self.peak_bytes - used.bytes > MIN_RELEASED_BYTES.max(used.bytes / 4) {
+            release_free_memory();
+            // The snapshot's buffers shrink a scrape later, so this is done more than once.
+            self.peak_bytes -= (self.peak_bytes - used.bytes) / 2;
+        }
+        tree.lacks_memory() && self.memory.cgroups() > used.cgroups + used.cgroups / 32
+    }
+
+    /// Tells of what is being given up. Returns what clients may pin.
+    pub fn report(&mut self, tree: &Tree<State>) -> Option<usize> {
+        let (held, degraded) = (tree.held_files(), &self.telemetry.degraded);
+        let allowed = self.allowed_files();
+        if allowed < self.held_files.usual() && tree.wants_held_files() {
+            let cure = "raise the limit on open files (ulimit -n) or fs.file-max";
+            let message = format_args!(
+                "descriptors ran short, so only {held} files are held open and scrapes cost more; if this lasts, {cure}"
+            );
+            degraded.begin(Degradation::Descriptors, message);
+        } else {
+            degraded.end(Degradation::Descriptors);
+        }
+
+        let files = self.kernel_share(tree.len()).held_files;
+        let given_up = if tree.lacks_memory() {
+            Some("some cgroups are left out")
+        } else if self.watches.is_short_of_memory() {
+            Some("some cgroups are not watched")
+        } else if files < allowed && files <= held + held / 8 && tree.wants_held_files() {
+            Some("fewer files are held open and scrapes cost more")
+        } else {
+            None
+        };
+        match (given_up, self.limit) {
+            (Some(given_up), Limit::Value(limit)) => {
+                let (mib, cgroups) = (limit >> 20, tree.len());
+                let message = format_args!(
+                    "the exporter's memory limit of {mib} MiB is tight for {cgroups} cgroups, so {given_up}; raise it, or select fewer with --cgroup.exclude"
+                );
+                degraded.begin(Degradation::Memory, message);
+            }
+            _ => degraded.end(Degradation::Memory),
+        }
+        self.watches.report();
+        self.memory.room_for_readers(KernelShare {
+            watches: self.watches.used(),
+            held_files: held,
+        })
+    }
+
+    fn allowed_files(&self) -> usize {
+        match self.has_run_out {
+            true => 0,
+            false => self.held_files.allowed(Instant::now()),
+        }
+    }
+
+    fn kernel_share(&self, cgroups: usize) -> KernelShare {
+        let wanted = KernelShare {
+            watches: self.watches.demand(),
+            held_files: self.allowed_files(),
+        };
+        let resident = self.memory.is_limited().then(anonymous_bytes).flatten();
+        (self.memory).kernel_share(cgroups, resident.unwrap_or(0), wanted)
+    }
+
+    fn read_memory_limit(&mut self) {
+        match self.own_limit.read() {
+            Ok(limit) => self.limit = limit,
+            Err(error) => self.telemetry.errors.report(
+                ErrorKind::Read,
+                format_args!("cannot read the exporter's own memory limit: {error}"),
+            ),
+        }
+        self.memory.set_limit(self.limit.value());
+    }
+}
