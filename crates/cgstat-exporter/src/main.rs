@@ -75,7 +75,9 @@ fn run(action: Action, hangup: HeldHangup) -> Result<(), Error> {
     }
 }
 
-fn scrape_once(config: Config) -> Result<(), Error> {
+fn scrape_once(mut config: Config) -> Result<(), Error> {
+    // Watches serve only the scrapes that follow.
+    config.max_watches = Some(0);
     let mut scraper = Scraper::new(config, 0, Arc::new(Telemetry::new()?))?;
     print(TextChunks::new(scraper.collect()?))
 }

@@ -67,7 +67,7 @@ type Waiter<T> = oneshot::Sender<Result<(Collection, T), ScrapeError>>;
 struct State {
     want_snapshot: Vec<Waiter<Arc<Snapshot>>>,
     want_gzip: Vec<Waiter<Compressed>>,
-    /// A probe wants to know whether collections still fail.
+    /// A collection is wanted, but not its result.
     wants_retry: bool,
     busy_since: Option<Instant>,
     /// A request has given up on the work in progress.
@@ -132,6 +132,16 @@ impl Flight {
             self.wanted.notify_one();
         }
         Err(Failure::Failing(state.failures_in_a_row))
+    }
+
+    /// Starts a collection, at a bounded rate, so that held files are given up. Without a free
+    /// descriptor no request can arrive to do that.
+    pub fn free_descriptors(&self) {
+        let (mut state, now) = (self.lock(), Instant::now());
+        if state.retry_at.is_none_or(|time| time <= now) {
+            (state.wants_retry, state.retry_at) = (true, Some(now + MIN_RETRY_PAUSE));
+            self.wanted.notify_one();
+        }
     }
 
     async fn join<T>(

@@ -20,7 +20,7 @@ const HEAD_BYTES: usize = 1024;
 const LARGEST_CGROUP_BYTES: usize = 72 << 10;
 const SMALLEST_CGROUP_BYTES: usize = 2 << 10;
 /// Each collection may multiply the cgroups by this much on the strength of their average.
-const MAX_GROWTH: usize = 4;
+const MAX_GROWTH: usize = 8;
 /// The kernel's mark and the inode that it pins, and our own record of it.
 const WATCH_BYTES: usize = 1280;
 /// Beside its page: the kernel's records of the open file, and its inode.

@@ -169,12 +169,13 @@ impl Scraper {
                 Err(Failure::Exhausted(_)) if self.resources.ran_out(&mut self.tree) => continue,
                 result => result?,
             }
-            if !self.resources.measure(&self.tree, &out) || started.elapsed() > TIME_TO_GROW {
+            let is_late = self.is_serving && started.elapsed() > TIME_TO_GROW;
+            if !self.resources.measure(&self.tree, &out) || is_late {
                 break;
             }
         }
         self.dates.finish_collection();
-        let _room_for_readers = self.resources.report(&self.tree);
+        out.summary.room_for_readers = self.resources.report(&self.tree);
 
         let summary = &mut out.summary;
         summary.mode = match self.mode {

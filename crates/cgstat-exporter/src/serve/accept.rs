@@ -38,6 +38,7 @@ pub async fn accept(listener: TcpListener, server: Arc<Server>) {
                 let message = format!("cannot accept a connection: {error}");
                 server.refusals.report(Refusal::Full, message);
                 server.connections.evict();
+                server.flight.free_descriptors();
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }

@@ -109,20 +109,20 @@ fn held_files_return_after_a_shortage_of_descriptors() {
     let tree = Tree::small();
     (0..100).for_each(|index| add_running(&tree, &index.to_string()));
     let exporter = Exporter::start_after("ulimit -n 2048", &[&tree.flag()]);
-    let mut client = exporter.connect();
-    let before = client.scrape();
+    let before = exporter.scrape();
     assert!(before.value(HELD, &[]) > Some(200.0));
 
+    // Held files have all the numbers below this, so not even a connection can be accepted.
     set_open_files(&exporter, 64);
     for _ in 0..3 {
-        let during = client.scrape();
+        let during = exporter.scrape();
         assert_eq!(
             (during.ids(), degraded(&during)),
             (before.ids(), vec!["descriptors"])
         );
     }
     set_open_files(&exporter, 2048);
-    let after = client.scrape();
+    let after = exporter.scrape();
     assert_eq!(
         (after.value(HELD, &[]), degraded(&after)),
         (before.value(HELD, &[]), vec![])
