@@ -6,6 +6,7 @@ use clap::{Parser, ValueEnum, ValueHint::DirPath};
 
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
 use crate::logging;
+use crate::runtimes::DEFAULT_MAX_STOPPED;
 use crate::serve::{self, Address};
 
 const WEB: &str = "Serving";
@@ -84,6 +85,10 @@ pub struct Flags {
     #[arg(default_value_t = DEFAULT_MAX_CGROUPS)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_cgroups: usize,
+    /// Export only this many stopped containers, those that ended last; 0 exports none
+    #[arg(long = "containers.max-stopped", value_name = "N", help_heading = SELECTION)]
+    #[arg(default_value_t = DEFAULT_MAX_STOPPED)]
+    pub max_stopped: usize,
     /// Leave out the traffic of containers on the host's or another container's network
     #[arg(long = "network.skip-shared", help_heading = SELECTION)]
     pub skip_shared_networks: bool,

@@ -171,6 +171,7 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
             containers_storage: flags.containers_storage,
             containers_runroot: flags.containers_runroot,
             skip_shared_networks: flags.skip_shared_networks,
+            max_stopped: flags.max_stopped,
             ..cadvisor.runtimes
         },
         max_held_files: flags.max_held_files,

@@ -45,7 +45,7 @@ fn flags_are_pinned() {
     let own = "once healthcheck generate web.listen-address web.systemd-socket web.telemetry-path \
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
         path.containers-storage path.containers-runroot cgroup.include cgroup.exclude \
-        cgroup.max-depth cgroup.max-count network.skip-shared collector.disable-defaults \
+        cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
         max-held-files max-watches log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
         info exits machine filesystem percpu process hugetlb memory_numa disk";

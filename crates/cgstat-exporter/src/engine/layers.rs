@@ -21,6 +21,11 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const REST_FACTOR: u32 = 9;
 const ENTRIES_BETWEEN_RESTS: u64 = 1024;
 const BLOCK_BYTES: u64 = 512;
+/// What a walk may keep of one layer: paths of directories that it has yet to list, and inodes of
+/// files with several names.
+const MAX_KEPT_BYTES: usize = 32 << 20;
+/// What each of those takes beside its path, at most.
+const KEPT_ENTRY_BYTES: usize = 32;
 
 /// The device that a layer is on, and the space that it takes there.
 type Usage = (Device, Space);
@@ -72,15 +77,25 @@ impl Layers {
 }
 
 fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &FaultLog) {
+    let mut since_sweep = 0;
     for layer in queue {
         let root = layer.root.display();
-        let usage = faults.check(measure(&layer), format_args!("a writable layer in {root}"));
+        let usage = faults.check(
+            measure(&layer, MAX_KEPT_BYTES),
+            format_args!("a writable layer in {root}"),
+        );
         let mut results = lock(results);
         let measurement = results.entry(layer).or_default();
         measurement.finished = Some(Instant::now());
         if !usage.is_err_and(Fault::is_transient) {
             measurement.usage = usage.unwrap_or_default();
         }
+        // A sweep after each layer would cost the square of their number.
+        since_sweep += 1;
+        if since_sweep < results.len() / 2 {
+            continue;
+        }
+        since_sweep = 0;
         // Forgets layers that no container refers to and that no scrape has asked about of late.
         results.retain(|layer, measurement| {
             Arc::strong_count(layer) > 1
@@ -92,7 +107,7 @@ fn serve(queue: &Receiver<Arc<Layer>>, results: &Results, faults: &FaultLog) {
 }
 
 /// Counts as `du -x` does. Only the layer and one directory in it are open at a time.
-fn measure(layer: &Layer) -> Result<Usage, Fault> {
+fn measure(layer: &Layer, max_kept_bytes: usize) -> Result<Usage, Fault> {
     let top = HostDir::open(&layer.root)?.child(&layer.path)?;
     let top_stat = fstat(&top)?;
     let stats = fstatvfs(top.as_fd())?;
@@ -105,7 +120,9 @@ fn measure(layer: &Layer) -> Result<Usage, Fault> {
     };
     walk.count(&top_stat);
     let mut pending = vec![Vec::from(*b".")];
+    let mut path_bytes = pending[0].len();
     while let Some(path) = pending.pop() {
+        path_bytes -= path.len();
         // The container goes on working: it may remove a directory, or put a symlink in its place.
         let dir = match top.child(&path) {
             Err(Fault::Missing | Fault::Irregular) => continue,
@@ -113,10 +130,15 @@ fn measure(layer: &Layer) -> Result<Usage, Fault> {
         };
         let mut failure = None;
         optional(dir.for_each_name(|name| {
+            if path_bytes + (pending.len() + walk.linked.len()) * KEPT_ENTRY_BYTES > max_kept_bytes
+            {
+                return failure = Some(Fault::TooLarge);
+            }
             match fstatat(&dir, name, AtFlags::AT_SYMLINK_NOFOLLOW).map_err(Fault::from) {
                 Ok(stat) if stat.st_dev == top_stat.st_dev => {
                     walk.count(&stat);
                     if is_dir(&stat) {
+                        path_bytes += path.len() + 1 + name.len();
                         pending.push([&path, &b"/"[..], name].concat());
                     }
                 }
@@ -168,5 +190,32 @@ impl Walk {
     fn rest(&mut self) {
         std::thread::sleep(self.working_since.elapsed() * REST_FACTOR);
         self.working_since = Instant::now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_walk_keeps_no_more_than_its_limit() {
+        let root = tempfile::TempDir::new().unwrap();
+        for name in 0..100 {
+            let file = root.path().join(format!("linked/{name}"));
+            for dir in ["linked".into(), format!("wide/{name}")] {
+                fs::create_dir_all(root.path().join(dir)).unwrap();
+            }
+            fs::write(&file, "").unwrap();
+            fs::hard_link(&file, file.with_extension("again")).unwrap();
+        }
+        for path in ["wide", "linked"] {
+            let (root, path) = (root.path().into(), path.into());
+            let layer = Layer { root, path };
+            let inodes = |limit| measure(&layer, limit).map(|(_, space)| space.inodes);
+            assert_eq!(inodes(10_000), Ok(Some(101)));
+            assert_eq!(inodes(1000), Err(Fault::TooLarge));
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::held_files::HeldFiles;
 use super::ledger::Ledger;
 use super::resources::Resources;
 use super::state::{State, Tracker};
-use super::stopped::StoppedSubjects;
+use super::stopped::{self, StoppedSubjects};
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
@@ -102,7 +102,8 @@ impl Scraper {
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
         let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
         let workloads = Workloads::new(
-            Resolver::new(context, tree_of_processes(&hierarchy, &host)),
+            Resolver::new(context, tree_of_processes(&hierarchy, &host))
+                .filter_stopped(stopped::cgroup_filter(&config.selection)),
             Ledger::new(needs, mode, dropped),
             Probe::new(&hierarchy, telemetry.clone()),
             filter.clone(),

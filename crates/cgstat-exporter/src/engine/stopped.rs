@@ -2,9 +2,26 @@
 
 use std::collections::HashMap;
 
-use crate::identity::Stopped;
+use crate::cgroups::{Filter, Selection, Verdict};
+use crate::identity::{CgroupFilter, Stopped, is_container_or_pod, is_inner};
 use crate::metrics::{Snapshot, Subject, formulas};
-use crate::model::ContainerId;
+use crate::model::{ContainerId, paths_down_to};
+
+/// Judges the path of a cgroup that is not there. `None` if every container passes, as it does
+/// under cAdvisor's flags alone.
+pub fn cgroup_filter(selection: &Selection) -> Option<CgroupFilter> {
+    let has_patterns = !(selection.include.is_empty() && selection.exclude.is_empty());
+    if !has_patterns && selection.max_depth.is_none() {
+        return None;
+    }
+    let filter = Filter::new(selection, is_inner);
+    Some(Box::new(move |path| {
+        let verdict = paths_down_to(path).try_fold(Verdict::OnTheWay, |parent, path| {
+            Some(filter.judge(path, parent)).filter(|&verdict| verdict != Verdict::Pruned)
+        });
+        verdict == Some(Verdict::Included) && filter.exports(path, is_container_or_pod(path))
+    }))
+}
 
 /// Keeps their subjects, so that an unchanged container costs no allocation.
 #[derive(Default)]

@@ -48,8 +48,11 @@ pub struct Stamp {
 
 impl Stamp {
     fn new(stat: FileStat) -> Self {
+        Self::at(stat, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    }
+
+    fn at(stat: FileStat, now: Duration) -> Self {
         let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let tick = if stat.st_ctime_nsec == 0 {
             COARSE_TICK
         } else {
@@ -62,6 +65,9 @@ impl Stamp {
                 stat.st_mtime,
                 stat.st_mtime_nsec,
                 changed,
+                // After a step back, the clock passes the file's time again, and a change at that
+                // moment would keep it. So the file is read once more when the moment is over.
+                changed > now + tick,
             )),
             is_settled: now.abs_diff(changed) > tick,
             size: stat.st_size as u64,
@@ -199,4 +205,23 @@ fn with_path<T>(
     rest.write_fmt(path)?;
     let length = MAX_PATH_BYTES - rest.len();
     act(&buffer[..length])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_step_neither_hides_a_change_nor_keeps_a_file_unproven() {
+        let stat = fstat(tempfile::tempfile().unwrap()).unwrap();
+        let proof = |seconds_later: i64| {
+            let now = Duration::from_secs((stat.st_ctime + seconds_later) as u64);
+            Stamp::at(stat, now).proof()
+        };
+        for (earlier, later) in [(-36_000, -10), (10, 36_000)] {
+            assert_ne!(proof(earlier), Fingerprint::default());
+            assert_eq!(proof(earlier), proof(later));
+        }
+        assert_ne!(proof(-10), proof(10));
+    }
 }

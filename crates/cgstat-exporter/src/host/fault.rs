@@ -27,6 +27,11 @@ impl Fault {
         matches!(self, Self::Busy | Self::Os(_))
     }
 
+    /// Whether this process lacked descriptors or memory.
+    pub fn is_shortage(self) -> bool {
+        matches!(self, Self::Os(errno) if is_exhaustion(errno))
+    }
+
     pub fn kind(self) -> ErrorKind {
         match self {
             Self::Denied => ErrorKind::Permission,
@@ -96,9 +101,12 @@ impl From<Errno> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        error
-            .raw_os_error()
-            .map_or(Self::Malformed, |code| Errno::from_raw(code).into())
+        match (error.raw_os_error(), error.kind()) {
+            (Some(code), _) => Errno::from_raw(code).into(),
+            // A buffer that could not grow says nothing about the file.
+            (None, io::ErrorKind::OutOfMemory) => Errno::ENOMEM.into(),
+            (None, _) => Self::Malformed,
+        }
     }
 }
 
@@ -120,5 +128,17 @@ impl fmt::Display for Fault {
             Self::Busy => "being written",
             Self::Os(errno) => Errno::from_raw(*errno).desc(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_allocation_is_a_shortage_and_not_a_malformed_file() {
+        let refused = Vec::<u8>::new().try_reserve(usize::MAX).unwrap_err();
+        let fault = Fault::from(io::Error::from(refused));
+        assert!(fault.is_shortage() && fault.is_transient(), "{fault}");
     }
 }

@@ -22,6 +22,8 @@ pub struct Containers {
     places: HashSet<Arc<Place>>,
     /// Keys of `all`, in the order of their IDs.
     by_id: Vec<u32>,
+    /// The user and the key of those in a user's slice, in that order.
+    by_user: Vec<(u32, u32)>,
     is_index_stale: bool,
     /// For each store, its state when containers were last looked for in it.
     searched: Vec<Fingerprint>,
@@ -82,6 +84,10 @@ impl Containers {
         self.places.shrink_to(self.places.len() * 2);
         self.by_id = all.iter().map(|(key, _)| key as u32).collect();
         self.by_id.sort_unstable_by_key(|&key| all[key as usize].id);
+        let user_and_key = |(key, it): (usize, &Container)| Some((it.place.user?, key as u32));
+        self.by_user = all.iter().filter_map(user_and_key).collect();
+        self.by_user.sort_unstable();
+        finder.met_shortage = false;
         let pods = self.places.iter().filter_map(|place| place.runtime_pod);
         let pods: HashSet<_> = pods.collect();
 
@@ -108,6 +114,8 @@ impl Containers {
                 }
             }
         }
+        // A cgroup whose processes could not be read has passed for an empty one.
+        self.is_index_stale = finder.met_shortage;
     }
 
     /// Reads what is new or has changed in the runtimes' files.
@@ -140,14 +148,13 @@ impl Containers {
     /// Looks for stores that could hold the containers that no known store does.
     fn discover(&self, sources: &mut Sources) {
         let (stores, context) = (&mut sources.stores, &sources.context);
-        let mut tried = Vec::new();
+        let mut tried = HashSet::new();
         for container in self.iter().filter(|it| it.found().is_none()) {
             for runtime in container.place.runtimes() {
                 for user in [None, container.place.user] {
-                    if tried.contains(&(runtime.name(), user)) {
+                    if !tried.insert((runtime.name(), user)) {
                         continue;
                     }
-                    tried.push((runtime.name(), user));
                     match user {
                         None => stores.discover(runtime, context),
                         Some(uid) => {
@@ -170,14 +177,24 @@ impl Containers {
         let stores = &mut sources.stores.known;
         self.searched.resize(stores.len(), Fingerprint::default());
         for (index, store) in stores.iter_mut().enumerate().skip(first) {
+            let owner = store.user;
             let mut round = Round {
                 index: index as u16,
                 store,
                 searched: &mut self.searched[index],
                 opened: None,
             };
-            for (_, container) in &mut self.all {
-                round.visit(container, &mut sources.context, pods, problems);
+            let mut visit = |it: &mut _| round.visit(it, &mut sources.context, pods, problems);
+            match owner {
+                None => self.all.iter_mut().for_each(|(_, it)| visit(it)),
+                // With a store for each of many users, none can be shown every container.
+                Some(owner) => {
+                    let first = self.by_user.partition_point(|&(user, _)| user < owner);
+                    let owned = self.by_user[first..].iter();
+                    for &(_, key) in owned.take_while(|&&(user, _)| user == owner) {
+                        visit(&mut self.all[key as usize]);
+                    }
+                }
             }
             store.runtime.end(store);
         }

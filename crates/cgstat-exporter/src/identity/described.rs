@@ -11,7 +11,7 @@ use super::path::Description;
 use super::sources::Sources;
 use super::{guests, slurm};
 use crate::host::ProcessProof;
-use crate::model::{Identity, Need, Needs, Pid, Role};
+use crate::model::{Identity, Name, Need, Needs, Pid, Role};
 
 #[derive(Default)]
 pub struct Described {
@@ -29,6 +29,13 @@ struct Pending {
     /// The path of the job, if its processes have to be asked.
     job: Option<Box<[u8]>>,
     is_first_attempt: bool,
+}
+
+/// What the processes of each job have said in this refresh, so that its steps need not ask again.
+#[derive(Default)]
+struct Answers {
+    numbers: HashMap<Box<[u8]>, Option<Name>>,
+    users: HashMap<Box<[u8]>, Option<u32>>,
 }
 
 struct GuestNetwork {
@@ -81,9 +88,10 @@ impl Described {
     }
 
     pub fn complete(&mut self, sources: &mut Sources) {
+        let mut answers = Answers::default();
         self.pending.retain(|&key, pending| {
             let identity = &mut self.all[key];
-            pending.complete(identity, sources);
+            pending.complete(identity, &mut answers, sources);
             // A job's cgroup is made a moment before its first process, which is not worth a warning.
             let is_late = !std::mem::take(&mut pending.is_first_attempt);
             if is_late && lacks_number(identity) && !std::mem::replace(&mut self.has_warned, true) {
@@ -116,18 +124,23 @@ impl Described {
 }
 
 impl Pending {
-    fn complete(&self, identity: &mut Arc<Identity>, sources: &mut Sources) {
+    fn complete(&self, identity: &mut Arc<Identity>, answers: &mut Answers, sources: &mut Sources) {
         let (finder, procfs) = (&mut sources.finder, &mut sources.procfs);
         let job = self.job.as_deref();
         if lacks_number(identity)
-            && let Some(number) = job.and_then(|job| slurm::find_number(job, finder, procfs))
+            && let Some(job) = job
+            && let Some(number) = (answers.numbers.entry(job.into()))
+                .or_insert_with(|| slurm::find_number(job, finder, procfs))
             && let Role::Job(job) = &mut Arc::make_mut(identity).role
         {
-            job.number = number;
+            job.number = number.clone();
         }
         let known = identity.owner.as_ref().map(|user| user.uid);
-        let uid = (self.uid.or(known.filter(|&uid| uid != 0)))
-            .or_else(|| slurm::find_user(job?, finder, procfs));
+        let uid = (self.uid.or(known.filter(|&uid| uid != 0))).or_else(|| {
+            let job = job?;
+            *(answers.users.entry(job.into()))
+                .or_insert_with(|| slurm::find_user(job, finder, procfs))
+        });
         let owner = uid.map(|uid| sources.users.user(uid));
         if owner.is_some() && owner != identity.owner {
             Arc::make_mut(identity).owner = owner;

@@ -27,6 +27,8 @@ pub struct ProcessFinder {
     /// The mount point of a cgroup hierarchy, then the path last asked for.
     path: Vec<u8>,
     mount_length: usize,
+    /// Set when a file could not be opened for want of descriptors or memory.
+    pub met_shortage: bool,
 }
 
 impl ProcessFinder {
@@ -34,6 +36,7 @@ impl ProcessFinder {
         let path = cgroupfs.into_os_string().into_vec();
         Self {
             mount_length: path.len(),
+            met_shortage: false,
             path,
         }
     }
@@ -55,7 +58,8 @@ impl ProcessFinder {
         FIRST_PROCESS_CGROUPS.into_iter().find_map(|child| {
             files.into_iter().find_map(|file| {
                 let path = self.dir_of(&[start, middle, end, child.as_bytes(), file.as_bytes()]);
-                first_listed(&open_file(path).ok()?, &mut is_wanted)
+                let procs = open_file(path).inspect_err(|it| self.met_shortage |= it.is_shortage());
+                first_listed(&procs.ok()?, &mut is_wanted)
             })
         })
     }

@@ -14,7 +14,7 @@ use super::pods::{self, Pods};
 use super::processes;
 use super::sources::Sources;
 use super::status::{Problems, Status};
-use super::stopped::{Stopped, StoppedContainers};
+use super::stopped::{CgroupFilter, Stopped, StoppedContainers};
 use crate::host::{FaultLog, Procfs, Users};
 use crate::model::{Identity, Need, RuntimeStatus};
 use crate::runtimes::Context;
@@ -74,17 +74,23 @@ impl Resolver {
         }
     }
 
+    /// Leaves out the stopped containers whose cgroups would not pass `filter`.
+    pub fn filter_stopped(mut self, filter: Option<CgroupFilter>) -> Self {
+        self.stopped.filter = filter;
+        self
+    }
+
     /// Starts following the cgroup at `path`. `None` if its path means nothing. Reads no file.
     pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
-        self.tracked.add(path, &self.sources)
+        let handle = self.tracked.add(path, &self.sources)?;
+        self.tracked.announce(handle, &mut self.stopped);
+        Some(handle)
     }
 
     pub fn forget(&mut self, handle: Handle) {
+        self.tracked.announce(handle, &mut self.stopped);
         match handle.split() {
-            (Table::Containers, key) => {
-                self.tracked.containers.remove(key);
-                self.stopped.list_again();
-            }
+            (Table::Containers, key) => self.tracked.containers.remove(key),
             (Table::Pods, key) => self.tracked.pods.remove(key),
             (Table::Described, key) => self.tracked.described.remove(key),
         }
@@ -121,6 +127,7 @@ impl Resolver {
         let Some(handle) = handle.filter(|_| !self.is_passed_over(path)) else {
             return self.plain.clone();
         };
+        tables.announce(handle, &mut self.stopped);
         tables.refresh(&mut self.sources);
         tables.get(handle).0.clone()
     }
@@ -161,6 +168,13 @@ impl Tables {
                 let key = self.described.add(path, description, sources.context.needs);
                 Handle::new(Table::Described, key)
             }
+        }
+    }
+
+    /// Tells `stopped` that a container's cgroup has come or gone.
+    fn announce(&self, handle: Handle, stopped: &mut StoppedContainers) {
+        if let (Table::Containers, key) = handle.split() {
+            stopped.expect_change(&self.containers.all[key].id);
         }
     }
 

@@ -58,7 +58,7 @@ fn is_sluid(name: &[u8]) -> bool {
 /// The first user other than root among the job's tasks, or else root if it has a task.
 pub fn find_user(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) -> Option<u32> {
     let mut found = None;
-    for_each_step(job, finder, |name, step| {
+    let user = find_in_steps(job, finder, |name, step| {
         // The tasks of the extern step are Slurm's own placeholders.
         let tasks = step.child("user").ok().filter(|_| name != b"step_extern")?;
         let listed = tasks.for_each_name(|task| {
@@ -67,38 +67,36 @@ pub fn find_user(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) ->
                 found = pid.and_then(|pid| procfs.uid(pid)).or(found);
             }
         });
-        listed.ok()
+        listed.ok().and(found).filter(|&uid| uid != 0)
     });
-    found
+    user.or(found)
 }
 
 /// A step's daemon calls itself `slurmstepd: [NUMBER.STEP]`.
 pub fn find_number(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) -> Option<Name> {
-    let mut found = None;
-    for_each_step(job, finder, |_, step| {
+    find_in_steps(job, finder, |_, step| {
         let title = procfs.title(first_pid(&step.child("slurm").ok()?)?)?;
         let rest = title.strip_prefix(b"slurmstepd: [")?;
         let digits = &rest[..memchr::memchr(b'.', rest)?];
-        found = Some(number::<u64>(digits).and(Some(digits))?.into());
-        Some(())
-    });
-    found
+        number::<u64>(digits).map(|_| digits.into())
+    })
 }
 
 /// Steps come and go, so one that cannot be read is no reason to ignore the others.
-fn for_each_step(
+fn find_in_steps<T>(
     job: &[u8],
     finder: &mut ProcessFinder,
-    mut visit: impl FnMut(&[u8], HostDir) -> Option<()>,
-) {
-    let Ok(job) = HostDir::open(finder.dir_of(&[job])) else {
-        return;
-    };
+    mut visit: impl FnMut(&[u8], HostDir) -> Option<T>,
+) -> Option<T> {
+    let job = HostDir::open(finder.dir_of(&[job])).ok()?;
+    let mut found = None;
     let _ = job.for_each_name(|name| {
-        if name.starts_with(b"step_")
+        if found.is_none()
+            && name.starts_with(b"step_")
             && let Ok(step) = job.child(name)
         {
-            visit(name, step);
+            found = visit(name, step);
         }
     });
+    found
 }

@@ -1,6 +1,7 @@
 //! Finds the runtimes' stores on the host.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::PathBuf;
 
 use crate::host::{Fault, Users};
 use crate::runtimes::{Context, Root, Runtime, Store};
@@ -11,6 +12,10 @@ const MAX_STORES: usize = u16::MAX as usize;
 #[derive(Default)]
 pub struct Stores {
     pub known: Vec<Store>,
+    /// The runtime and the path of each.
+    paths: HashSet<(&'static str, PathBuf)>,
+    /// The runtimes whose latest search a shortage cut short.
+    cut_short: HashSet<&'static str>,
 }
 
 impl Stores {
@@ -18,11 +23,20 @@ impl Stores {
         (self.known.iter()).any(|store| store.runtime.name() == runtime.name())
     }
 
+    /// Whether a search has found a store of the runtime, and nothing kept it from finding more.
+    pub fn is_complete(&self, runtime: &dyn Runtime) -> bool {
+        self.has(runtime) && !self.cut_short.contains(runtime.name())
+    }
+
     /// Adds the stores of the system's instance that exist now.
     pub fn discover(&mut self, runtime: &'static dyn Runtime, context: &Context) {
         for root in runtime.roots(context) {
             self.add_below_each_rootfs(runtime, None, &root, context);
         }
+        match context.met_shortage.take() {
+            true => self.cut_short.insert(runtime.name()),
+            false => self.cut_short.remove(runtime.name()),
+        };
     }
 
     pub fn discover_rootless(
@@ -42,25 +56,38 @@ impl Stores {
         runtime: &'static dyn Runtime,
         user: Option<u32>,
         on_host: &Root,
-        Context { host, .. }: &Context,
+        context: &Context,
     ) {
+        let host = &context.host;
         for path in host.candidates(&on_host.path) {
-            for inner in runtime.inner_roots(&path) {
-                self.add(runtime, user, &Root::at(inner));
+            for inner in runtime.inner_roots(&path, context) {
+                self.add(runtime, user, &Root::at(inner), context);
             }
             let run = on_host.run.as_ref().map(|run| host.path(run));
-            self.add(runtime, user, &Root { path, run });
+            self.add(runtime, user, &Root { path, run }, context);
         }
     }
 
-    fn add(&mut self, runtime: &'static dyn Runtime, user: Option<u32>, root: &Root) {
+    fn add(
+        &mut self,
+        runtime: &'static dyn Runtime,
+        user: Option<u32>,
+        root: &Root,
+        context: &Context,
+    ) {
         for (rank, &dir) in runtime.store_dirs().iter().enumerate() {
-            let is_there = match root.path.join(dir).symlink_metadata().map_err(Fault::from) {
+            let path = root.path.join(dir);
+            let is_there = match path.symlink_metadata().map_err(Fault::from) {
                 Ok(_) => true,
                 // A root that is closed to us is kept under its usual directory, to be reported.
-                Err(fault) => fault == Fault::Denied && rank == 0,
+                Err(fault) => {
+                    context.unless_shortage(fault).is_ok() && fault == Fault::Denied && rank == 0
+                }
             };
-            if is_there && !self.knows(runtime, &root.path, dir) && self.known.len() < MAX_STORES {
+            if is_there
+                && self.known.len() < MAX_STORES
+                && self.paths.insert((runtime.name(), path))
+            {
                 self.known.push(Store {
                     runtime,
                     user,
@@ -70,11 +97,5 @@ impl Stores {
                 });
             }
         }
-    }
-
-    fn knows(&self, runtime: &dyn Runtime, root: &Path, dir: &str) -> bool {
-        self.known.iter().any(|store| {
-            (store.runtime.name(), store.dir, &*store.root.path) == (runtime.name(), dir, root)
-        })
     }
 }

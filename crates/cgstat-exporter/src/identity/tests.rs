@@ -32,10 +32,14 @@ struct Fleet {
 
 impl Fleet {
     fn new() -> Self {
+        Self::with(&Options::default())
+    }
+
+    fn with(options: &Options) -> Self {
         let root = TempDir::new().unwrap();
         let host = Host::new(Some(root.path()));
         let telemetry = Arc::new(Telemetry::new().unwrap());
-        let context = Context::new(&host, &Options::default(), NEEDS, telemetry.clone());
+        let context = Context::new(&host, options, NEEDS, telemetry.clone());
         let resolver = Resolver::new(context, root.path().join("cgroup"));
         Self {
             root,
@@ -299,5 +303,117 @@ fn running_out_of_descriptors_is_not_remembered() {
         assert_eq!(labels, [(&b"a"[..], &b"b"[..])], "{spare}");
         assert_eq!(*slice.0.owner.as_ref().unwrap().name, *b"ann", "{spare}");
         assert_eq!(fleet.resolver.stopped().count(), 1, "{spare}");
+    }
+
+    // Neither the roots that were found nor the choice between two cgroups is final.
+    let mut fleet = Fleet::new();
+    fleet.write("etc/docker/daemon.json", r#"{"data-root":"/data"}"#);
+    let config = r#"{"Name":"moved","State":{"ExitCode":1}}"#;
+    fleet.write(
+        &format!("data/containers/{:064x}/config.v2.json", 1),
+        config,
+    );
+    fleet.docker(2, "{}");
+    let refresh_starved = |fleet: &mut Fleet| {
+        let _hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+        fleet.resolver.refresh();
+    };
+    refresh_starved(&mut fleet);
+    assert_eq!(fleet.stopped_names(), ["moved"]);
+    fleet.write(&format!("cgroup/docker/{:064x}/cgroup.procs", 2), "2\n");
+    fleet.track(&format!("/docker-{:064x}.scope", 2));
+    let populated = fleet.track(&format!("/docker/{:064x}", 2));
+    refresh_starved(&mut fleet);
+    fleet.resolver.refresh();
+    assert_eq!(fleet.identity(populated).title(), b"c2");
+}
+
+impl Fleet {
+    fn stopped_names(&mut self) -> Vec<String> {
+        self.resolver.refresh();
+        let name = |it: &super::Stopped| String::from_utf8(it.identity.title()).unwrap();
+        self.resolver.stopped().map(name).collect()
+    }
+}
+
+#[test]
+fn stopped_containers_past_the_limit_are_small_and_checked_in_turn() {
+    const COUNT: usize = 2000;
+    let mut fleet = Fleet::with(&Options {
+        max_stopped: 1,
+        ..Options::default()
+    });
+    let ended = |year| format!(r#"{{"ExitCode":1,"FinishedAt":"{year}-01-01T00:00:00Z"}}"#);
+    (0..COUNT).for_each(|index| fleet.docker(index, &ended(2001)));
+    let kept = measure(|| fleet.resolver.refresh()).bytes_current as usize;
+    assert!(kept < COUNT * 128, "{kept} bytes");
+    assert_eq!(fleet.telemetry.stopped_omitted.get(), COUNT as i64 - 1);
+    fleet.steady_scrape(&[]);
+
+    // One whose cgroup was seen, by a scrape or between two, does not wait for its turn.
+    for (index, year) in (0..COUNT).step_by(300).zip(2002..) {
+        let path = format!("/docker/{index:064x}");
+        if year % 2 == 0 {
+            fleet.resolver.look_up(path.as_bytes());
+        } else {
+            let handle = fleet.track(&path);
+            fleet.resolver.refresh();
+            fleet.resolver.forget(handle);
+        }
+        fleet.docker(index, &ended(year));
+        assert_eq!(fleet.stopped_names(), [format!("c{index}")]);
+    }
+
+    (0..COUNT).for_each(|index| fleet.docker(index, &ended(2100 + index / 1000)));
+    let mut parses = || {
+        let before = fleet.telemetry.metadata_parses.get();
+        fleet.resolver.refresh();
+        fleet.telemetry.metadata_parses.get() - before
+    };
+    let each_scrape = [(); 6].map(|()| parses());
+    assert!(each_scrape.iter().all(|&it| it < 510), "{each_scrape:?}");
+    assert_eq!(each_scrape[5], 0);
+    assert_eq!(fleet.stopped_names(), [format!("c{}", COUNT - 1)]);
+}
+
+#[test]
+fn a_file_of_countless_small_values_takes_bounded_memory() {
+    let mut fleet = Fleet::new();
+    let labels: String = (0..200_000).map(|it| format!(r#""{it}":"v","#)).collect();
+    fleet.write(
+        &format!("var/lib/docker/containers/{:064x}/config.v2.json", 1),
+        &format!(r#"{{"Name":"a","Config":{{"Labels":{{{labels}"z":"v"}}}}}}"#),
+    );
+    let namespaces = "{},".repeat(400_000);
+    fleet.write(
+        &format!("run/containers/storage/overlay-containers/{:064x}/userdata/config.json", 2),
+        &format!(r#"{{"annotations":{{"io.kubernetes.cri-o.Name":"b"}},"linux":{{"namespaces":[{namespaces}{{}}]}}}}"#),
+    );
+    let paths = [format!("/docker/{:064x}", 1), format!("/crio-{:064x}", 2)];
+    let handles = paths.map(|path| fleet.track(&path));
+    let peak = measure(|| fleet.resolver.refresh()).bytes_max;
+    assert!(peak < 16 << 20, "{peak} bytes");
+    let [docker, crio] = handles.map(|handle| fleet.identity(handle).metadata().unwrap());
+    let dropped = fleet.telemetry.labels_dropped.get() as usize;
+    assert_eq!(docker.labels.iter().count() + dropped, 200_001);
+    assert_eq!(*crio.name, *b"b");
+}
+
+#[test]
+fn each_user_has_a_store_of_their_own() {
+    let mut fleet = Fleet::new();
+    let account = |uid| format!("u{uid}:x:{uid}:1::/home/{uid}:\n");
+    fleet.write("etc/passwd", &(1..=20).map(account).collect::<String>());
+    let mut handles = Vec::new();
+    for (uid, index) in (0..60).map(|index| (index % 20 + 1, index)) {
+        let folder = format!("home/{uid}/.local/share/docker/containers/{index:064x}");
+        let config = format!(r#"{{"Name":"{uid}"}}"#);
+        fleet.write(&format!("{folder}/config.v2.json"), &config);
+        let path = format!("/user.slice/user-{uid}.slice/docker-{index:064x}.scope");
+        handles.push((uid, fleet.track(&path)));
+    }
+    fleet.resolver.refresh();
+    for (uid, handle) in handles {
+        assert_eq!(fleet.identity(handle).title(), uid.to_string().as_bytes());
     }
 }

@@ -1,5 +1,6 @@
 //! What every runtime reads its files with.
 
+use std::cell::Cell;
 use std::fmt::Arguments;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use crate::host::{Fault, Fingerprint, Host, HostDir};
 use crate::model::{ContainerLabels, Needs};
 use crate::telemetry::Telemetry;
 
+pub const DEFAULT_MAX_STOPPED: usize = 1000;
 /// For all the labels of one container.
 const MAX_LABEL_BYTES: usize = 32 << 10;
 /// What a label takes in a scrape beside its key and value.
@@ -31,6 +33,8 @@ pub struct Options {
     pub allowed_labels: Vec<String>,
     /// Leaves out the traffic of containers that use the host's or another container's network.
     pub skip_shared_networks: bool,
+    /// How many stopped containers are exported.
+    pub max_stopped: usize,
 }
 
 impl Default for Options {
@@ -44,6 +48,7 @@ impl Default for Options {
             all_labels: true,
             allowed_labels: Vec::new(),
             skip_shared_networks: false,
+            max_stopped: DEFAULT_MAX_STOPPED,
         }
     }
 }
@@ -53,6 +58,8 @@ pub struct Context {
     pub options: Options,
     pub needs: Needs,
     pub telemetry: Arc<Telemetry>,
+    /// Set when a search for roots has lacked descriptors or memory, and so may have missed one.
+    pub met_shortage: Cell<bool>,
     /// Reused, so that looking at an unchanged file does not allocate.
     contents: Vec<u8>,
 }
@@ -64,8 +71,18 @@ impl Context {
             options: options.clone(),
             needs,
             telemetry,
+            met_shortage: Cell::new(false),
             contents: Vec::new(),
         }
+    }
+
+    /// Lets a search for roots go on after a fault, but notes a shortage and gives that back.
+    pub fn unless_shortage(&self, fault: Fault) -> Result<(), Fault> {
+        if fault.is_shortage() {
+            self.met_shortage.set(true);
+            return Err(fault);
+        }
+        Ok(())
     }
 
     /// Parses the file, unless it still matches `fingerprint`.

@@ -8,14 +8,17 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::context::Context;
-use super::json::{Pairs, Text, embedded, unix_time};
+use super::dockerd;
+use super::json::{Pairs, Text, unix_time};
+use super::placement::Placement;
 use super::record::{Gap, Network, Record};
 use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
 use crate::model::{ContainerId, Layer, Need, Pid, number};
 
 const USUAL_ROOTS: [&str; 2] = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"];
-const DAEMON_SETTINGS: &str = "/etc/docker/daemon.json";
+/// A daemon uses one, and leaves one behind for each earlier `userns-remap`.
+const MAX_INNER_ROOTS: usize = 64;
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode, so shared traffic is not left out",
     file: "containers/ID/hostconfig.json",
@@ -26,12 +29,6 @@ const NO_LAYER: Gap = Gap {
     file: "image/overlay2/layerdb/mounts/ID/mount-id",
     cure: "mount the whole root read-only",
 };
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct DaemonSettings {
-    data_root: Option<PathBuf>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -66,6 +63,7 @@ struct State {
 #[serde(default, rename_all = "PascalCase")]
 struct HostConfig {
     network_mode: Text,
+    cgroup_parent: Text,
 }
 
 pub struct Docker;
@@ -91,7 +89,7 @@ impl Runtime for Docker {
         if let Some(chosen) = &context.options.docker_root {
             return vec![Root::at(chosen)];
         }
-        (configured_root(context).into_iter())
+        (dockerd::data_root(context).into_iter().flatten())
             .chain(USUAL_ROOTS.map(PathBuf::from))
             .chain(context.options.docker_fallback_root.clone())
             .map(Root::at)
@@ -103,7 +101,7 @@ impl Runtime for Docker {
     }
 
     /// With `userns-remap`, the root is a directory named `UID.GID` in the usual one.
-    fn inner_roots(&self, root: &Path) -> Vec<PathBuf> {
+    fn inner_roots(&self, root: &Path, context: &Context) -> Vec<PathBuf> {
         let mut roots = Vec::new();
         let collect = |name: &[u8]| {
             let path = root.join(OsStr::from_bytes(name));
@@ -111,12 +109,13 @@ impl Runtime for Docker {
             let is_numbers = parts
                 .map(|part| number::<u32>(part).is_some())
                 .eq([true; 2]);
-            if is_numbers && !path.is_symlink() {
+            if is_numbers && roots.len() < MAX_INNER_ROOTS && !path.is_symlink() {
                 roots.push(path);
             }
         };
         // If the root cannot be listed, its own store reports why.
-        let _ = HostDir::open(root).and_then(|dir| dir.for_each_name(collect));
+        let listed = HostDir::open(root).and_then(|dir| dir.for_each_name(collect));
+        let _ = listed.or_else(|fault| context.unless_shortage(fault));
         roots
     }
 
@@ -126,6 +125,30 @@ impl Runtime for Docker {
 
     fn lists_stopped(&self) -> bool {
         true
+    }
+
+    fn placement(&self, cgroupfs: &Path, context: &Context) -> Result<Placement, Fault> {
+        dockerd::placement(cgroupfs, context)
+    }
+
+    fn cgroup(
+        &self,
+        store: &Store,
+        dir: &HostDir,
+        id: &ContainerId,
+        placement: &Placement,
+        context: &mut Context,
+    ) -> Result<Vec<u8>, Fault> {
+        let config = optional(host_config(dir, id, context)).or_else(|fault| {
+            if fault.is_transient() {
+                return Err(fault);
+            }
+            let message = format_args!("cannot read the cgroup parent in {id}/hostconfig.json: {fault}; the default is assumed");
+            (context.telemetry.errors).report(fault.metadata_kind(), message);
+            Ok(None)
+        })?;
+        let parent = config.unwrap_or_default().cgroup_parent;
+        Ok(dockerd::cgroup(id, &parent, store.user, placement))
     }
 
     fn unnamed_remark(&self) -> &'static str {
@@ -158,11 +181,8 @@ impl Runtime for Docker {
         record.metadata.started = unix_time(&state.started_at);
         record.metadata.restarts = container.restart_count;
         record.pid = Pid::new(state.pid);
-        let has_run = record
-            .metadata
-            .started
-            .or(unix_time(&state.finished_at))
-            .is_some();
+        record.finished = unix_time(&state.finished_at);
+        let has_run = record.metadata.started.or(record.finished).is_some();
         // One that was only created has the exit code 0, and one that failed to start has another.
         record.exit_code = state
             .exit_code
@@ -192,26 +212,21 @@ impl Runtime for Docker {
     }
 }
 
-fn configured_root(context: &Context) -> Option<PathBuf> {
-    let settings = optional(context.host.read(DAEMON_SETTINGS))
-        .and_then(|text| embedded::<DaemonSettings>(text.unwrap_or_default().trim_ascii()));
-    let report = |fault: &Fault| {
-        let message = format_args!("cannot read data-root from {DAEMON_SETTINGS}: {fault}");
-        context
-            .telemetry
-            .errors
-            .report(fault.metadata_kind(), message);
-    };
-    settings.inspect_err(report).ok()?.data_root
+fn host_config(
+    dir: &HostDir,
+    id: &ContainerId,
+    context: &mut Context,
+) -> Result<HostConfig, Fault> {
+    let path = format_args!("{id}/hostconfig.json");
+    let config = context.json_if_changed(dir, path, &mut Fingerprint::default())?;
+    Ok(config.unwrap_or_default())
 }
 
 fn network(dir: &HostDir, id: &ContainerId, context: &mut Context) -> Result<Network, Fault> {
     if !(context.needs.has(Need::Network) && context.options.skip_shared_networks) {
         return Ok(Network::Own);
     }
-    let path = format_args!("{id}/hostconfig.json");
-    let config = context.json_if_changed::<HostConfig>(dir, path, &mut Fingerprint::default())?;
-    let mode = config.unwrap_or_default().network_mode;
+    let mode = host_config(dir, id, context)?.network_mode;
     let is_shared = *mode == *b"host" || mode.starts_with(b"container:");
     Ok(if is_shared {
         Network::Shared

@@ -6,15 +6,18 @@ mod containerd;
 mod context;
 mod crio;
 mod docker;
+mod dockerd;
 mod json;
 mod lists;
 mod oci;
+mod placement;
 mod podman;
 mod record;
 mod runtime;
 mod storage;
 
-pub use context::{Context, Options};
+pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
+pub use placement::Placement;
 pub use record::{Gap, Network, Record};
 pub use runtime::{Candidate, Root, Runtime, Seen, Store};
 

@@ -18,6 +18,8 @@ pub struct Record {
     pub metadata: Metadata,
     /// Set once a container has run and ended.
     pub exit_code: Option<i64>,
+    /// When it last ended, in Unix seconds.
+    pub finished: Option<u64>,
     pub pid: Option<Pid>,
     pub network: Network,
     /// Whether it is the container that holds a Kubernetes pod's namespaces open.

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
+use super::placement::Placement;
 use super::record::Record;
 use crate::host::{Fault, Fingerprint, HostDir};
 use crate::model::{Component, ContainerId, Pid, number};
@@ -33,7 +34,7 @@ pub trait Runtime: Sync {
     }
 
     /// Further roots inside one that was found.
-    fn inner_roots(&self, _root: &Path) -> Vec<PathBuf> {
+    fn inner_roots(&self, _root: &Path, _: &Context) -> Vec<PathBuf> {
         Vec::new()
     }
 
@@ -82,6 +83,24 @@ pub trait Runtime: Sync {
     /// Whether the store's directory lists stopped containers, with their exit codes.
     fn lists_stopped(&self) -> bool {
         false
+    }
+
+    /// For a runtime that lists stopped containers: what its settings and the tree at `cgroupfs`
+    /// say of where it puts cgroups.
+    fn placement(&self, _cgroupfs: &Path, _: &Context) -> Result<Placement, Fault> {
+        Ok(Placement::default())
+    }
+
+    /// For such a runtime: the path of the cgroup that a container would have if it ran.
+    fn cgroup(
+        &self,
+        _: &Store,
+        _: &HostDir,
+        _: &ContainerId,
+        _: &Placement,
+        _: &mut Context,
+    ) -> Result<Vec<u8>, Fault> {
+        Err(Fault::Missing)
     }
 
     /// Ends the warning about containers that have no name.

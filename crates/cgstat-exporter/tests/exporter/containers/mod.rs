@@ -6,6 +6,8 @@ mod host;
 mod host_files;
 mod kubernetes;
 mod podman;
+mod scale;
+mod stopped;
 mod units;
 
 use std::fs;
