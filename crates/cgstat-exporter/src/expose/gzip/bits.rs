@@ -18,6 +18,8 @@ pub type Code = [Bits; SYMBOL_COUNT];
 
 pub static SYMBOLS: Code = canonical_code(symbol_widths());
 static DISTANCES: [Bits; 30] = canonical_code(distance_widths());
+/// By the length of a copy, its symbol and extra bits.
+static LENGTHS: [Bits; MAX_COPY + 1] = length_codes();
 
 const fn symbol_widths() -> [u32; SYMBOL_COUNT] {
     let mut widths = [7; SYMBOL_COUNT];
@@ -89,6 +91,19 @@ impl Bits {
         Self::new(value.reverse_bits() >> (usize::BITS - count), count)
     }
 
+    /// As one word, whose highest byte is the count.
+    pub fn pack(self) -> u64 {
+        self.value | u64::from(self.count) << Self::CAPACITY
+    }
+
+    #[inline]
+    pub fn unpack(word: u64) -> Self {
+        Self {
+            value: word & ((1 << Self::CAPACITY) - 1),
+            count: (word >> Self::CAPACITY) as u32,
+        }
+    }
+
     const fn then(self, next: Self) -> Self {
         Self {
             value: self.value | next.value << self.count,
@@ -98,7 +113,7 @@ impl Bits {
 }
 
 /// Encodes `text` as literals, in as few [`Bits`] as will hold them.
-#[inline]
+#[inline(always)]
 pub fn literals(code: &Code, text: &[u8], mut each: impl FnMut(Bits)) {
     let mut bits = Bits::EMPTY;
     for &byte in text {
@@ -166,10 +181,10 @@ impl Block {
         let distance = ranged(&DISTANCES, distance - 1, 1);
         while length > MAX_COPY {
             let part = MAX_COPY.min(length - MIN_COPY);
-            self.write(length_bits(part).then(distance));
+            self.write(LENGTHS[part].then(distance));
             length -= part;
         }
-        self.write(length_bits(length).then(distance));
+        self.write(LENGTHS[length].then(distance));
     }
 
     /// Returns the output, and the bits with which the next block has to start.
@@ -184,17 +199,21 @@ impl Block {
     }
 }
 
-#[inline]
-fn length_bits(length: usize) -> Bits {
-    match length {
-        MAX_COPY => SYMBOLS[SYMBOLS.len() - 1],
-        _ => ranged(&SYMBOLS[FIRST_LENGTH_SYMBOL..], length - MIN_COPY, 2),
+const fn length_codes() -> [Bits; MAX_COPY + 1] {
+    let mut codes = [SYMBOLS[SYMBOL_COUNT - 1]; MAX_COPY + 1];
+    let symbols = SYMBOLS.split_at(FIRST_LENGTH_SYMBOL).1;
+    let mut length = MIN_COPY;
+    // The longest has the last symbol to itself.
+    while length < MAX_COPY {
+        codes[length] = ranged(symbols, length - MIN_COPY, 2);
+        length += 1;
     }
+    codes
 }
 
 /// A symbol gives a number's highest bit and the `precision` bits below it. The rest follow as they are.
 #[inline]
-fn ranged(code: &[Bits], number: usize, precision: u32) -> Bits {
+const fn ranged(code: &[Bits], number: usize, precision: u32) -> Bits {
     let extra = (number | 1).ilog2().saturating_sub(precision);
     let symbol = ((extra as usize) << precision) + (number >> extra);
     code[symbol].then(Bits::new(number & ((1 << extra) - 1), extra))

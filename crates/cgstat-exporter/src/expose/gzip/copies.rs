@@ -2,7 +2,8 @@
 
 use super::bits::{self, Bits, Block, MIN_COPY, SYMBOLS, WINDOW};
 use super::history::History;
-use super::plans::{Plans, Step, common_prefix};
+use super::plans::{Plans, common_prefix};
+use super::step::Step;
 use crate::expose::text::{Cursor, Piece, Sink};
 use crate::metrics::Snapshot;
 
@@ -81,7 +82,7 @@ impl Sink for Encoder<'_> {
             return self.output.copy(text.len(), distance);
         }
         let steps = self.plans.find(slot, self.history);
-        for &step in self.plans.steps(steps) {
+        for step in self.plans.steps(steps) {
             match step {
                 Step::Literals(bits) => self.output.literals(bits),
                 Step::Copy(copy) => {

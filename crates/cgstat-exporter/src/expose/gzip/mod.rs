@@ -9,6 +9,7 @@ mod encoder;
 mod fitted;
 mod history;
 mod plans;
+mod step;
 
 use std::sync::{Arc, Mutex};
 

@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
-use super::bits::{self, Bits, SYMBOLS, WINDOW};
+use super::bits::{self, SYMBOLS, WINDOW};
 use super::history::History;
+use super::step::{Match, PackedStep, Step};
 
 /// A shorter copy costs about as much as hex digits do.
 const MIN_MATCH: usize = 6;
@@ -16,20 +17,6 @@ const INDEX_BITS: u32 = 12;
 const LONG_PLAN_STEPS: usize = 4096;
 /// The pieces for which the table has no room take turns in this many slots at its start.
 const SHARED_SLOTS: usize = 256;
-
-#[derive(Clone, Copy)]
-pub enum Step {
-    Literals(Bits),
-    Copy(Match),
-}
-
-#[derive(Clone, Copy)]
-pub struct Match {
-    source: u32,
-    pub length: u32,
-    /// The text's offset in its own piece, less its offset in the source.
-    shift: i32,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Piece {
@@ -54,7 +41,7 @@ struct Place {
 pub struct Plans {
     pieces: Vec<Piece>,
     plans: Vec<Plan>,
-    steps: Vec<Step>,
+    steps: Vec<PackedStep>,
     /// By a hash of its first bytes, where some text was last seen. Only a hint.
     index: Vec<Place>,
     /// The latest piece to follow a plan, which leaves it out of the index.
@@ -91,7 +78,7 @@ impl Plans {
     pub fn reserve(&mut self) {
         let spare = self.budget.saturating_sub(self.bytes());
         self.steps
-            .reserve_exact(spare / size_of::<Step>() + LONG_PLAN_STEPS);
+            .reserve_exact(spare / size_of::<PackedStep>() + LONG_PLAN_STEPS);
     }
 
     fn bytes(&self) -> usize {
@@ -129,8 +116,8 @@ impl Plans {
     }
 
     #[inline]
-    pub fn steps(&self, steps: Range<usize>) -> &[Step] {
-        &self.steps[steps]
+    pub fn steps(&self, steps: Range<usize>) -> impl Iterator<Item = Step> {
+        self.steps[steps].iter().map(|step| step.unpack())
     }
 
     /// The steps of the oldest plan for the latest piece whose copies are all within reach, or
@@ -142,12 +129,12 @@ impl Plans {
         } = self.pieces[piece];
         let (mut last, mut next) = (None, first_plan);
         while let Some(plan) = next.map(|plan| plan as usize) {
-            let is_in_reach = |step: &Step| match *step {
+            let is_in_reach = |step| match step {
                 Step::Literals(_) => true,
                 Step::Copy(copy) => self.distance(start, copy) <= WINDOW,
             };
             let steps = self.plans[plan].steps.clone();
-            if self.steps(steps.clone()).iter().all(is_in_reach) {
+            if self.steps(steps.clone()).all(is_in_reach) {
                 self.unindexed = Some(piece);
                 return steps;
             }
@@ -195,7 +182,7 @@ impl Plans {
             self.add_to_index(piece, text, offset..end);
             if let Some(copy) = found {
                 self.add_literals(&text[done..offset]);
-                self.steps.push(Step::Copy(copy));
+                self.steps.push(Step::Copy(copy).pack());
                 lowest_slot = lowest_slot.min(copy.source as usize);
                 done = end;
             }
@@ -212,35 +199,39 @@ impl Plans {
         offset: usize,
         history: &History,
     ) -> Option<Match> {
-        let place = self.index[hash(&text[offset..])?];
+        let place = self.index[hash(text[offset..].first_chunk()?)];
         let source = self.pieces[place.piece as usize];
         let from = source.start + place.offset as usize;
         let distance = (self.pieces[piece].start + offset).checked_sub(from)?;
         if !(1..=WINDOW).contains(&distance) {
             return None;
         }
+        let shift = i16::try_from(offset as isize - place.offset as isize).ok()?;
         let earlier = history.get(from..source.start + source.length as usize)?;
-        let length = common_prefix(earlier, &text[offset..]);
-        (length >= MIN_MATCH).then_some(Match {
+        let length = long_common_prefix(earlier, &text[offset..]);
+        (length >= MIN_MATCH).then(|| Match {
             source: place.piece,
-            length: length as u32,
-            shift: offset as i32 - place.offset as i32,
+            length: length.try_into().unwrap_or(u16::MAX),
+            shift,
         })
     }
 
     fn add_to_index(&mut self, piece: usize, text: &[u8], offsets: Range<usize>) {
-        for offset in offsets {
-            if let Some(hash) = hash(&text[offset..]) {
-                self.index[hash] = Place {
-                    piece: piece as u32,
-                    offset: offset as u32,
-                };
-            }
+        // With its length known, no hash needs a bounds check.
+        let index = &mut self.index[..1 << INDEX_BITS];
+        let starts = text[offsets.start..].array_windows();
+        for (offset, start) in offsets.zip(starts) {
+            index[hash(start)] = Place {
+                piece: piece as u32,
+                offset: offset as u32,
+            };
         }
     }
 
     fn add_literals(&mut self, text: &[u8]) {
-        bits::literals(&SYMBOLS, text, |bits| self.steps.push(Step::Literals(bits)));
+        bits::literals(&SYMBOLS, text, |bits| {
+            self.steps.push(Step::Literals(bits).pack())
+        });
     }
 }
 
@@ -249,10 +240,16 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
-/// Of the first [`MIN_MATCH`] bytes, if there are that many.
-fn hash(text: &[u8]) -> Option<usize> {
+/// Faster than [`common_prefix`] where more than a few bytes are likely to agree.
+fn long_common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let same = 8 * words.take_while(|(a, b)| a == b).count();
+    same + common_prefix(&a[same..], &b[same..])
+}
+
+fn hash(start: &[u8; MIN_MATCH]) -> usize {
     let mut word = [0; 8];
-    word[..MIN_MATCH].copy_from_slice(text.first_chunk::<MIN_MATCH>()?);
+    word[..MIN_MATCH].copy_from_slice(start);
     let mixed = u64::from_le_bytes(word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    Some((mixed >> (u64::BITS - INDEX_BITS)) as usize)
+    (mixed >> (u64::BITS - INDEX_BITS)) as usize
 }
