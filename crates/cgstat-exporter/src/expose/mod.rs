@@ -8,7 +8,7 @@ mod tests;
 mod text;
 
 pub use chunks::TextChunks;
-pub use gzip::{Compressed, Gzip, GzipChunks};
+pub use gzip::{Compressed, Gzip};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// The text is several times the size of the snapshot, so it is sent in chunks of about this size.

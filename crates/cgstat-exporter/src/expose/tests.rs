@@ -9,8 +9,8 @@ use prometheus::{CounterVec, Opts, Registry, TextEncoder};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 
-use super::gzip::Sizes;
-use super::{CHUNK_BYTES, Compressed, Gzip, GzipChunks, TextChunks};
+use super::gzip::{GzipChunks, Sizes};
+use super::{CHUNK_BYTES, Compressed, Gzip, TextChunks};
 use crate::metrics::Snapshot;
 use crate::metrics::{Collectors, Family, Subject, pack_time};
 use crate::telemetry::Telemetry;

@@ -120,3 +120,49 @@ fn bad_requests_are_refused_and_counted() {
         exporter.scrape().value(REFUSED, &[("reason", "malformed")]) == Some(3.0)
     });
 }
+
+#[test]
+fn health_fails_with_the_collections_and_returns_without_a_scrape() {
+    let tree = Tree::small();
+    let exporter = Exporter::start(&[&tree.flag()]);
+    std::fs::remove_dir_all(tree.path()).unwrap();
+    for _ in 0..3 {
+        assert_eq!(exporter.get("/healthz").status, 200);
+        assert_eq!(exporter.get("/metrics").status, 503);
+    }
+    let health = exporter.get("/healthz");
+    assert_eq!(health.status, 503);
+    // A scrape's answer names the tree, but that can be behind a password.
+    let reason = health.text();
+    assert!(
+        reason.contains("collections failed") && !reason.contains('/'),
+        "{reason}"
+    );
+
+    tree.add("");
+    eventually("it is healthy", || exporter.get("/healthz").status == 200);
+}
+
+#[test]
+fn gzip_is_smaller_than_the_text_even_of_the_least_scrape() {
+    let tree = Tree::small();
+    let exporter = Exporter::start(&[
+        &tree.flag(),
+        "--cgroup.max-depth=0",
+        "--collector.disable-defaults",
+    ]);
+    let assert_smaller = |exporter: &Exporter| {
+        let response = (exporter.connect()).request("GET", "/metrics", &["Accept-Encoding: gzip"]);
+        let (body, text) = (response.body.len(), response.text().len());
+        assert!(body < text, "{body} bytes for {text}");
+    };
+    assert_smaller(&exporter);
+
+    // Chinese names in which nothing repeats, too many for deflate's window.
+    let mut characters =
+        (0..).map(|index: u32| char::from_u32(0x4e00 + index * 7919 % 20_011).unwrap());
+    for _ in 0..200 {
+        tree.add(String::from_iter(characters.by_ref().take(85)));
+    }
+    assert_smaller(&Exporter::start(&[&tree.flag()]));
+}

@@ -1,10 +1,11 @@
 //! Many clients, few descriptors, and none at all.
 
 use std::fs;
-use std::process::Command;
 use std::thread;
 
-use crate::support::{Exporter, REFUSED, Tree, eventually};
+use serde_json::json;
+
+use crate::support::{Exporter, REFUSED, Rootfs, Tree, eventually};
 
 #[test]
 fn thirty_scrapers_get_whole_scrapes_with_64_descriptors() {
@@ -45,23 +46,10 @@ fn silent_clients_beyond_the_cap_do_not_lock_out_a_scrape() {
 fn accepting_survives_running_out_of_descriptors() {
     let tree = Tree::small();
     let exporter = Exporter::start(&[&tree.flag()]);
-    let set_limit = |limit: &str| {
-        let arguments = [
-            format!("--pid={}", exporter.pid()),
-            format!("--nofile={limit}:"),
-        ];
-        assert!(
-            Command::new("prlimit")
-                .args(arguments)
-                .status()
-                .unwrap()
-                .success()
-        );
-    };
-    set_limit("3");
+    exporter.limit_descriptors(3);
     let mut client = exporter.connect();
     exporter.wait_for_log("cannot accept a connection");
-    set_limit("512");
+    exporter.limit_descriptors(512);
     assert!(client.scrape().ids().contains("/app"));
     assert_eq!(exporter.log().matches("cannot accept").count(), 1);
 }
@@ -89,4 +77,48 @@ fn nothing_wakes_between_scrapes() {
         !before.is_empty() && before == context_switches()
     });
     kept_open.scrape();
+}
+
+#[test]
+fn a_large_gzip_body_is_never_held_whole() {
+    let host = Rootfs::new();
+    for number in 0..10_u128 {
+        let id = format!("{number:064x}");
+        let word = |index: u128| {
+            (number << 16 | index).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+        };
+        // Each line is longer than deflate's window, so none can be copied from the one before.
+        let label: String = (0..1022)
+            .map(|index| format!("{:032x}", word(index)))
+            .collect();
+        let config = json!({"Name": format!("/c{number}"), "Config": {"Labels": {"a": label}}});
+        let path = format!("/var/lib/docker/containers/{id}/config.v2.json");
+        host.write(&path, config.to_string());
+        let cgroup = host.cgroup(&format!("/docker/{id}"));
+        let device = |minor| format!("8:{minor} rbytes=1 wbytes=1 rios=1 wios=1\n");
+        let devices: String = (0..24).map(device).collect();
+        host.write(&format!("/sys/fs/cgroup{cgroup}/io.stat"), devices);
+    }
+    let exporter = host.start(&[]);
+    let peak_bytes = || -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", exporter.pid())).unwrap();
+        let kibibytes = status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next();
+        kibibytes.unwrap().parse::<usize>().unwrap() * 1024
+    };
+    let before = peak_bytes();
+
+    let mut stalled = exporter.connect();
+    stalled.send("GET /metrics HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\n\r\n");
+    assert_eq!(stalled.receive(false).status, 200);
+    let response = (exporter.connect()).request("GET", "/metrics", &["Accept-Encoding: gzip"]);
+    let (growth, body) = (peak_bytes() - before, response.body.len());
+    assert!(
+        growth < body,
+        "{growth} bytes more for two bodies of {body}"
+    );
 }

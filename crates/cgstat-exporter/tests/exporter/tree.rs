@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Exporter, Scrape, Tree, eventually, once};
+use crate::support::{Exporter, OBEY_PERMISSIONS, Scrape, Tree, eventually, once};
 
 const USAGE: &str = "container_memory_usage_bytes";
 
@@ -76,9 +76,7 @@ fn a_tree_that_is_gone_is_a_503_until_it_returns() {
 #[test]
 fn a_tree_that_is_closed_to_us_is_a_503() {
     let tree = Tree::small();
-    // Root obeys permissions only without its capabilities.
-    let setup = r#"{ [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all "$@"; }"#;
-    let exporter = Exporter::start_after(setup, &[&tree.flag()]);
+    let exporter = Exporter::start_after(OBEY_PERMISSIONS, &[&tree.flag()]);
     let status_at = |mode| {
         fs::set_permissions(tree.path(), fs::Permissions::from_mode(mode)).unwrap();
         exporter.get("/metrics").status

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Response};
-pub use process::{BINARY, Exporter, command, failure, once};
+pub use process::{BINARY, Exporter, OBEY_PERMISSIONS, command, failure, once};
 pub use rootfs::Rootfs;
 pub use scrape::{Sample, Scrape};
 use tempfile::TempDir;

@@ -12,6 +12,9 @@ use nix::unistd::Pid;
 use super::{Client, Response, Scrape, eventually};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cgstat-exporter");
+/// For `Exporter::start_after`. Root obeys permissions only without its capabilities.
+pub const OBEY_PERMISSIONS: &str =
+    r#"{ [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set=-all "$@"; }"#;
 const LOOPBACK: &str = "--web.listen-address=127.0.0.1:0";
 
 pub fn command(arguments: &[&str]) -> Command {
@@ -141,6 +144,23 @@ impl Exporter {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
+    }
+
+    /// Sets its soft limit on open files, and returns the one before.
+    pub fn limit_descriptors(&self, limit: usize) -> usize {
+        let prlimit = |arguments: &[&str]| {
+            let pid = format!("--pid={}", self.pid());
+            let output = Command::new("prlimit")
+                .arg(pid)
+                .args(arguments)
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{output:?}");
+            String::from_utf8(output.stdout).unwrap()
+        };
+        let before = prlimit(&["--nofile", "--noheadings", "--output=SOFT"]);
+        prlimit(&[&format!("--nofile={limit}:")]);
+        before.trim().parse().unwrap()
     }
 
     fn wait(&mut self) -> ExitStatus {
