@@ -100,7 +100,9 @@ async fn serve(config: Config, options: Options, hangup: HeldHangup) -> Result<(
         paths: Paths::new(&options.path_prefix, &options.metrics_path),
         access,
         connections: Connections::new(Limits::with_connections(descriptors.connections)),
-        flight: Flight::start(source)?,
+        flight: Flight::start(source).map_err(|error| {
+            format!("cannot start a thread: {error}; raise pids.max or ulimit -u")
+        })?,
         refusals,
     });
 
