@@ -9,6 +9,8 @@ use crate::host::{HostDir, Procfs};
 use crate::model::{Component, Job, Name, number};
 
 const SLUID_LENGTH: usize = 14;
+/// A task is root only for a moment before it becomes its user, so this many settle it.
+const ROOT_STEPS: usize = 8;
 
 /// A job or a step, as far as its path describes it.
 pub struct JobPath<'a> {
@@ -57,8 +59,9 @@ fn is_sluid(name: &[u8]) -> bool {
 
 /// The first user other than root among the job's tasks, or else root if it has a task.
 pub fn find_user(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) -> Option<u32> {
-    let mut found = None;
+    let mut root_steps = 0;
     let user = find_in_steps(job, finder, |name, step| {
+        let mut found = None;
         // The tasks of the extern step are Slurm's own placeholders.
         let tasks = step.child("user").ok().filter(|_| name != b"step_extern")?;
         let listed = tasks.for_each_name(|task| {
@@ -67,9 +70,11 @@ pub fn find_user(job: &[u8], finder: &mut ProcessFinder, procfs: &mut Procfs) ->
                 found = pid.and_then(|pid| procfs.uid(pid)).or(found);
             }
         });
-        listed.ok().and(found).filter(|&uid| uid != 0)
+        let uid = listed.ok().and(found)?;
+        root_steps += usize::from(uid == 0);
+        (uid != 0 || root_steps == ROOT_STEPS).then_some(uid)
     });
-    user.or(found)
+    user.or((root_steps > 0).then_some(0))
 }
 
 /// A step's daemon calls itself `slurmstepd: [NUMBER.STEP]`.

@@ -264,7 +264,7 @@ fn running_out_of_descriptors_is_not_remembered() {
         return assert!(report.contains("ok. 1 passed"), "{report}");
     }
     setrlimit(Resource::RLIMIT_NOFILE, 64, 64).unwrap();
-    for spare in 0..5 {
+    for spare in 0..9 {
         let mut fleet = Fleet::new();
         fleet.docker(2, r#"{"Running":true,"Pid":2}"#);
         fleet.docker(3, r#"{"ExitCode":1}"#);

@@ -90,3 +90,27 @@ pub fn cgroup(
         None => [&clean_path(parent)[..], b"/", &id.hex()].concat(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rootless_and_odd_parents() {
+        let hex = "a".repeat(ContainerId::DIGITS);
+        let id = ContainerId::parse(hex.as_bytes()).unwrap();
+        let manager = "/user.slice/user-7.slice/user@7.service";
+        for (parent, user, expected) in [
+            ("", Some(7), "MANAGER/user.slice/docker-ID.scope"),
+            ("ci.slice", Some(7), "MANAGER/ci.slice/docker-ID.scope"),
+            ("-.slice", None, "/docker-ID.scope"),
+            ("/a.slice", None, "/a.slice/ID"),
+            ("../a/./b/../c", None, "/a/c/ID"),
+            ("/", None, "/ID"),
+        ] {
+            let found = cgroup(&id, parent.as_bytes(), user, &Placement::default());
+            let expected = expected.replace("MANAGER", manager).replace("ID", &hex);
+            assert_eq!(String::from_utf8(found).unwrap(), expected);
+        }
+    }
+}

@@ -296,3 +296,20 @@ fn a_container_is_followed_when_those_before_it_leave_the_list() {
     host.podman(&[(11, "new")]);
     assert_eq!(names(&exporter.scrape()), ["new"]);
 }
+
+#[test]
+fn a_list_past_its_limit_is_counted_and_costs_only_its_own_names() {
+    let host = Rootfs::new();
+    host.podman(&[(10, "lost")]);
+    let folder = format!("{GRAPH_ROOT}/overlay-containers");
+    let volatile = format!("{folder}/volatile-containers.json");
+    host.podman_list(&volatile, "/machine.slice", &[(11, "kept")]);
+    let list = host.path(&format!("{folder}/containers.json"));
+    let list = fs::File::options().write(true).open(list).unwrap();
+    list.set_len((64 << 20) + 1).unwrap();
+    let exporter = host.start(&[]);
+    let scrape = exporter.scrape();
+    assert_eq!(names(&scrape), ["kept"]);
+    assert!(errors(&scrape, "metadata") > 0.0);
+    exporter.wait_for_log("over the size limit");
+}

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_jobs_steps_are_asked_once_and_not_once_for_each_step() {
+fn a_jobs_user_is_not_asked_of_every_step() {
     let [few, many] = [10, 100].map(|steps| {
         let host = Rootfs::new();
         // A job of root's is asked again on each scrape, since its tasks may yet become a user's.
@@ -23,5 +23,5 @@ fn a_jobs_steps_are_asked_once_and_not_once_for_each_step() {
         assert_eq!(owned.len(), steps + 1);
         bytes_read(&exporter) - before
     });
-    assert!(many < few * 15, "{few} and {many} bytes");
+    assert!(many < few * 4, "{few} and {many} bytes");
 }
