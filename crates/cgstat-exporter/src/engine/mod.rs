@@ -9,6 +9,7 @@ mod ledger;
 mod memory;
 mod processes;
 mod resources;
+mod rows;
 mod scraper;
 mod source;
 mod state;

@@ -33,7 +33,11 @@ struct Owner {
 }
 
 impl ProcessCounter {
+    /// Also gives back the memory of a spike that has passed, such as a fork bomb.
     pub fn clear(&mut self) {
+        self.pids.clear();
+        self.pids.shrink_to(self.claims.len() * 2);
+        self.claims.shrink_to(self.claims.len() * 2);
         self.cgroups.clear();
         self.owners.clear();
         self.claims.clear();

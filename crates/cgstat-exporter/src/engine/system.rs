@@ -1,8 +1,11 @@
 //! Collects the numbers that come from outside cgroupfs.
 
+use std::time::{Duration, Instant};
+
 use cgstat::Device;
 
 use super::layers::Layers;
+use super::rows::{OWN_ROWS, RowBudget, SHARED_ROWS};
 use crate::host::{
     Descriptors, DeviceNames, Fault, FaultLog, Host, MountTable, Procfs, Topology,
     filesystem_space, read_machine,
@@ -10,7 +13,11 @@ use crate::host::{
 use crate::identity::Processes;
 use crate::metrics::formulas::{self, MachineSubjects};
 use crate::metrics::{Snapshot, Subject};
-use crate::model::{Field, HostMemory, Identity, Need, Needs, Pid};
+use crate::model::{Field, HostMemory, Identity, IoCounter, Machine, Need, Needs, Pid};
+use crate::telemetry::ErrorKind;
+
+/// How long it takes to notice that one of the machine's IDs or versions has become readable.
+const MACHINE_RETRY: Duration = Duration::from_secs(5 * 60);
 
 pub struct System {
     /// Unix seconds.
@@ -24,9 +31,15 @@ pub struct System {
     host_init: Option<Pid>,
     unlabelled: Subject,
     machine: Option<MachineSubjects>,
+    /// When to read the machine's files again. `None` once they have all given an answer.
+    machine_due: Option<Instant>,
     topology: Topology,
     mounts: MountTable,
     devices: DeviceNames,
+    device_rows: RowBudget,
+    /// Those of the current cgroup. Reused, so that a scrape does not allocate.
+    listed_devices: Vec<Device>,
+    interface_rows: RowBudget,
     layers: Option<Layers>,
     has_warned_of_descriptors: bool,
     faults: FaultLog,
@@ -51,13 +64,14 @@ impl System {
             host_init: Pid::new(1).filter(|_| !is_foreign),
             unlabelled: Subject::default(),
             machine: None,
+            machine_due: Some(Instant::now()),
             topology: Topology::new(host),
             mounts: MountTable::new(host),
             devices: DeviceNames::new(host),
-            layers: (needs
-                .has(Need::Layers)
-                .then(|| Layers::start(faults.clone())))
-            .flatten(),
+            device_rows: RowBudget::default(),
+            listed_devices: Vec::new(),
+            interface_rows: RowBudget::default(),
+            layers: None,
             has_warned_of_descriptors: false,
             faults,
         }
@@ -66,6 +80,12 @@ impl System {
     /// Starts a scrape, with the samples that are about no cgroup.
     pub fn collect_machine(&mut self, out: &mut Snapshot) -> HostMemory {
         self.devices.begin_scrape();
+        self.procfs.forget_interfaces();
+        (self.device_rows, self.interface_rows) = Default::default();
+        // Not once for all, since the start of a thread can fail for a reason that passes.
+        if self.layers.is_none() && self.needs.has(Need::Layers) {
+            self.layers = Layers::start(self.faults.clone());
+        }
         out.begin(&self.unlabelled);
         formulas::put_no_scrape_error(out);
         let faults = &self.faults;
@@ -73,10 +93,12 @@ impl System {
             .then(|| faults.require(self.procfs.memory(), format_args!("/proc/meminfo")))
             .flatten();
         if self.needs.has(Need::Machine) {
-            if self.machine.is_none() {
-                let machine = read_machine(&self.host, faults);
-                let machine = faults.require(machine, format_args!("the machine's IDs"));
-                self.machine = machine.as_ref().map(MachineSubjects::new);
+            if self.machine_due.is_some_and(|due| due <= Instant::now())
+                && let machine = read_machine(&self.host, faults)
+                && let Some(machine) = faults.require(machine, format_args!("the machine's IDs"))
+            {
+                self.machine = Some(MachineSubjects::new(&machine));
+                self.machine_due = has_gaps(&machine).then(|| Instant::now() + MACHINE_RETRY);
             }
             let processors = self.topology.processors(&mut self.procfs);
             let processors = faults.require(processors, format_args!("the list of processors"));
@@ -105,20 +127,43 @@ impl System {
             && let Some(layer) = identity.metadata().and_then(|it| it.layer.as_ref())
             && let Some((device, space)) = layers.usage(layer)
         {
-            let mounts = self.mounts.as_last_read(&self.faults);
-            match mounts.iter().find(|mount| mount.device == device) {
+            match self.mounts.of_device(device, &self.faults) {
                 Some(mount) => formulas::put_space(out, &mount.source, space),
                 None => formulas::put_space(out, self.device_name(device).as_bytes(), space),
             }
         }
     }
 
+    /// Drops the counters of the devices that the scrape has no room for.
+    pub fn limit_devices(&mut self, cgroup: &[u8], counters: &mut Vec<IoCounter>) {
+        if self.device_rows.trim(counters, &mut self.listed_devices) > 0 {
+            let cgroup = cgroup.escape_ascii();
+            self.report_excess(format_args!("block devices of {cgroup}"));
+        }
+    }
+
+    fn report_excess(&self, rows: std::fmt::Arguments<'_>) {
+        let message = format_args!(
+            "some {rows} are left out: each cgroup may have {OWN_ROWS}, and the {SHARED_ROWS} more that a scrape has room for are taken"
+        );
+        self.faults.0.errors.report(ErrorKind::Read, message);
+    }
+
     fn collect_through(&mut self, processes: Processes, out: &mut Snapshot) {
         if let Some(pid) = processes.network.filter(|_| self.needs.has(Need::Network)) {
-            let read = self.procfs.for_each_interface(pid, |name, received, sent| {
-                formulas::put_traffic(out, name, received, sent)
-            });
-            let _ = self.faults.check(read, format_args!("/proc/{pid}/net/dev"));
+            let (most, mut count) = (self.interface_rows.available(), 0);
+            let read = self
+                .procfs
+                .for_each_interface(pid, most, |name, received, sent| {
+                    count += 1;
+                    formulas::put_traffic(out, name, received, sent)
+                });
+            self.interface_rows.spend(count);
+            if read == Err(Fault::TooLarge) && count == most {
+                self.report_excess(format_args!("interfaces in /proc/{pid}/net/dev"));
+            } else {
+                let _ = self.faults.check(read, format_args!("/proc/{pid}/net/dev"));
+            }
         }
         if let Some(pid) = processes.first.filter(|_| self.needs.has(Need::Processes)) {
             let limit = self.procfs.open_files_limit(pid);
@@ -168,5 +213,76 @@ impl System {
 
     pub fn device_name(&mut self, device: Device) -> String {
         self.devices.name(device, &mut self.mounts, &self.faults)
+    }
+}
+
+fn has_gaps(machine: &Machine) -> bool {
+    let ids = [&machine.boot_id, &machine.machine_id, &machine.system_uuid];
+    let versions = [&machine.kernel_version, &machine.os_version];
+    ids.into_iter().chain(versions).any(Vec::is_empty)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::metrics::{Collectors, Family};
+    use crate::telemetry::Telemetry;
+
+    fn system(root: &Path) -> System {
+        let faults = FaultLog(Arc::new(Telemetry::new().unwrap()));
+        System::new(
+            &Host::new(Some(root)),
+            Collectors::default().needs(),
+            faults,
+        )
+    }
+
+    #[test]
+    fn interfaces_beyond_the_budget_are_counted_and_each_scrape_has_its_own() {
+        let root = tempfile::tempdir().unwrap();
+        let rows = (0..50).map(|it| format!("eth{it}: 1 2 3 4 5 6 7 8 9 10 11 12 13\n"));
+        let table = "head\nhead\n".to_owned() + &rows.collect::<String>();
+        fs::create_dir_all(root.path().join("proc/1/net")).unwrap();
+        fs::write(root.path().join("proc/1/net/dev"), table).unwrap();
+        let mut system = system(root.path());
+        let interfaces = |system: &mut System| {
+            let mut out = Snapshot::new(Collectors::default());
+            out.begin(&Subject::default());
+            system.collect_root(&mut out);
+            out.column(Family::NetworkReceiveBytes).len()
+        };
+        system.interface_rows.spend(OWN_ROWS + SHARED_ROWS - 20);
+        system.device_rows.spend(OWN_ROWS + SHARED_ROWS);
+        let counts = [(); 3].map(|()| interfaces(&mut system));
+        assert_eq!(counts, [50, OWN_ROWS + 2, OWN_ROWS]);
+        let mut own_metrics = String::new();
+        system.faults.0.write(&mut own_metrics).unwrap();
+        assert!(own_metrics.contains("errors_total{kind=\"read\"} 2\n"));
+
+        system.collect_machine(&mut Snapshot::new(Collectors::default()));
+        assert_eq!(interfaces(&mut system), 50);
+        assert_eq!(system.device_rows.available(), OWN_ROWS + SHARED_ROWS);
+    }
+
+    #[test]
+    fn what_was_missing_at_the_start_is_read_later() {
+        let (root, collectors) = (tempfile::tempdir().unwrap(), Collectors::default());
+        let mut system = system(root.path());
+        let ids = |system: &mut System| {
+            let mut out = Snapshot::new(collectors);
+            system.collect_machine(&mut out);
+            String::from_utf8(out.subjects()[1].labels().into()).unwrap()
+        };
+        assert_eq!(ids(&mut system), "");
+
+        let random = root.path().join("proc/sys/kernel/random");
+        fs::create_dir_all(&random).unwrap();
+        fs::write(random.join("boot_id"), "boot\n").unwrap();
+        system.machine_due = system.machine_due.map(|due| due - MACHINE_RETRY);
+        assert_eq!(ids(&mut system), r#"boot_id="boot""#);
     }
 }

@@ -209,6 +209,7 @@ impl<'a> Walk<'a> {
         processes: Processes,
     ) -> Option<u64> {
         let (out, system, identity) = (&mut *self.out, &mut *self.system, subject.identity());
+        system.limit_devices(subject.path(), &mut self.buffers.reading.lists.io);
         // An effective cpuset changes with no write to the cgroup, so it is read on every scrape.
         let is_job = identity.workload() == Some(WorkloadKind::SlurmJob);
         let wants_cpuset = is_job && self.needs.has(Need::Cpuset);

@@ -1,6 +1,6 @@
 //! Names of block devices.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use cgstat::Device;
@@ -70,25 +70,36 @@ impl DeviceNames {
         });
         let mut names = HashMap::new();
         for name in listed {
-            // Each path of a multipath device is hidden, and repeats the device's traffic.
-            if optional(self.block.text(format_args!("{name}/hidden")))? != Some("1")
-                && let Some(number) = optional(self.block.text(format_args!("{name}/dev")))?
-                && let Some(device) = parse_device(number.as_bytes())
-            {
-                names.insert(device, Some(format!("/dev/{name}")));
+            match optional(self.number_of(&name)) {
+                Ok(device) => {
+                    let name = format!("/dev/{name}");
+                    names.extend(device.flatten().map(|it| (it, Some(name))));
+                }
+                // The names that are known are better than a list with a passing gap.
+                Err(fault) if fault.is_transient() => return Err(fault),
+                Err(fault) => faults.report(fault, format_args!("/sys/block/{name}")),
             }
         }
+        let mut taken: HashSet<String> = names.values().flatten().cloned().collect();
         for mount in mounts.local(faults) {
-            let source = str::from_utf8(&mount.source)
-                .ok()
-                .filter(|source| source.starts_with("/dev/"));
-            if !names.values().any(|name| name.as_deref() == source) {
-                names
-                    .entry(mount.device)
-                    .or_insert(source.map(str::to_owned));
+            if let Ok(source) = str::from_utf8(&mount.source)
+                && source.starts_with("/dev/")
+                && !names.contains_key(&mount.device)
+                && taken.insert(source.to_owned())
+            {
+                names.insert(mount.device, Some(source.to_owned()));
             }
         }
         (self.names, self.scanned_at) = (names, mounts.is_read.then(Instant::now));
         Ok(())
+    }
+
+    fn number_of(&mut self, name: &str) -> Result<Option<Device>, Fault> {
+        // Each path of a multipath device is hidden, and repeats the device's traffic.
+        if optional(self.block.text(format_args!("{name}/hidden")))? == Some("1") {
+            return Ok(None);
+        }
+        let number = self.block.text(format_args!("{name}/dev"))?;
+        Ok(parse_device(number.as_bytes()))
     }
 }

@@ -6,7 +6,7 @@ use super::fault::{Fault, FaultLog, is_exhaustion, optional};
 use super::files::{KernelFiles, lines};
 use super::procfs::Procfs;
 use super::root::Host;
-use crate::model::{Machine, Processors};
+use crate::model::{Machine, Processors, number};
 
 const MACHINE_ID_FILES: [&str; 2] = ["/etc/machine-id", "/var/lib/dbus/machine-id"];
 const SYSTEM_UUID_FILES: [&str; 4] = [
@@ -45,7 +45,9 @@ impl Topology {
         }
         let online = online.to_owned();
         let cpus = parse_list(&online).ok_or(Fault::Malformed)?;
-        let (listed, mut cores) = parse_cpuinfo(optional(procfs.cpuinfo())?.unwrap_or_default());
+        let cpuinfo = optional(procfs.cpuinfo())?;
+        let has_cpuinfo = cpuinfo.is_some();
+        let (listed, mut cores) = parse_cpuinfo(cpuinfo.unwrap_or_default());
         // Only x86 describes its topology in cpuinfo.
         if cores.is_empty() {
             for cpu in &cpus {
@@ -66,17 +68,18 @@ impl Topology {
             cores: count(cores.len()),
             sockets: count(sockets.len()),
         };
-        self.processors = Some((online, processors));
+        // Without either source, procfs is probably not mounted at the moment.
+        self.processors = (has_cpuinfo || !cores.is_empty()).then_some((online, processors));
         Ok(processors)
     }
 }
 
 /// Expands `0-3,8`.
-fn parse_list(list: &str) -> Option<Vec<u32>> {
+pub(super) fn parse_list(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in list.split_terminator(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+        let (first, last) = (number(first.as_bytes())?, number(last.as_bytes())?);
         if last >= MAX_CPUS
             || first > last
             || cpus.last().is_some_and(|&previous| previous >= first)
@@ -92,7 +95,7 @@ fn parse_list(list: &str) -> Option<Vec<u32>> {
 type Core = (Vec<u8>, Vec<u8>);
 
 /// The number of logical processors, and their cores.
-fn parse_cpuinfo(cpuinfo: &[u8]) -> (usize, HashSet<Core>) {
+pub(super) fn parse_cpuinfo(cpuinfo: &[u8]) -> (usize, HashSet<Core>) {
     let (mut processors, mut socket, mut cores) = (0, &b""[..], HashSet::new());
     for line in lines(cpuinfo) {
         let mut parts = line.splitn(2, |&byte| byte == b':').map(<[u8]>::trim_ascii);
@@ -144,4 +147,15 @@ fn first_of(host: &Host, files: &[&str], faults: &FaultLog) -> Result<Vec<u8>, F
         }
     }
     Ok(Vec::new())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_list_of_processors_has_no_signs() {
+        assert_eq!(
+            ["0-1,3", "+0", "0-+1"].map(super::parse_list),
+            [Some(vec![0, 1, 3]), None, None]
+        );
+    }
 }

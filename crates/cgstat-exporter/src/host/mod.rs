@@ -11,6 +11,7 @@ mod mountinfo;
 mod own;
 mod passwd;
 mod procfs;
+mod reachable;
 mod root;
 pub mod sqlite;
 mod watch_budget;

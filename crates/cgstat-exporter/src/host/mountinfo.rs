@@ -1,7 +1,9 @@
 //! The local filesystems that this process can reach, from its own mount table.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -10,20 +12,12 @@ use cgstat::Device;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::fault::{Fault, FaultLog};
-use super::files::{decode_escapes, lines, open_file, read_whole};
+use super::files::{decode_escapes, open_file};
+use super::reachable::{self, Entry, Kind};
 use super::root::Host;
 use crate::model::number;
 
 const MAX_TABLE_BYTES: u64 = 64 << 20;
-/// Filesystems on block devices, which answer `statfs` from memory.
-const LOCAL_TYPES: [&str; 14] = [
-    "bcachefs", "btrfs", "exfat", "ext2", "ext3", "ext4", "f2fs", "jfs", "nilfs2", "ntfs3",
-    "reiserfs", "vfat", "xfs", "zfs",
-];
-/// Other filesystems that a path can cross without waiting for a server.
-const PASSABLE_TYPES: [&str; 7] = [
-    "devtmpfs", "erofs", "overlay", "ramfs", "rootfs", "squashfs", "tmpfs",
-];
 
 pub struct Mount {
     pub device: Device,
@@ -38,6 +32,8 @@ pub struct MountTable {
     live_table: Option<File>,
     pub is_read: bool,
     local: Vec<Mount>,
+    /// Indexes into `local`.
+    by_device: HashMap<Device, usize>,
 }
 
 impl MountTable {
@@ -48,6 +44,7 @@ impl MountTable {
             live_table: None,
             is_read: false,
             local: Vec::new(),
+            by_device: HashMap::new(),
         }
     }
 
@@ -63,7 +60,13 @@ impl MountTable {
         self.as_last_read(faults)
     }
 
-    pub fn as_last_read(&mut self, faults: &FaultLog) -> &[Mount] {
+    /// The mount of `device`, as of the last time that the table was read.
+    pub fn of_device(&mut self, device: Device, faults: &FaultLog) -> Option<&Mount> {
+        self.as_last_read(faults);
+        self.local.get(*self.by_device.get(&device)?)
+    }
+
+    fn as_last_read(&mut self, faults: &FaultLog) -> &[Mount] {
         if !self.is_read {
             let read = self.read();
             self.is_read = faults
@@ -76,10 +79,10 @@ impl MountTable {
     fn read(&mut self) -> Result<(), Fault> {
         self.live_table = None;
         self.local.clear();
+        self.by_device.clear();
         let file = open_file(&self.table_path)?;
-        let mut table = Vec::new();
-        read_whole(&file, MAX_TABLE_BYTES, &mut table)?;
-        self.local = select(&table);
+        self.local = select(&entries(&file)?);
+        self.by_device = (self.local.iter().map(|it| it.device)).zip(0..).collect();
         // Files of procfs have no size. A copy's paths are those of the host it was taken from.
         if file.metadata()?.len() == 0 {
             self.live_table = Some(file);
@@ -93,8 +96,8 @@ impl MountTable {
 }
 
 pub struct Row<'a> {
-    id: &'a [u8],
-    parent: &'a [u8],
+    id: u64,
+    parent: u64,
     device: Device,
     /// The directory of the filesystem that is mounted.
     pub root: &'a [u8],
@@ -104,11 +107,11 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn parse(line: &'a [u8]) -> Option<Self> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
         let mut fields = line.split(|&byte| byte == b' ');
         let (id, parent, device) = (
-            fields.next()?,
-            fields.next()?,
+            number(fields.next()?)?,
+            number(fields.next()?)?,
             parse_device(fields.next()?)?,
         );
         let (root, point) = (fields.next()?, fields.next()?);
@@ -123,12 +126,20 @@ impl<'a> Row<'a> {
             source: fields.next()?,
         })
     }
+}
 
-    fn contains(&self, other: &Self) -> bool {
-        other
-            .point
-            .strip_prefix(self.point)
-            .is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || self.point == b"/")
+/// Holds one line at a time: the options of a container's overlay alone can take kilobytes.
+pub fn for_each_row(table: impl Read, mut visit: impl FnMut(Row<'_>)) -> Result<(), Fault> {
+    let (mut table, mut line) = (BufReader::new(table.take(MAX_TABLE_BYTES + 1)), Vec::new());
+    while table.read_until(b'\n', &mut line)? > 0 {
+        if let Some(row) = Row::parse(line.strip_suffix(b"\n").unwrap_or(&line)) {
+            visit(row);
+        }
+        line.clear();
+    }
+    match table.into_inner().limit() {
+        0 => Err(Fault::TooLarge),
+        _ => Ok(()),
     }
 }
 
@@ -140,49 +151,26 @@ pub fn parse_device(text: &[u8]) -> Option<Device> {
     ))
 }
 
-fn select(table: &[u8]) -> Vec<Mount> {
-    let rows: Vec<Row<'_>> = lines(table).filter_map(Row::parse).collect();
-    let mut chosen: Vec<&Row<'_>> = Vec::new();
-    for (index, row) in rows
-        .iter()
-        .enumerate()
-        .filter(|(_, row)| LOCAL_TYPES.contains(&row.kind))
-    {
-        let is_repeat = chosen
-            .iter()
-            .any(|earlier| earlier.device == row.device || earlier.source == row.source);
-        if !is_repeat && is_safe_to_reach(&rows, index) {
-            chosen.push(row);
-        }
-    }
-    let mount = |row: &Row<'_>| Mount {
-        device: row.device,
-        source: unescape(row.source),
-        path: OsString::from_vec(unescape(row.point)).into(),
-    };
-    chosen.into_iter().map(mount).collect()
+pub(super) fn entries(table: impl Read) -> Result<Vec<Entry>, Fault> {
+    let mut entries = Vec::new();
+    for_each_row(table, |row| {
+        entries.push(Entry {
+            id: row.id,
+            parent: row.parent,
+            point: row.point.into(),
+            kind: Kind::new(row.kind, row.device, row.source),
+        });
+    })?;
+    Ok(entries)
 }
 
-/// Whether the mount's path leads to it, and crosses nothing that could hang on the way.
-fn is_safe_to_reach(rows: &[Row<'_>], index: usize) -> bool {
-    let row = &rows[index];
-    let parent = |child: &&Row<'_>| {
-        rows.iter()
-            .find(|other| other.id == child.parent && other.id != child.id)
+pub(super) fn select(entries: &[Entry]) -> Vec<Mount> {
+    let mount = |(device, source, point)| Mount {
+        device,
+        source: unescape(source),
+        path: OsString::from_vec(unescape(point)).into(),
     };
-    let lineage: Vec<_> = std::iter::successors(Some(row), parent)
-        .take(rows.len())
-        .collect();
-    let is_covered = rows[index..]
-        .iter()
-        .any(|later| later.contains(row) && !lineage.iter().any(|own| own.id == later.id));
-    let may_hang = |crossed: &&Row<'_>| {
-        // This process depends on its root filesystem anyway.
-        ![b"/", row.point].contains(&crossed.point)
-            && !LOCAL_TYPES.contains(&crossed.kind)
-            && !PASSABLE_TYPES.contains(&crossed.kind)
-    };
-    !is_covered && !lineage.iter().any(may_hang)
+    reachable::choose(entries).map(mount).collect()
 }
 
 /// Decodes the kernel's octal escapes, such as `\040`.
@@ -193,6 +181,11 @@ fn unescape(escaped: &[u8]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn paths(table: &[u8]) -> Vec<PathBuf> {
+        let mounts = select(&entries(table).unwrap());
+        mounts.into_iter().map(|mount| mount.path).collect()
+    }
 
     #[test]
     fn takes_each_local_filesystem_once_by_a_path_that_cannot_hang() {
@@ -211,10 +204,24 @@ mod tests {
             12 1 8:5 / /windows rw - fuseblk /dev/windows rw\n\
             13 1 7:0 / /snap/core ro - squashfs /dev/loop0 ro\n\
             not a mount\n";
-        let paths: Vec<_> = select(table).into_iter().map(|mount| mount.path).collect();
         assert_eq!(
-            paths,
+            paths(table),
             ["/early", "/", "/covered too", "/boot"].map(PathBuf::from)
         );
+    }
+
+    /// A mount that was moved keeps its early place in the table.
+    #[test]
+    fn a_mount_is_covered_whatever_the_order_of_the_table() {
+        let table = b"\
+            1 0 8:0 / / rw - ext4 /dev/root rw\n\
+            2 1 0:9 / /mnt rw - nfs4 server:/ rw\n\
+            3 1 8:1 / /mnt/disk rw - ext4 /dev/covered rw\n";
+        assert_eq!(paths(table), [PathBuf::from("/")]);
+    }
+
+    #[test]
+    fn an_endless_table_is_too_large() {
+        assert_eq!(entries(std::io::repeat(b' ')).err(), Some(Fault::TooLarge));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::dir::{HostDir, Stamp};
 use super::fault::Fault;
 use super::files::read_file;
 
@@ -58,6 +59,20 @@ impl Host {
     pub fn read(&self, on_host: &str) -> Result<Vec<u8>, Fault> {
         let text = read_file(&self.path(on_host))?;
         Ok(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).into())
+    }
+
+    /// The state of the file that [`Self::read`] would read.
+    pub fn stamp(&self, on_host: &str) -> Option<Stamp> {
+        let mut path = self.path(on_host);
+        // Below our own root, symlinks have been left to the kernel.
+        if path.is_symlink() {
+            path = path.canonicalize().ok()?;
+        }
+        let (dir, name) = (
+            HostDir::open(path.parent()?).ok()?,
+            path.file_name()?.to_str()?,
+        );
+        dir.stamp(format_args!("{name}")).ok()
     }
 }
 

@@ -1,11 +1,10 @@
 //! The host's `/proc`.
 
-mod network;
-mod process;
+pub(super) mod network;
+pub(super) mod process;
 
 pub use process::{Descriptors, ProcessProof};
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::fault::Fault;
@@ -15,8 +14,7 @@ use crate::model::{HostMemory, number};
 
 pub struct Procfs {
     files: KernelFiles,
-    /// The hashes of the interface names in the table that is being read.
-    interfaces: HashSet<u64>,
+    networks: network::Networks,
 }
 
 impl Procfs {
@@ -38,29 +36,33 @@ impl Procfs {
     fn at(path: PathBuf) -> Self {
         Self {
             files: KernelFiles::new(path),
-            interfaces: HashSet::new(),
+            networks: network::Networks::default(),
         }
     }
 
     /// Unix seconds.
     pub fn boot_time(&mut self) -> Option<u64> {
-        number(word_after(
-            self.files.read(format_args!("stat")).ok()?,
-            "btime ",
-        )?)
+        parse_boot_time(self.files.read(format_args!("stat")).ok()?)
     }
 
     pub fn memory(&mut self) -> Result<HostMemory, Fault> {
-        let meminfo = self.files.read(format_args!("meminfo"))?;
-        let bytes = |key| number::<u64>(word_after(meminfo, key)?)?.checked_mul(1024);
-        Ok(HostMemory {
-            total: Some(bytes("MemTotal:").ok_or(Fault::Malformed)?),
-            swap_total: bytes("SwapTotal:"),
-            swap_free: bytes("SwapFree:"),
-        })
+        parse_meminfo(self.files.read(format_args!("meminfo"))?)
     }
 
     pub fn cpuinfo(&mut self) -> Result<&[u8], Fault> {
         self.files.read(format_args!("cpuinfo"))
     }
+}
+
+pub(super) fn parse_boot_time(stat: &[u8]) -> Option<u64> {
+    number(word_after(stat, "btime ")?)
+}
+
+pub(super) fn parse_meminfo(meminfo: &[u8]) -> Result<HostMemory, Fault> {
+    let bytes = |key| number::<u64>(word_after(meminfo, key)?)?.checked_mul(1024);
+    Ok(HostMemory {
+        total: Some(bytes("MemTotal:").ok_or(Fault::Malformed)?),
+        swap_total: bytes("SwapTotal:"),
+        swap_free: bytes("SwapFree:"),
+    })
 }

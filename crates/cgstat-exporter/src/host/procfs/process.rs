@@ -9,8 +9,8 @@ use nix::sys::stat::stat;
 use super::Procfs;
 use crate::host::dir::HostDir;
 use crate::host::fault::{Fault, optional};
-use crate::host::files::{lines, word_after};
-use crate::host::mountinfo::Row;
+use crate::host::files::{open_file, word_after};
+use crate::host::mountinfo::for_each_row;
 use crate::model::{ContainerId, Field, Pid, number};
 
 const SOCKET: [u8; 7] = *b"socket:";
@@ -37,14 +37,18 @@ impl Procfs {
         let has_container_id = cgroups
             .split(|byte| !byte.is_ascii_hexdigit())
             .any(|digits| digits.len() == ContainerId::DIGITS);
-        let table = self.files.read(format_args!("self/mountinfo"));
-        lines(table.unwrap_or_default())
-            .filter_map(Row::parse)
-            .filter(|mount| mount.kind.starts_with("cgroup"))
-            .any(|mount| match mount.root {
-                b"/" => has_container_id,
-                root => root.starts_with(b"/..") && !is_outside,
-            })
+        let Ok(table) = open_file(self.files.path(format_args!("self/mountinfo"))) else {
+            return false;
+        };
+        let mut is_containers = false;
+        let read = for_each_row(table, |mount| {
+            is_containers |= mount.kind.starts_with("cgroup")
+                && match mount.root {
+                    b"/" => has_container_id,
+                    root => root.starts_with(b"/..") && !is_outside,
+                };
+        });
+        read.is_ok() && is_containers
     }
 
     /// Whether `pid` is alive, and in a cgroup whose path holds `name`. Costs one `stat` if `proof`
@@ -76,8 +80,7 @@ impl Procfs {
 
     /// The real user.
     pub fn uid(&mut self, pid: Pid) -> Option<u32> {
-        let status = self.files.read(format_args!("{pid}/status")).ok()?;
-        number(word_after(status, "Uid:")?)
+        parse_uid(self.files.read(format_args!("{pid}/status")).ok()?)
     }
 
     /// The first argument, which a daemon may have overwritten to describe itself.
@@ -88,15 +91,7 @@ impl Procfs {
 
     /// The soft limit on open files, or -1 if there is none.
     pub fn open_files_limit(&mut self, pid: Pid) -> Result<i64, Fault> {
-        match word_after(
-            self.files.read(format_args!("{pid}/limits"))?,
-            "Max open files",
-        ) {
-            // The file of a process that is exiting is empty.
-            None => Err(Fault::Missing),
-            Some(b"unlimited") => Ok(-1),
-            Some(digits) => number(digits).ok_or(Fault::Malformed),
-        }
+        parse_open_files_limit(self.files.read(format_args!("{pid}/limits"))?)
     }
 
     pub fn descriptors(&mut self, pid: Pid) -> Result<Descriptors, Fault> {
@@ -110,6 +105,19 @@ impl Procfs {
             });
         })?;
         Ok(Descriptors { all, sockets })
+    }
+}
+
+pub fn parse_uid(status: &[u8]) -> Option<u32> {
+    number(word_after(status, "Uid:")?)
+}
+
+pub fn parse_open_files_limit(limits: &[u8]) -> Result<i64, Fault> {
+    match word_after(limits, "Max open files") {
+        // The file of a process that is exiting is empty.
+        None => Err(Fault::Missing),
+        Some(b"unlimited") => Ok(-1),
+        Some(digits) => number(digits).ok_or(Fault::Malformed),
     }
 }
 
