@@ -7,6 +7,8 @@ mod engine;
 mod expose;
 mod host;
 mod identity;
+#[cfg(test)]
+mod invariants;
 mod lock;
 mod logging;
 mod metrics;

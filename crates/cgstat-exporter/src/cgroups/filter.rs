@@ -81,14 +81,14 @@ impl Filter {
         }
     }
 
-    /// Judges a cgroup whose parent was not pruned. The root's parent is `OnTheWay`.
+    /// Judges a cgroup by its parent's verdict. The root's parent is `OnTheWay`.
     pub fn judge(&self, path: &[u8], parent: Verdict) -> Verdict {
         let is_too_deep = self
             .chosen_depth
             .is_some_and(|most| Component::all_of(path).count() > most);
         let relative = path.strip_prefix(b"/").unwrap_or(path);
-        if parent == Verdict::Hidden {
-            Verdict::Hidden
+        if matches!(parent, Verdict::Hidden | Verdict::Pruned) {
+            parent
         } else if is_too_deep || self.exclude.matches(relative) {
             match parent == Verdict::Included && (self.is_inner)(path) {
                 true => Verdict::Hidden,
@@ -106,7 +106,7 @@ impl Filter {
         }
     }
 
-    /// Whether a cgroup that was not pruned is included.
+    /// Whether the cgroup at any path is included.
     pub fn includes(&self, path: &[u8]) -> bool {
         let judge = |parent, path| self.judge(path, parent);
         paths_down_to(path).fold(Verdict::OnTheWay, judge) == Verdict::Included
@@ -246,6 +246,15 @@ mod tests {
         ] {
             assert_eq!(filter.judge(path.as_bytes(), parent), verdict, "{path}");
         }
+    }
+
+    #[test]
+    fn nothing_below_an_excluded_cgroup_is_included() {
+        let filter = filter(&[], &["/a"]);
+        assert_eq!(
+            [b"/a/b", b"/b/a"].map(|it| filter.includes(it)),
+            [false, true]
+        );
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 mod chunks;
 mod gzip;
+#[cfg(any(test, fuzzing))]
+pub mod invariants;
 pub mod status;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,8 @@ mod fault;
 pub mod files;
 mod filesystems;
 mod inotify;
+#[cfg(any(test, fuzzing))]
+pub mod invariants;
 mod machine;
 mod mountinfo;
 mod own;

@@ -8,6 +8,8 @@ mod containers;
 mod described;
 mod finder;
 mod guests;
+#[cfg(any(test, fuzzing))]
+pub mod invariants;
 mod path;
 mod pods;
 mod processes;

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::{guests, slurm, units};
-use crate::model::{Component, ContainerId, Guest, Identity, PodUid, Role};
+use crate::model::{Component, ContainerId, Guest, Identity, PodUid, Role, WorkloadKind};
 use crate::runtimes::{self, Candidate, Runtime, Store};
 
 pub const SCOPE: &[u8] = b".scope";
@@ -128,7 +128,7 @@ pub fn classify(path: &[u8]) -> Option<Shape<'_>> {
     let (role, uid, job) = if let Some(found) = slurm::job_or_step(cgroup) {
         let job = found.uid.is_none().then_some(found.path);
         (Role::Job(found.job), found.uid, job)
-    } else if let Some((kind, name)) = guests::guest(cgroup) {
+    } else if let Some((kind, name)) = guest(cgroup) {
         let (name, unit) = (name.into(), units::unit(cgroup));
         (
             Role::Guest(Box::new(Guest { kind, name, unit })),
@@ -156,7 +156,12 @@ fn with_children(path: &[u8]) -> impl Iterator<Item = (Component<'_>, Option<Com
 /// and then only its child tells them apart.
 fn is_isolated(cgroup: Component<'_>, child: Option<Component<'_>>) -> bool {
     let is_in_pod = |child| runtime_pod(child).is_some() && container(child).is_some();
-    container(cgroup).is_some() && !child.is_some_and(is_in_pod) || guests::guest(cgroup).is_some()
+    container(cgroup).is_some() && !child.is_some_and(is_in_pod) || guest(cgroup).is_some()
+}
+
+/// A cgroup such as `machine-.scope` has the form of a guest's, but names none.
+fn guest(cgroup: Component<'_>) -> Option<(WorkloadKind, Vec<u8>)> {
+    guests::guest(cgroup).filter(|(_, name)| !name.is_empty())
 }
 
 fn container(cgroup: Component<'_>) -> Option<(ContainerId, Candidate<'_>, Box<[u8]>)> {
@@ -305,6 +310,12 @@ mod tests {
         ] {
             assert_eq!(summary(path), expected, "{path}");
         }
+    }
+
+    #[test]
+    fn a_guest_has_a_name() {
+        assert_eq!(head_of(b"/lxc.payload."), None);
+        assert_eq!(summary("/machine-.scope/docker-ID.scope"), "docker");
     }
 
     proptest! {
