@@ -4,29 +4,87 @@ groups:
   - name: cgstat-workloads
     rules:
       - alert: CgroupOomKilled
+        # A count above 0 may be months old, so each clause looks for a change between scrapes. None
+        # compares the host's clock with Prometheus's. A cgroup that the exporter had left out only
+        # seems new, so clauses 2 to 5 do not trust scrapes that left any out.
         expr: |
           # The newest labels of the workload, or else those of the cgroup.
           topk by (job, instance, id) (1,
             timestamp(cgstat_workload_info) or last_over_time(cgstat_workload_info[5m])
             or on (job, instance, id) last_over_time(container_oom_events_total[5m])
+            or on (job, instance, id) last_over_time(cgstat_exited_oom_kills[5m])
           )
           and on (job, instance, id) (
-            # The count rose. increase() would take its fall at the exporter's restart for a kill.
+            # 1. The count rose.
+            # increase() would take its fall at the exporter's restart for a kill.
+            last_over_time(container_oom_events_total[5m]) > min_over_time(container_oom_events_total[5m])
+            or
             max by (job, instance, id) (last_over_time(container_oom_events_total[5m]))
-            > min by (job, instance, id) (min_over_time(container_oom_events_total[5m]))
+            > max by (job, instance, id) (last_over_time(container_oom_events_total[15m] offset 5m))
             or
-            # It is above 0 and a recent scrape lacked it, so the kill came before its first scrape.
-            container_oom_events_total > 0 and on (job, instance, id) (
+            # 2. The cgroup is new, and its first scrape had a count.
+            last_over_time(container_oom_events_total[5m]) > 0
+            and on (job, instance) last_over_time(cgstat_exporter_build_info[15m] offset 5m)
+            unless on (job, instance, id) last_over_time(container_oom_events_total[15m] offset 5m)
+            unless on (job, instance, id) last_over_time(container_start_time_seconds[15m] offset 5m)
+            unless on (job, instance) last_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[15m] offset 5m) > 0
+            or
+            # 3. The same at a path that was used before: the latest scrape has it, and a recent one did not.
+            # A restart of Prometheus leaves series unmarked as stale, hence the timestamps.
+            # A cgroup that was there before lacked only its count, which could not be read.
+            container_oom_events_total > 0
+            and timestamp(container_oom_events_total)
+              == on (job, instance) group_left () max by (job, instance) (timestamp(cgstat_exporter_build_info))
+            and on (job, instance, id) (
               sum by (job, instance, id) (count_over_time(container_oom_events_total[5m]))
-              < on (job, instance) group_left ()
-              sum by (job, instance) (count_over_time(cgstat_exporter_build_info[5m]))
+              < on (job, instance) group_left () sum by (job, instance) (count_over_time(cgstat_exporter_build_info[5m]))
             )
+            unless on (job, instance, id) last_over_time(container_start_time_seconds[3m] offset 5m)
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[5m]) > 0
             or
-            # Only workloads carry their count on. Any other young cgroup's kills are its own.
+            # 4. A new exit has more than the scrapes before it had.
+            cgstat_exited_oom_kills > 0
+            and timestamp(cgstat_exited_oom_kills)
+              == on (job, instance) group_left () max by (job, instance) (timestamp(cgstat_exporter_build_info))
+            and on (job, instance, id) (
+              cgstat_exited_oom_kills > min_over_time(cgstat_exited_oom_kills[6m])
+              or
+              sum by (job, instance, id) (count_over_time(cgstat_exited_oom_kills[6m]))
+              < on (job, instance) group_left () sum by (job, instance) (count_over_time(cgstat_exporter_build_info[6m]))
+            )
+            unless on (job, instance, id) (
+              max by (job, instance, id) (cgstat_exited_oom_kills)
+              <= max by (job, instance, id) (max_over_time(container_oom_events_total[10m]))
+            )
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[6m]) > 0
+            or
+            # 5. Another cgroup has taken the path between two scrapes, and has a count of its own.
+            # Only its start time shows that. Start times also move with the host's clock, as the root's
+            # then does, and at a restart of the exporter. The 2 s allow for rounding.
             (
-              container_oom_events_total > 0 and time() - container_start_time_seconds < 300
-              or cgstat_exited_oom_kills > 0 and time() - cgstat_exited_start_time_seconds < 300
-            ) unless on (job, instance, id) cgstat_workload_info
+              (
+                container_oom_events_total > 0 and (
+                  container_start_time_seconds - 2 > min_over_time(container_start_time_seconds[10m])
+                  or container_start_time_seconds - 2 > min_over_time(cgstat_exited_start_time_seconds[7m])
+                )
+                or
+                cgstat_exited_oom_kills > 0 and (
+                  cgstat_exited_start_time_seconds - 2 > min_over_time(container_start_time_seconds[10m])
+                  or cgstat_exited_start_time_seconds - 2 > min_over_time(cgstat_exited_start_time_seconds[7m])
+                )
+              ) unless on (job, instance, id) cgstat_workload_info
+              or
+              # A workload carries its count on, unless it was gone for five minutes.
+              cgstat_exited_start_time_seconds > min_over_time(cgstat_exited_time_seconds[10m]) + 300
+              and cgstat_exited_oom_kills > 0
+              unless last_over_time(container_start_time_seconds[5m])
+            )
+            and on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) == 0
+            and on (job, instance) changes(process_start_time_seconds[10m]) == 0
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[10m]) > 0
+            or
+            # A failed scrape does not end the alert, which the next scrape would begin again.
+            ALERTS{alertname="CgroupOomKilled"} and on (job, instance) up == 0
           )
         labels: {severity: warning}
         annotations:
@@ -76,22 +134,75 @@ groups:
           summary: "{{ $labels.workload }}{{ with or $labels.user $labels.uid }} of {{ . }}{{ end }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods"
 
       - alert: CgroupForksRefused
+        # The clauses are those of CgroupOomKilled, but no count is carried over a restart.
         expr: |
           # The newest labels of the workload, or else those of the cgroup, such as a slice.
           topk by (job, instance, id) (1,
             timestamp(cgstat_workload_info) or last_over_time(cgstat_workload_info[5m])
             or on (job, instance, id) last_over_time(cgstat_pids_refused_forks_total[5m])
-            or on (job, instance, id) cgstat_exited_refused_forks
+            or on (job, instance, id) last_over_time(cgstat_exited_refused_forks[5m])
           )
           and on (job, instance, id) (
-            increase(cgstat_pids_refused_forks_total[5m]) > 0
-            # increase() misses what came before a cgroup's first scrape, and after its last.
-            or cgstat_pids_refused_forks_total > 0 and time() - container_start_time_seconds < 300
-            or cgstat_exited_refused_forks > 0 and time() - cgstat_exited_start_time_seconds < 300
-            or max by (job, instance, id) (cgstat_exited_refused_forks) > 0 unless (
+            # 1. The count rose.
+            last_over_time(cgstat_pids_refused_forks_total[5m]) > min_over_time(cgstat_pids_refused_forks_total[5m])
+            or
+            max by (job, instance, id) (last_over_time(cgstat_pids_refused_forks_total[5m]))
+            > max by (job, instance, id) (last_over_time(cgstat_pids_refused_forks_total[15m] offset 5m))
+            or
+            # 2. The cgroup is new, and its first scrape had a count.
+            last_over_time(cgstat_pids_refused_forks_total[5m]) > 0
+            and on (job, instance) last_over_time(cgstat_exporter_build_info[15m] offset 5m)
+            unless on (job, instance, id) last_over_time(cgstat_pids_refused_forks_total[15m] offset 5m)
+            unless on (job, instance, id) last_over_time(container_start_time_seconds[15m] offset 5m)
+            unless on (job, instance) last_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[15m] offset 5m) > 0
+            or
+            # 3. The same at a path that was used before: the latest scrape has it, and a recent one did not.
+            cgstat_pids_refused_forks_total > 0
+            and timestamp(cgstat_pids_refused_forks_total)
+              == on (job, instance) group_left () max by (job, instance) (timestamp(cgstat_exporter_build_info))
+            and on (job, instance, id) (
+              sum by (job, instance, id) (count_over_time(cgstat_pids_refused_forks_total[5m]))
+              < on (job, instance) group_left () sum by (job, instance) (count_over_time(cgstat_exporter_build_info[5m]))
+              unless
+              sum by (job, instance, id) (count_over_time(container_start_time_seconds[5m]))
+              == on (job, instance) group_left () sum by (job, instance) (count_over_time(cgstat_exporter_build_info[5m]))
+            )
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[5m]) > 0
+            or
+            # 4. A new exit has more than the scrapes before it had.
+            cgstat_exited_refused_forks > 0
+            and timestamp(cgstat_exited_refused_forks)
+              == on (job, instance) group_left () max by (job, instance) (timestamp(cgstat_exporter_build_info))
+            and on (job, instance, id) (
+              cgstat_exited_refused_forks > min_over_time(cgstat_exited_refused_forks[6m])
+              or
+              sum by (job, instance, id) (count_over_time(cgstat_exited_refused_forks[6m]))
+              < on (job, instance) group_left () sum by (job, instance) (count_over_time(cgstat_exporter_build_info[6m]))
+            )
+            unless on (job, instance, id) (
               max by (job, instance, id) (cgstat_exited_refused_forks)
               <= max by (job, instance, id) (max_over_time(cgstat_pids_refused_forks_total[10m]))
             )
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[6m]) > 0
+            or
+            # 5. Another cgroup has taken the path between two scrapes, and has a count of its own.
+            (
+              cgstat_pids_refused_forks_total > 0 and (
+                container_start_time_seconds - 2 > min_over_time(container_start_time_seconds[10m])
+                or container_start_time_seconds - 2 > min_over_time(cgstat_exited_start_time_seconds[7m])
+              )
+              or
+              cgstat_exited_refused_forks > 0 and (
+                cgstat_exited_start_time_seconds - 2 > min_over_time(container_start_time_seconds[10m])
+                or cgstat_exited_start_time_seconds - 2 > min_over_time(cgstat_exited_start_time_seconds[7m])
+              )
+            )
+            and on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) == 0
+            and on (job, instance) changes(process_start_time_seconds[10m]) == 0
+            unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[10m]) > 0
+            or
+            # A failed scrape does not end the alert, which the next scrape would begin again.
+            ALERTS{alertname="CgroupForksRefused"} and on (job, instance) up == 0
           )
         labels: {severity: warning}
         annotations:
@@ -126,6 +237,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} leaves out cgroups that pass its limit on {{ $labels.reason }}"
+
+      - alert: CgstatDegraded
+        expr: cgstat_exporter_degraded == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} stays degraded ({{ $labels.reason }}); its log has the cause"
 
       - alert: CgstatErrors
         expr: rate(cgstat_exporter_errors_total[5m]) > 0

@@ -80,6 +80,8 @@ tests:
       - {series: 'container_oom_events_total{id="/timer"}', values: _x10 1x4 stale _ 1x4 stale}
 
       # Plain cgroups that are made again start at 0, before or after the kill.
+      - {series: process_start_time_seconds, values: -900x40}
+      - {series: 'container_start_time_seconds{id="/"}', values: -900x40}
       - {series: 'container_oom_events_total{id="/then-killed"}', values: 1x40}
       - {series: 'container_start_time_seconds{id="/then-killed"}', values: -900x17 1070x22}
       - {series: 'container_oom_events_total{id="/then-remade"}', values: 0x40}
@@ -142,6 +144,17 @@ tests:
       - expr: *oom_alerts
         eval_time: 40m
         exp_samples: [{labels: '{id="/dead"}', value: 1}, {labels: '{id="/never-scraped"}', value: 1}]
+
+  - name: an old OOM kill stays quiet if only its own series are kept
+    interval: 2m
+    input_series:
+      - {series: 'container_oom_events_total{id="/stopped"}', values: 1x9 stale}
+      - {series: 'cgstat_exited_oom_kills{id="/stopped"}', values: _x10 1x2 stale}
+      - {series: 'container_oom_events_total{id="/jumped"}', values: 1x20}
+      - {series: 'container_start_time_seconds{id="/jumped"}', values: -900x9 1190x10}
+      - {series: 'container_oom_events_total{id="/killed"}', values: 0x9 1x10}
+    promql_expr_test:
+      - {expr: *oom_alerts, eval_time: 40m, exp_samples: [{labels: '{id="/killed"}', value: 1}]}
 
   - name: two label sets of one id break no rule, and alert once
     interval: 1m
@@ -270,6 +283,8 @@ tests:
   - name: a refused fork alerts once, on a slice and after a workload's end too
     interval: 1m
     input_series:
+      - {series: cgstat_exporter_build_info, values: 1x40}
+
       - {series: 'cgstat_workload_info{id="/bomb",workload="bomb",user="ann"}', values: 1x40}
       - {series: 'cgstat_pids_refused_forks_total{id="/bomb"}', values: 0x17 7x22}
       - {series: 'cgstat_pids_refused_forks_total{id="/bomb/container"}', values: 0x40}
@@ -350,6 +365,9 @@ tests:
       - {series: 'cgstat_exporter_unnamed_containers{instance="b"}', values: 0x17 1x2}
       - {series: 'cgstat_exporter_cgroups_omitted{instance="a",reason="depth"}', values: 1x20}
       - {series: 'cgstat_exporter_cgroups_omitted{instance="b",reason="depth"}', values: 0x20}
+      - {series: 'cgstat_exporter_degraded{instance="a",reason="watches"}', values: 1x20}
+      - {series: 'cgstat_exporter_degraded{instance="a",reason="memory"}', values: 0x20}
+      - {series: 'cgstat_exporter_degraded{instance="b",reason="watches"}', values: 1x9 0 1x9}
       - {series: 'cgstat_exporter_errors_total{instance="a",kind="read"}', values: 0+1x20}
       - {series: 'cgstat_exporter_errors_total{instance="b",kind="read"}', values: 0x17 1x2}
     alert_rule_test:
@@ -368,6 +386,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, reason: depth}
             exp_annotations: {summary: a leaves out cgroups that pass its limit on depth}
+      - alertname: CgstatDegraded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: watches}
+            exp_annotations: {summary: a stays degraded (watches); its log has the cause}
       - alertname: CgstatErrors
         eval_time: 20m
         exp_alerts:
