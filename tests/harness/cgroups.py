@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -62,6 +63,17 @@ class Cgroup:
 
     def limit_memory(self, limit: int) -> None:
         self.configure({"memory.max": limit}, {"memory.limit_in_bytes": limit})
+
+    def memory_used(self) -> int:
+        return int(self.file("memory.current" if V2 else "memory.usage_in_bytes").read_text())
+
+    def oom_kills(self) -> int:
+        return self.counters("memory.events" if V2 else "memory.oom_control")["oom_kill"]
+
+    def wrapper(self) -> list[str]:
+        """A command that executes its arguments in this cgroup."""
+        joins = (f"echo $$ >{shlex.quote(f'{it}/cgroup.procs')}" for it in self.directories())
+        return [BUSYBOX, "sh", "-ec", f'{"; ".join(joins)}; exec "$@"', "sh"]
 
     def join(self, pid: int) -> None:
         for directory in self.directories():

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,11 +40,15 @@ def binary() -> Path:
     return Path(shutil.copy(built, folder / "cgstat-exporter"))
 
 
-def scrape(port: int) -> Scrape:
+def scrape(port: int, only: str | None = None) -> Scrape:
+    """`only` is a pattern for the start of a family's name. A large tree takes long to parse."""
     reply = get(port, "/metrics", PATIENT)
     if reply.status != 200:
         raise RuntimeError(f"status {reply.status}: {reply.body[:500]!r}")
-    return Scrape(reply.body)
+    if only is None:
+        return Scrape(reply.body)
+    lines = re.findall(rf"\n((?:# TYPE )?(?:{only}).*)".encode(), reply.body)
+    return Scrape(b"\n".join(lines) + b"\n")
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,25 @@ class Exporter(Server):
             [*wrapper, binary(), f"--web.listen-address={LOOPBACK}:{port}", *flags], port
         )
 
-    def scrape(self) -> Scrape:
-        return scrape(self.port)
+    def scrape(self, only: str | None = None) -> Scrape:
+        return scrape(self.port, only)
+
+    def own_metrics(self) -> Scrape:
+        return self.scrape("cgstat_exporter_")
+
+    def episodes(self, reason: str) -> list[str]:
+        """What the log has said of one kind of degradation: "degraded" or "recovered", in order."""
+        return re.findall(rf"(degraded|recovered) \({reason}\)", self.log())
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def is_idle(self, seconds: float = 1) -> bool:
+        """Whether it uses at most a fiftieth of a CPU for that long."""
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        return self.cpu_seconds() - before <= seconds / 50
 
     def handles(self) -> Handles:
         """As the kernel counts them, once the exporter has closed every connection."""

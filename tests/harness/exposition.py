@@ -78,10 +78,19 @@ class Scrape:
 
     def errors(self) -> dict[str, float]:
         """The kinds of fault that the exporter has counted."""
-        counts = self.by("kind", "cgstat_exporter_errors_total")
-        if not counts:
-            raise ValueError("the scrape lacks the exporter's own metrics")
-        return {kind: count for kind, count in counts.items() if count}
+        return self._above_zero("kind", "cgstat_exporter_errors_total")
+
+    def degraded(self) -> set[str]:
+        return set(self._above_zero("reason", "cgstat_exporter_degraded"))
+
+    def omitted(self) -> dict[str, float]:
+        return self._above_zero("reason", "cgstat_exporter_cgroups_omitted")
+
+    def _above_zero(self, label: str, family: str) -> dict[str, float]:
+        values = self.by(label, family)
+        if not values:
+            raise ValueError(f"the scrape lacks {family}")
+        return {key: value for key, value in values.items() if value}
 
 
 @functools.lru_cache(maxsize=4096)

@@ -14,6 +14,7 @@ STRATEGIES = {
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "modes(*names): concerns only these of v1, hybrid and v2")
+    config.addinivalue_line("markers", "limits: is slow, so only the suite of that name runs it")
 
 
 def pytest_runtest_setup(item):

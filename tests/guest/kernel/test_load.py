@@ -1,7 +1,5 @@
 """Too few descriptors, too many scrapers, inotify in trouble, and a read that never returns."""
 
-import contextlib
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,26 +8,14 @@ import pytest
 from harness.cgroups import MIB, SLEEP, V2, linger
 from harness.exporter import PATIENT
 from harness.exposition import Scrape
+from harness.inotify import SHORT_QUEUE, inotify_limit, overflow
 from harness.load import churn
 from harness.server import get
 from harness.stall import stallable
 from harness.wait import until
 
 SCRAPERS = 30
-# Renewing a watch queues an event too, so the queue must be longer than the list of watches.
-QUEUE = 256
 MEMORY_LIMIT = "container_spec_memory_limit_bytes"
-
-
-@contextlib.contextmanager
-def inotify_limit(name, value):
-    path = Path("/proc/sys/fs/inotify", name)
-    usual = path.read_text()
-    path.write_text(str(value))
-    try:
-        yield
-    finally:
-        path.write_text(usual)
 
 
 def fill(top, count, **options):
@@ -82,20 +68,8 @@ def test_inotify_is_refused(limit, value, start, top):
     assert len(exporter.log().splitlines()) < 15
 
 
-@contextlib.contextmanager
-def overflow(exporter, top):
-    """Stops the exporter and fills its queues, so that it hears of nothing that the body does."""
-    exporter.process.send_signal(signal.SIGSTOP)
-    try:
-        for _ in range(QUEUE):
-            (top / "flood").create().remove()
-        yield
-    finally:
-        exporter.process.send_signal(signal.SIGCONT)
-
-
 def start_with_short_queues(start):
-    with inotify_limit("max_queued_events", QUEUE):
+    with inotify_limit("max_queued_events", SHORT_QUEUE):
         exporter = start()
         assert exporter.scrape().errors() == {}
     return exporter

@@ -1,0 +1,118 @@
+"""The exporter fits the memory limit of its own cgroup, however large the tree is."""
+
+from dataclasses import dataclass
+
+import pytest
+from harness.cgroups import MIB, V2, drop_caches
+from harness.faults import ROOMY_MEMORY, little_memory
+from harness.inotify import inotify_limit
+from harness.wait import until
+
+# On v1 a cgroup has a directory in each of several hierarchies.
+CGROUPS = 3000 if V2 else 1000
+TIGHT = 24 * MIB
+
+
+@dataclass
+class State:
+    held: float
+    watches: float
+    cgroups: float
+    omitted: dict[str, float]
+    degraded: set[str]
+
+
+def state(exporter):
+    scrape = exporter.own_metrics()
+    gauges = (scrape.value(f"cgstat_exporter_{it}") for it in ("held_files", "watches", "cgroups"))
+    found = State(*gauges, scrape.omitted(), scrape.degraded())
+    print(found)
+    return found
+
+
+@pytest.fixture
+def pod(top):
+    """The parent of the exporter's cgroup."""
+    return (top / "pod").create(parent=True)
+
+
+@pytest.fixture
+def own(pod):
+    group = (pod / "exporter").create()
+    yield group
+    assert group.oom_kills() == 0
+
+
+def make(parent, numbers):
+    return [(parent / f"cri-containerd-{number:064x}.scope").create() for number in numbers]
+
+
+def test_a_tree_outgrows_the_limit_of_an_ancestor_and_shrinks_again(pod, own, start, top):
+    pod.limit_memory(TIGHT)
+    make(top, range(20))
+    exporter = start(wrapper=own.wrapper())
+    small = state(exporter)
+    assert (small.omitted, small.degraded) == ({}, set())
+
+    added = []
+    for size in (CGROUPS // 5, CGROUPS):
+        added += make(top, range(20 + len(added), 20 + size))
+        large = state(exporter)
+        assert "memory" in large.degraded
+        assert large.cgroups + large.omitted.get("memory", 0) == small.cgroups + size
+
+    for group in added:
+        group.remove()
+    until("the exporter to be as it was", lambda: state(exporter) == small)
+    until("the log to say so", lambda: exporter.episodes("memory") == ["degraded", "recovered"])
+
+
+def test_a_limit_is_lowered_and_raised(own, start, top):
+    own.limit_memory(ROOMY_MEMORY)
+    make(top, range(200))
+    exporter = start(wrapper=own.wrapper())
+    full = state(exporter)
+    assert (full.omitted, full.degraded) == ({}, set())
+
+    with little_memory(own):
+        tight = state(exporter)
+    assert tight.held < full.held
+    assert (tight.cgroups, tight.degraded - {"watches"}) == (full.cgroups, {"memory"})
+    until("the exporter to be as it was", lambda: state(exporter) == full)
+
+
+@pytest.mark.limits
+def test_files_go_first_then_watches_then_cgroups(own, start, top):
+    own.limit_memory(TIGHT)
+    exporter = start(wrapper=own.wrapper())
+    states = [state(exporter)]
+    while not states[-1].omitted:
+        assert len(states) < 100, "nothing is ever left out"
+        make(top, range(250 * len(states), 250 * (len(states) + 1)))
+        states.append(state(exporter))
+    # Each cgroup has three watches for as long as there is room for them.
+    fewer_files = next(n for n, it in enumerate(states[1:], 1) if it.held < states[n - 1].held)
+    fewer_watches = next(n for n, it in enumerate(states) if it.watches < 2 * it.cgroups)
+    assert fewer_files <= fewer_watches < len(states) - 1
+    assert set(states[-1].omitted) == {"memory"}
+
+    own.limit_memory(ROOMY_MEMORY)
+    until("the episode to end", lambda: not state(exporter).degraded)
+    full = state(exporter)
+    assert full.cgroups == states[-1].cgroups + states[-1].omitted["memory"]
+    assert full.held > max(it.held for it in states)
+
+
+@pytest.mark.limits
+def test_50000_cgroups_under_the_limit_of_the_daemon_set(own, start, top):
+    for index in range(500):
+        make((top / f"s{index}.slice").create(parent=True), range(100 * index, 100 * index + 99))
+    drop_caches()
+    own.limit_memory(256 * MIB)
+    # That of a host with 128 GiB.
+    with inotify_limit("max_user_watches", 1 << 20):
+        exporter = start(wrapper=own.wrapper())
+        for _ in range(2):
+            found = state(exporter)
+            assert found.cgroups > 50000 or found.omitted["memory"] > 0
+            assert found.cgroups > 10000
