@@ -47,8 +47,8 @@ def scrape(port: int, only: str | None = None) -> Scrape:
         raise RuntimeError(f"status {reply.status}: {reply.body[:500]!r}")
     if only is None:
         return Scrape(reply.body)
-    lines = re.findall(rf"\n((?:# TYPE )?(?:{only}).*)".encode(), reply.body)
-    return Scrape(b"\n".join(lines) + b"\n")
+    lines = re.findall(rf"\n(?:# TYPE )?(?:{only}).*".encode(), reply.body)
+    return Scrape(b"# A part of a scrape." + b"".join(lines) + b"\n")
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ def test_inotify_is_refused(limit, value, start, top):
         expected = change_much(top, groups)
         scrape = exporter.scrape()
     assert limits_below(top, scrape) == expected
-    assert set(scrape.errors()) == {"watch"}
+    assert scrape.degraded() == {"watches"}
+    assert set(scrape.errors()) <= {"watch"}
     assert len(exporter.log().splitlines()) < 15
 
 

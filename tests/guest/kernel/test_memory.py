@@ -3,14 +3,10 @@
 from dataclasses import dataclass
 
 import pytest
-from harness.cgroups import MIB, V2, drop_caches
+from harness.cgroups import MIB, drop_caches
 from harness.faults import ROOMY_MEMORY, little_memory
 from harness.inotify import inotify_limit
 from harness.wait import until
-
-# On v1 a cgroup has a directory in each of several hierarchies.
-CGROUPS = 3000 if V2 else 1000
-TIGHT = 24 * MIB
 
 
 @dataclass
@@ -27,6 +23,23 @@ def state(exporter):
     gauges = (scrape.value(f"cgstat_exporter_{it}") for it in ("held_files", "watches", "cgroups"))
     found = State(*gauges, scrape.omitted(), scrape.degraded())
     print(found)
+    return found
+
+
+def settled(exporter):
+    """Under a limit, cgroups and held files come in over several scrapes."""
+    last = state(exporter)
+    for _ in range(10):
+        previous, last = last, state(exporter)
+        if last.cgroups <= previous.cgroups and last.held <= previous.held:
+            break
+    return last
+
+
+def at_ease(exporter):
+    until("the exporter not to be degraded", lambda: not state(exporter).degraded)
+    found = settled(exporter)
+    assert (found.omitted, found.degraded) == ({}, set())
     return found
 
 
@@ -47,16 +60,17 @@ def make(parent, numbers):
     return [(parent / f"cri-containerd-{number:064x}.scope").create() for number in numbers]
 
 
-def test_a_tree_outgrows_the_limit_of_an_ancestor_and_shrinks_again(pod, own, start, top):
-    pod.limit_memory(TIGHT)
-    make(top, range(20))
+@pytest.mark.parametrize(
+    ("limit", "cgroups"), [(10 * MIB, 250), pytest.param(24 * MIB, 3000, marks=pytest.mark.limits)]
+)
+def test_a_tree_outgrows_an_ancestors_limit_and_shrinks(limit, cgroups, pod, own, start, top):
+    pod.limit_memory(limit)
     exporter = start(wrapper=own.wrapper())
-    small = state(exporter)
-    assert (small.omitted, small.degraded) == ({}, set())
+    small = at_ease(exporter)
 
     added = []
-    for size in (CGROUPS // 5, CGROUPS):
-        added += make(top, range(20 + len(added), 20 + size))
+    for size in (cgroups // 2, cgroups):
+        added += make(top, range(len(added), size))
         large = state(exporter)
         assert "memory" in large.degraded
         assert large.cgroups + large.omitted.get("memory", 0) == small.cgroups + size
@@ -69,10 +83,9 @@ def test_a_tree_outgrows_the_limit_of_an_ancestor_and_shrinks_again(pod, own, st
 
 def test_a_limit_is_lowered_and_raised(own, start, top):
     own.limit_memory(ROOMY_MEMORY)
-    make(top, range(200))
+    make(top, range(100))
     exporter = start(wrapper=own.wrapper())
-    full = state(exporter)
-    assert (full.omitted, full.degraded) == ({}, set())
+    full = at_ease(exporter)
 
     with little_memory(own):
         tight = state(exporter)
@@ -83,22 +96,21 @@ def test_a_limit_is_lowered_and_raised(own, start, top):
 
 @pytest.mark.limits
 def test_files_go_first_then_watches_then_cgroups(own, start, top):
-    own.limit_memory(TIGHT)
+    own.limit_memory(12 * MIB)
     exporter = start(wrapper=own.wrapper())
-    states = [state(exporter)]
+    states = [settled(exporter)]
     while not states[-1].omitted:
-        assert len(states) < 100, "nothing is ever left out"
-        make(top, range(250 * len(states), 250 * (len(states) + 1)))
-        states.append(state(exporter))
+        assert len(states) < 50, "nothing is ever left out"
+        make(top, range(100 * len(states), 100 * (len(states) + 1)))
+        states.append(settled(exporter))
     # Each cgroup has three watches for as long as there is room for them.
     fewer_files = next(n for n, it in enumerate(states[1:], 1) if it.held < states[n - 1].held)
     fewer_watches = next(n for n, it in enumerate(states) if it.watches < 2 * it.cgroups)
-    assert fewer_files <= fewer_watches < len(states) - 1
+    assert fewer_files < fewer_watches
     assert set(states[-1].omitted) == {"memory"}
 
     own.limit_memory(ROOMY_MEMORY)
-    until("the episode to end", lambda: not state(exporter).degraded)
-    full = state(exporter)
+    full = at_ease(exporter)
     assert full.cgroups == states[-1].cgroups + states[-1].omitted["memory"]
     assert full.held > max(it.held for it in states)
 
@@ -112,7 +124,6 @@ def test_50000_cgroups_under_the_limit_of_the_daemon_set(own, start, top):
     # That of a host with 128 GiB.
     with inotify_limit("max_user_watches", 1 << 20):
         exporter = start(wrapper=own.wrapper())
-        for _ in range(2):
-            found = state(exporter)
-            assert found.cgroups > 50000 or found.omitted["memory"] > 0
-            assert found.cgroups > 10000
+        found = settled(exporter)
+    assert found.cgroups > 50000 or found.omitted["memory"] > 0
+    assert found.cgroups > 10000

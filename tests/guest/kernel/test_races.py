@@ -1,5 +1,7 @@
 """Cgroups change under the exporter, between scrapes and during them."""
 
+import time
+
 import pytest
 from harness.cgroups import MIB, MOUNTS, SYSFS, V2
 from harness.load import Repeating, churn
@@ -112,10 +114,13 @@ def test_pressure_is_turned_off_and_on(exporter, top):
     whole = exporter.scrape().cgroups()[group.id]
     assert PRESSURE in whole
     switch.write_text("0")
+    # Pressure is read at most once a second.
+    time.sleep(1)
     assert exporter.scrape().cgroups()[group.id] == {f for f in whole if "pressure" not in f}
     for values in ("1", "01"):
         for value in values:
             switch.write_text(value)
+        time.sleep(1)
         assert exporter.scrape().cgroups()[group.id] == whole
     assert exporter.scrape().errors() == {}
 

@@ -29,7 +29,8 @@ def assert_catches_a_kill(exporter, parent):
 
 @pytest.mark.modes("v2", "hybrid")
 def test_an_overflow_ends_although_there_are_more_watches_than_the_queue_has_room(start, top):
-    groups = [(top / f"c{index}").create() for index in range(SHORT_QUEUE + 10)]
+    # Each has two watches for its exit.
+    groups = [(top / f"c{index}").create() for index in range(SHORT_QUEUE // 2 + 10)]
     with inotify_limit("max_queued_events", SHORT_QUEUE):
         exporter = start()
         exporter.own_metrics()
@@ -56,6 +57,9 @@ def test_a_container_that_streams_a_file_at_its_limit_costs_nothing(start, top):
     with inotify_limit("max_queued_events", SHORT_QUEUE):
         exporter = start()
         exporter.own_metrics()
+    # A short queue has to be emptied more often, so the cost is judged with the usual one.
+    usual = start()
+    usual.own_metrics()
 
     with Inotify() as mirror, Inotify() as reads:
         for group in (top, pod, streamer):
@@ -69,16 +73,16 @@ def test_a_container_that_streams_a_file_at_its_limit_costs_nothing(start, top):
             events.extend(mirror.drain())
             return events.count(b"memory.events") > 2 * SHORT_QUEUE
 
-        began, used = time.monotonic(), exporter.cpu_seconds()
+        began, used = time.monotonic(), usual.cpu_seconds()
         streamer.start(f"while {BUSYBOX} dd if=/disk/sparse of=/dev/null bs=64k; do :; done")
         until("notifications of memory.events", has_filled_the_queue)
-        share = (exporter.cpu_seconds() - used) / (time.monotonic() - began)
+        share = (usual.cpu_seconds() - used) / (time.monotonic() - began)
         for descriptor in held:
             os.close(descriptor)
 
         assert exporter.own_metrics().errors() == {}
         assert not reads.drain(), "a limit that had not changed was read again"
-    assert share < 0.1
+    assert share < 0.05
     assert streamer.oom_kills() == 0
 
 
@@ -110,7 +114,8 @@ def test_the_mount_goes_and_comes_back(start, top, tmp_path):
 
     kept, removed = (top / "kept").create(), (top / "removed").create()
     exporter = start(wrapper=["unshare", "--mount", "--propagation=private"])
-    exporter.scrape()
+    exporter.own_metrics()
+    watches = exporter.handles().watches
     beside_the_exporter("mount", "--rbind", SYSFS, tmp_path)
     beside_the_exporter("umount", "--lazy", SYSFS)
     assert [status("/metrics") for _ in range(3)] == [503] * 3
@@ -128,6 +133,7 @@ def test_the_mount_goes_and_comes_back(start, top, tmp_path):
     def has_recovered():
         assert exporter.own_metrics().degraded() == set()
         assert exporter.episodes("collection") == ONE_EPISODE
+        assert exporter.handles().watches == watches
 
     eventually(has_recovered)
     until("the exporter to rest", exporter.is_idle)
