@@ -30,8 +30,10 @@ pub struct Watch(NonZeroI32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unwatched {
-    /// The file is not there, or will not be watched however often that is tried.
-    Impossible,
+    /// The file is not there.
+    Absent,
+    /// The kernel refused it, for lack of permission as a rule. That has been reported.
+    Refused,
     /// The budget or the kernel has no room for it now.
     NoRoom,
 }
@@ -120,14 +122,14 @@ impl Inotify {
         }
         self.settle(paid_for);
         added.map_err(|errno| match errno {
-            Errno::NOENT if !name.is_empty() => Unwatched::Impossible,
+            Errno::NOENT if !name.is_empty() => Unwatched::Absent,
             Errno::NOSPC | Errno::NOMEM => {
                 self.budget.ran_out();
                 Unwatched::NoRoom
             }
             errno => {
                 report(&self.telemetry, "cannot watch a cgroup", errno);
-                Unwatched::Impossible
+                Unwatched::Refused
             }
         })
     }

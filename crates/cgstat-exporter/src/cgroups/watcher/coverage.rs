@@ -33,7 +33,9 @@ impl Watcher {
     /// When [`Self::repair`] has something to do.
     pub(super) fn repair_due(&self) -> Option<Instant> {
         let may_fill = self.has_room() || self.may_be_complete;
-        (self.is_in_doubt || may_fill && !self.incomplete.is_empty()).then_some(self.rested)
+        let is_wanted = self.is_in_doubt || may_fill && !self.incomplete.is_empty();
+        let retry = (!self.refused.is_empty()).then(|| self.rested + self.refusals_last);
+        is_wanted.then_some(self.rested).or(retry)
     }
 
     /// Gives back what the budget asks for, and then does what is due.
@@ -52,6 +54,7 @@ impl Watcher {
                 true => self.rescan(),
                 false => self.fill(),
             }
+            self.retry_refused();
             self.is_in_doubt |= self.probe.was_interrupted();
             self.rested = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(REST[0], REST[1]);
         }
@@ -92,6 +95,22 @@ impl Watcher {
         }
     }
 
+    /// A change of permissions sends no event that we watch for, so these are tried ever more seldom.
+    fn retry_refused(&mut self) {
+        for path in std::mem::take(&mut self.refused) {
+            let verdict = match self.cgroups.get(parent_of(&path)) {
+                Some(parent) => parent.verdict,
+                None if *path == *b"/" => Verdict::OnTheWay,
+                None => continue,
+            };
+            self.watch_subtree(&path, verdict, Age::Old, true);
+        }
+        self.refusals_last = match self.refused.is_empty() {
+            true => Duration::ZERO,
+            false => (self.refusals_last * 2).clamp(REST[0], REST[1]),
+        };
+    }
+
     /// Watches whatever is not watched yet. With `is_in_doubt` it renews the watches that it has and
     /// looks below them too, which it otherwise does only for `top`.
     pub(super) fn watch_subtree(
@@ -126,7 +145,9 @@ impl Watcher {
                 }
             });
             // A cgroup that cannot be listed is reported by the scrape.
-            self.is_in_doubt |= listed.is_err_and(|error| super::is_exhaustion(&error));
+            if listed.is_err_and(|error| !error.is_absent()) {
+                self.refused.insert(path.clone());
+            }
             self.incomplete.extend(is_incomplete.then(|| path.clone()));
             if let Some(watched) = self.cgroups.get_mut(&path) {
                 watched.is_leaf &= !has_children;
@@ -167,7 +188,11 @@ impl Watcher {
         if verdict == Verdict::Pruned {
             return None;
         }
-        let (dir, dir_inode) = self.probe.open(Subsystem::Unified, path).value()?;
+        let opened = self.probe.open(Subsystem::Unified, path);
+        if matches!(opened, Field::Faulty) {
+            self.refused.insert(path.clone());
+        }
+        let (dir, dir_inode) = opened.value()?;
         let is_known = known.is_some_and(|(_, inode)| inode == dir_inode);
         // A listing and an event can both announce one cgroup.
         if is_known && !is_in_doubt {
@@ -213,13 +238,16 @@ impl Watcher {
 
     /// Adds or renews the watches of a known cgroup.
     fn attach(&mut self, path: &CgroupPath, dir: &Dir) -> Result<(), Unwatched> {
-        let watched = self.cgroups.get_mut(path).ok_or(Unwatched::Impossible)?;
+        let watched = self.cgroups.get_mut(path).ok_or(Unwatched::Absent)?;
         let mut attach = |watch: &mut Option<Watch>, name, mask| {
             let added = self.inotify.add((dir, name), mask, *watch);
             if let Some(old) = std::mem::replace(watch, added.ok()) {
                 self.paths.remove(&old);
             }
             self.paths.extend(watch.map(|watch| (watch, path.clone())));
+            if added == Err(Unwatched::Refused) {
+                self.refused.insert(path.clone());
+            }
             added.map(drop)
         };
         match attach(
@@ -240,12 +268,9 @@ impl Watcher {
         self.inotify.budget().room(Purpose::Exits) >= WATCHES_A_CGROUP
     }
 
-    /// Notes that a cgroup lacks its watches. The root's parent is the empty path.
+    /// Notes that a cgroup lacks its watches.
     fn leave_out(&mut self, path: &[u8]) {
-        let parent: &[u8] = match Component::last_of(path).map(Component::above) {
-            Some(b"") => b"/",
-            above => above.unwrap_or_default(),
-        };
+        let parent = parent_of(path);
         if parent.is_empty() || self.cgroups.contains_key(parent) {
             self.incomplete.insert(parent.into());
         }
@@ -274,6 +299,14 @@ impl Watcher {
         if self.paths.capacity() > 64.max(self.paths.len() * 4) {
             self.paths.shrink_to(self.paths.len() * 2);
         }
+    }
+}
+
+/// That of the root is the empty path.
+fn parent_of(path: &[u8]) -> &[u8] {
+    match Component::last_of(path).map(Component::above) {
+        Some(b"") => b"/",
+        above => above.unwrap_or_default(),
     }
 }
 

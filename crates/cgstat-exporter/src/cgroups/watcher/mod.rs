@@ -8,13 +8,13 @@ mod coverage;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cgstat::{Dir, ErrorKind, v2};
 use rustix::fs::inotify::ReadFlags;
 
 use super::filter::{Filter, Verdict};
-use super::mounts::{Subsystem, is_exhaustion};
+use super::mounts::Subsystem;
 use super::probe::{LastReading, Probe};
 use crate::host::{Inotify, Watch};
 use crate::model::{Count, Field, Inode, paths_down_to};
@@ -45,6 +45,9 @@ pub struct Watcher {
     incomplete: BTreeSet<CgroupPath>,
     /// One of those children has been removed.
     may_be_complete: bool,
+    /// The cgroups that could not be opened, watched or listed, and about how long that has lasted.
+    refused: BTreeSet<CgroupPath>,
+    refusals_last: Duration,
     /// Something may have happened unseen, anywhere.
     is_in_doubt: bool,
     /// No repair is made before this.
@@ -94,6 +97,8 @@ impl Watcher {
             events: VecDeque::new(),
             incomplete: BTreeSet::new(),
             may_be_complete: false,
+            refused: BTreeSet::new(),
+            refusals_last: Duration::ZERO,
             is_in_doubt: false,
             rested: Instant::now(),
             notices: Vec::new(),

@@ -130,6 +130,10 @@ fn a_faulty_file_stops_start_up_and_is_named() {
             "set http2 to false",
         ),
         (
+            tls("cipher_suites: [TLS_AES_128_GCM_SHA256]\n  client_auth_type: RequestClientCert"),
+            "set http2 to false",
+        ),
+        (
             "tls_server_config: {min_version: TLS13}".into(),
             "lacks cert_file",
         ),

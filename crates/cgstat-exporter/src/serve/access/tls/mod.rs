@@ -47,8 +47,12 @@ impl Tls {
         let provider = algorithms::provider(config, warnings)?;
         let identity = identity(chain.certificates()?, key.private_key()?, &provider)?;
         let versions = algorithms::versions(config, &provider, &*identity.key, warnings)?;
-        algorithms::check_for_http2(config, http2, warnings)?;
+        let lacks_authorities = authorities.is_none();
         let verifier = Verifier::new(config, authorities, &provider, warnings)?;
+        // The toolkit's default is true. Version 0.1.0 took any suites, and files written for it
+        // must keep working, but none of those asks for certificates without naming authorities.
+        let http2 = http2.or((verifier.is_some() && lacks_authorities).then_some(true));
+        algorithms::check_for_http2(config, http2, warnings)?;
         let demands = verifier.as_ref().map(Verifier::demands).unwrap_or_default();
 
         let builder = ServerConfig::builder_with_provider(provider.into())
