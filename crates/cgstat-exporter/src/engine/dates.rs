@@ -11,6 +11,10 @@ use crate::model::{Identity, Times};
 /// File times come from a coarse clock, and are cut to whole seconds.
 const SLACK_SECONDS: u64 = 1;
 
+/// A first process is often forked just before its cgroup is made. Taking its start would then move
+/// the cgroup's at each restart of the exporter, which dashboards count as the workload's restart.
+const FORK_SECONDS: u64 = 2;
+
 pub struct Dates {
     /// The tree is this kernel's, and no copy, so its times come from our own clock.
     is_live: bool,
@@ -85,10 +89,12 @@ impl Dates {
         });
         let step = earlier.unwrap_or(now).step;
         let mut created = step.to_steady(modified);
-        if self.is_live && !self.has_collected && created >= clock::exporter_start() {
-            // It was there before us, so that is only the time of our own lookup.
+        if self.is_live && !self.has_collected {
+            // It was there before us, so its time may be only that of a later lookup, such as ours.
+            created = created.min(clock::exporter_start());
             let starts = processes().into_iter().filter_map(clock::process_start);
-            created = starts.fold(clock::exporter_start(), u64::min);
+            let before_it = |start: &u64| start + FORK_SECONDS < step.to_steady(modified);
+            created = starts.filter(before_it).fold(created, u64::min);
         } else if self.is_live {
             created = created.min(now.steady);
         }

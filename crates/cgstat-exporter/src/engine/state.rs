@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dates::{Birth, Dates};
 use super::workloads::Workloads;
 use crate::cgroups::Observer;
-use crate::identity::Handle;
+use crate::identity::{Handle, head_of};
 use crate::metrics::Subject;
 use crate::model::{Identity, Inode, Settings};
 
@@ -60,8 +60,10 @@ impl Observer for Tracker<'_> {
     }
 
     fn left_out(&mut self, path: &[u8], state: State) {
-        // Its history would take its absence for an exit.
-        self.workloads.ledger.forget(path);
+        // Its own history would take its absence for an exit, and its head's would count it twice.
+        for path in head_of(path).into_iter().chain([path]) {
+            self.workloads.ledger.forget(path);
+        }
         self.removed(state);
     }
 }

@@ -107,8 +107,11 @@ impl Ledger {
     ) -> T {
         let (made_after, finished) = (self.scrape, self.finished);
         match self.entries.get_mut(subject.path()) {
+            // Until a scrape has lacked a count of kills, it must go on rising to be noticed.
             Some(entry)
-                if entry.found_by >= Some(finished) || entry.history.is_worth_keeping(now) =>
+                if entry.found_by >= Some(finished)
+                    || entry.history.is_worth_keeping(now)
+                    || entry.history.kills() > 0 =>
             {
                 act(entry)
             }
