@@ -19,6 +19,7 @@ const MIN_RELEASED_BYTES: usize = 1 << 20;
 
 pub struct Resources {
     pub watches: Arc<WatchBudget>,
+    watch_limit: usize,
     held_files: HeldFiles,
     /// Descriptors have run out in this collection, so it holds no file.
     has_run_out: bool,
@@ -40,6 +41,7 @@ impl Resources {
         Self {
             watches,
             held_files,
+            watch_limit: 0,
             has_run_out: false,
             memory: Memory::default(),
             own_limit: MemoryLimit::default(),
@@ -49,11 +51,13 @@ impl Resources {
         }
     }
 
-    /// Before the tree is known. Watches get a part only, since it may prove large.
-    pub fn start(&mut self) {
+    /// Before the tree has been listed. Watches get a part only, since it may prove large, and less
+    /// if the kernel's count of `cgroups` shows that they would soon have to be given back.
+    pub fn start(&mut self, cgroups: usize) {
         self.read_memory_limit();
-        let watches = self.kernel_share(0).watches / 4;
-        self.watches.limit_for_memory(watches);
+        let beside = |cgroups| self.kernel_share(cgroups).watches;
+        self.watch_limit = (beside(0) / 4).min(beside(cgroups.saturating_mul(2)));
+        self.watches.limit_for_memory(self.watch_limit);
     }
 
     /// Rereads the limits, which may have been changed.
@@ -73,7 +77,12 @@ impl Resources {
     pub fn divide(&mut self, tree: &mut Tree<State>) {
         let share = self.kernel_share(tree.len());
         tree.limit_held_files(share.held_files);
-        self.watches.limit_for_memory(share.watches);
+        // What looks spare is meant for the cgroups that are still waiting.
+        self.watch_limit = match tree.lacks_memory() {
+            true => self.watch_limit.min(share.watches),
+            false => share.watches,
+        };
+        self.watches.limit_for_memory(self.watch_limit);
         tree.review_watches();
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use cgstat::{Controller, Hierarchy, Mode};
+use cgstat::{Controller, Dir, Hierarchy, Mode, v2};
 
 use super::config::Config;
 use super::dates::Dates;
@@ -96,7 +96,7 @@ impl Scraper {
         let watches = Arc::new(watches);
         let held_files = HeldFiles::new(config.max_held_files, spare_descriptors);
         let mut resources = Resources::new(watches.clone(), held_files, telemetry.clone());
-        resources.start();
+        resources.start(count_cgroups(&hierarchy).unwrap_or(0));
         let system = System::new(&host, needs, FaultLog(telemetry.clone()));
         let max_cgroups = config.selection.max_cgroups;
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
@@ -234,6 +234,13 @@ fn tree_of_processes(hierarchy: &Hierarchy, host: &Host) -> PathBuf {
         .find_map(|controller| hierarchy.mount(controller))
         .or(hierarchy.unified());
     mount.map_or_else(|| host.path("/sys/fs/cgroup"), |mount| mount.path().into())
+}
+
+/// Only v2 keeps a count.
+fn count_cgroups(hierarchy: &Hierarchy) -> Option<usize> {
+    let root = Dir::open(hierarchy.unified()?.path()).ok()?;
+    let count = root.read(v2::CGROUP_STAT).ok()?.nr_descendants()?;
+    count.try_into().ok()
 }
 
 fn find_cgroups(bare_tree: Option<&Path>, host: &Host) -> Result<Hierarchy, ScrapeError> {
