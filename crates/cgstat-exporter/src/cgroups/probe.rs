@@ -160,8 +160,9 @@ impl Probe {
             return Field::Absent;
         };
         match self.mounts.open(mount, path) {
-            // A lost mount must not pass for the end of every cgroup. Scrapes tell of it.
-            Ok(None) if !self.mounts.is_mounted(mount) => {
+            // A lost mount must not pass for the end of every cgroup, nor the directory that it
+            // leaves behind for the root. Scrapes tell of it.
+            Ok(opened) if (opened.is_none() || path == b"/") && !self.mounts.is_mounted(mount) => {
                 self.was_interrupted.set(true);
                 Field::Faulty
             }
