@@ -38,7 +38,7 @@ impl Kernel {
         !matches!(self, Hybrid | V1)
     }
 
-    fn mounts(self) -> Vec<&'static str> {
+    pub fn mounts(self) -> Vec<&'static str> {
         match self {
             V1 => V1_MOUNTS.into(),
             Hybrid => [&V1_MOUNTS[..], &["unified"]].concat(),
@@ -235,7 +235,7 @@ impl Host {
     }
 
     /// Children come before their parents.
-    fn subtree(&self, top: &str) -> Vec<String> {
+    pub fn subtree(&self, top: &str) -> Vec<String> {
         let paths = self.cgroups.keys().rev();
         paths.filter(|path| is_within(path, top)).cloned().collect()
     }

@@ -6,6 +6,7 @@ mod guests;
 mod heads;
 mod kernel;
 mod layouts;
+mod long_running;
 mod random;
 mod slurm;
 

@@ -11,7 +11,7 @@ use super::kernel::lineage;
 use super::*;
 
 /// Each means something to some runtime. There are few IDs, so that containers recur.
-fn names() -> Vec<String> {
+pub fn names() -> Vec<String> {
     let fixed = [
         "plain",
         "a.slice",
