@@ -71,7 +71,7 @@ def test_a_tree_outgrows_an_ancestors_limit_and_shrinks(limit, cgroups, pod, own
     added = []
     for size in (cgroups // 2, cgroups):
         added += make(top, range(len(added), size))
-        large = state(exporter)
+        large = settled(exporter)
         assert "memory" in large.degraded
         assert large.cgroups + large.omitted.get("memory", 0) == small.cgroups + size
 
