@@ -11,7 +11,7 @@ use hyper::body::{Frame, SizeHint};
 use super::connections::{Delivery, Pinned};
 use crate::engine::flight::Collection;
 use crate::expose::{CHUNK_BYTES, Compressed, TextChunks};
-use crate::metrics::{Sample, Snapshot, Subject};
+use crate::metrics::{Sample, Snapshot};
 
 /// A client has one chunk on its way while the next is made, and each runs over a little.
 const STREAM_BYTES: usize = 2 * (CHUNK_BYTES + CHUNK_BYTES / 8);
@@ -47,7 +47,7 @@ fn snapshot_bytes(snapshot: &Snapshot) -> usize {
     /// Its text and where that starts.
     const USUAL_DETAIL_BYTES: usize = 48;
     snapshot.series() * size_of::<Sample>()
-        + snapshot.subjects().len() * size_of::<Subject>()
+        + size_of_val(snapshot.subjects())
         + snapshot.detail_count() * USUAL_DETAIL_BYTES
         + snapshot.own_metrics.len()
 }
