@@ -35,15 +35,9 @@ fn assert_linear(size: u32, host: impl Fn(u32) -> Rootfs) {
     assert!(large < small * 50, "{small:?}, and then {large:?}");
 }
 
-/// Two things that are many must not cost much more together than apart.
-#[track_caller]
-fn assert_additive([first, second]: [u32; 2], host: impl Fn(u32, u32) -> Rootfs) {
-    let apart = cost(&host(first, 1)) + cost(&host(1, second));
-    let together = cost(&host(first, second));
-    assert!(
-        together < apart * 4,
-        "{apart:?} apart, {together:?} together"
-    );
+fn bytes_read(exporter: &Exporter) -> usize {
+    let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
+    io.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
 fn with_mounts(count: u32, line: impl Fn(u32) -> String) -> Rootfs {
@@ -126,12 +120,13 @@ fn the_options_of_mounts_are_not_held_in_memory() {
 
 #[test]
 fn containers_on_the_hosts_network_share_one_reading_of_it() {
-    assert_additive([10_000, 100], |links, containers| {
-        let host = Rootfs::new();
-        host.write("/proc/1/net/dev", net_dev("veth", links, 1));
-        (2..2 + containers).for_each(|pid| add_container_on_host_network(&host, pid));
-        host
-    });
+    let (host, table) = (Rootfs::new(), net_dev("veth", 5000, 1));
+    host.write("/proc/1/net/dev", &table);
+    (2..22).for_each(|pid| add_container_on_host_network(&host, pid));
+    let exporter = host.start(&[]);
+    let before = bytes_read(&exporter);
+    assert_eq!(exporter.scrape().select(RECEIVED, &[]).len(), 21);
+    assert!(bytes_read(&exporter) - before < 2 * table.len());
 }
 
 #[test]
@@ -191,12 +186,13 @@ fn user_of<'a>(scrape: &'a Scrape, cgroup: &str) -> &'a str {
 
 #[test]
 fn each_user_is_found_without_a_pass_over_all_accounts() {
-    assert_additive([10_000, 100], |accounts, sessions| {
+    let [first, last] = [0..200, 19_800..20_000].map(|uids| {
         let host = Rootfs::new();
-        host.write("/etc/passwd", passwd(accounts));
-        (0..sessions).for_each(|number| drop(add_session(&host, 9_999 - number)));
-        host
+        host.write("/etc/passwd", passwd(20_000));
+        uids.for_each(|uid| drop(add_session(&host, uid)));
+        cost(&host)
     });
+    assert!(last < first * 4, "{first:?}, and then {last:?}");
 }
 
 #[test]
@@ -205,21 +201,13 @@ fn a_login_reads_passwd_only_if_it_has_changed() {
     let accounts = passwd(5000);
     host.write("/etc/passwd", &accounts);
     let exporter = host.start(&[]);
-    let bytes_read = || {
-        let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
-        io.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-    };
     let mut uids = 0..5000;
     // A file is read again for as long as its times are too fresh to rely on.
     eventually("a login leaves the file unread", || {
-        let (before, uid) = (bytes_read(), uids.next().unwrap());
+        let (before, uid) = (bytes_read(&exporter), uids.next().unwrap());
         let session = add_session(&host, uid);
         assert_eq!(user_of(&exporter.scrape(), &session), format!("u{uid}"));
-        bytes_read() - before < accounts.len()
+        bytes_read(&exporter) - before < accounts.len()
     });
     host.write("/etc/passwd", accounts + "new:x:7000:1::/:\n");
     let session = add_session(&host, 7000);

@@ -31,6 +31,8 @@ const V1_FILES: [(IoFigure, &[Source<BlkioStat>]); 5] = [
     (IoFigure::Queued, &[BFQ_QUEUED, CFQ_QUEUED]),
 ];
 const THROTTLER: usize = 2;
+/// Room that [`SeenRows`] keeps in any case.
+const KEPT_ROWS: usize = 2048;
 
 /// The rows met so far for one figure. It is reused, so that a scrape does not allocate.
 #[derive(Default)]
@@ -41,6 +43,18 @@ pub struct SeenRows {
     policies: HashMap<Device, usize>,
 }
 
+impl SeenRows {
+    /// Clearing a set costs as much as it has room for, so the root's many devices must not leave
+    /// that room to every other cgroup.
+    fn clear(&mut self) {
+        let room = KEPT_ROWS.max(self.rows.len());
+        self.rows.clear();
+        self.rows.shrink_to(room);
+        self.policies.clear();
+        self.policies.shrink_to(room);
+    }
+}
+
 pub fn read(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
     match files.version(Subsystem::Io) {
         Some(Version::V1) => read_v1(files, counters, seen),
@@ -49,7 +63,7 @@ pub fn read(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut Se
 }
 
 fn read_v2(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
-    seen.rows.clear();
+    seen.clear();
     files.rows(IO_STAT, |row| {
         let device = row.device();
         if !seen.rows.insert((device, Total)) {
@@ -81,8 +95,7 @@ fn read_v1(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut See
     // A policy that lists no device in one file lists none in the others, which are then not read.
     let mut is_idle = [false; V1_FILES[0].1.len()];
     for (figure, sources) in V1_FILES {
-        seen.rows.clear();
-        seen.policies.clear();
+        seen.clear();
         for (policy, &source) in sources.iter().enumerate() {
             let mut outcome = Field::Present(());
             if !is_idle[policy] {
@@ -111,5 +124,21 @@ fn read_v1(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut See
                 break;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_room_for_one_cgroups_many_devices_is_given_back() {
+        let mut seen = SeenRows::default();
+        for count in [20_000, 1] {
+            let rows = (0..count).map(|minor| (Device::new(8, minor), Total));
+            seen.rows.extend(rows);
+            seen.clear();
+        }
+        assert!(seen.rows.capacity() < 2 * KEPT_ROWS);
     }
 }

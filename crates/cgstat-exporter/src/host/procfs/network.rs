@@ -14,6 +14,7 @@ const HEADER_LINES: usize = 2;
 const IGNORED_PREFIXES: [&[u8]; 4] = [b"lo", b"veth", b"docker", b"nerdctl"];
 /// About 64 interfaces. Reading as much again costs far more than asking whose table it is.
 const LONG_TABLE_BYTES: usize = 8 << 10;
+const KEPT_NAMES: usize = 2048;
 
 #[derive(Default)]
 pub struct Networks {
@@ -74,7 +75,10 @@ pub fn parse_table(
     mut each: impl FnMut(&[u8], Traffic, Traffic),
 ) -> Result<(), Fault> {
     let mut outcome = Ok(());
+    // Clearing a set costs as much as it has room for, and the host's table may be far the longest.
+    let room = KEPT_NAMES.max(seen.len());
     seen.clear();
+    seen.shrink_to(room);
     for line in lines(table).skip(HEADER_LINES) {
         let Some((interface, counters)) = split(line) else {
             outcome = Err(Fault::Malformed);
