@@ -48,7 +48,7 @@ const MOUNT_WORDS: &[&str] = &[
     "\n5 3 8:1 / /a", "\n6 4 8:4 / /a", "\n1 6 8:5 / /", "\n7 7 8:6 / /", "/a", "/b", "\\040",
     " rw - xfs /dev/a", " rw - xfs /dev/b", " rw shared:1 - zfs c", " rw - nfs server:/", " rw - tmpfs none",
 ];
-const ESCAPE_WORDS: &[&str] = &["\\", "1", "040", "\n", " "];
+const ESCAPE_WORDS: &[&str] = &["\\", "\\x", "1", "d", "040", "+", "\n", " "];
 
 /// Spells out a word for each byte from 128 up, so that short inputs reach deep shapes. After 255,
 /// a byte stands for itself.
@@ -196,6 +196,17 @@ fn is_match(pattern: &[u8], name: &[u8]) -> bool {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn a_sign_is_no_digit_of_an_escape() {
+        super::host::escapes(br"machine-a\x+1.scope");
+    }
+
+    /// The input clears the page number of a frame in the log, and mends the checksums.
+    #[test]
+    fn a_log_ends_at_a_frame_of_page_zero() {
+        super::database(&[0x55, 0x39, 0x8a, 0xd3, 0]);
+    }
 
     /// Mostly words, after the byte that makes the target's choices.
     fn input() -> impl Strategy<Value = Vec<u8>> {

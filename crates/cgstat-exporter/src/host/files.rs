@@ -95,6 +95,8 @@ pub fn word_after<'a>(text: &'a [u8], key: &str) -> Option<&'a [u8]> {
 pub fn decode_escapes(mut escaped: &[u8], marker: &[u8], digits: usize, radix: u32) -> Vec<u8> {
     let code = |text: &[u8]| {
         let digits = text.strip_prefix(marker)?.get(..digits)?;
+        // `from_str_radix` would also take a sign.
+        digits.first().filter(|first| first.is_ascii_hexdigit())?;
         u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()
     };
     let mut decoded = Vec::new();

@@ -198,7 +198,7 @@ pub fn mountinfo(file: &[u8]) {
     assert_eq!(choose(&all).collect::<Vec<_>>(), expected);
 }
 
-/// The kernel's escapes in a mount table.
+/// The kernel's escapes in a mount table, and systemd's in a unit's name.
 pub fn escapes(text: &[u8]) {
     let escape = |&byte: &u8| match byte {
         b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
@@ -206,4 +206,11 @@ pub fn escapes(text: &[u8]) {
     };
     let escaped: Vec<u8> = text.iter().flat_map(escape).collect();
     assert_eq!(decode_escapes(&escaped, b"\\", 3, 8), text);
+    let is_escape =
+        |it: &&[u8]| it.starts_with(b"\\x") && it[2..].iter().all(u8::is_ascii_hexdigit);
+    let count = text.windows(4).filter(is_escape).count();
+    assert_eq!(
+        decode_escapes(text, b"\\x", 2, 16).len() + 3 * count,
+        text.len()
+    );
 }

@@ -45,7 +45,9 @@ impl Log {
         let (mut offsets, mut uncommitted) = (HashMap::new(), Vec::new());
         while fill(file, &mut frame)? {
             sums = add(add(sums, &frame[..8]), &frame[FRAME_HEADER_BYTES..]);
-            if &frame[8..16] != salts || sums != [word(&frame, 4), word(&frame, 5)] {
+            let is_intact = &frame[8..16] == salts && sums == [word(&frame, 4), word(&frame, 5)];
+            // For SQLite the log also ends at a frame of page 0, which does not exist.
+            if !is_intact || word(&frame, 0) == 0 {
                 break;
             }
             if offset > MAX_BYTES {
