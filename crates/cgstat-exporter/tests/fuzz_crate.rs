@@ -1,6 +1,7 @@
 //! CI does not build `fuzz/`, which compiles some of the exporter's modules with a manifest of its
 //! own. This checks that it has whatever those modules need.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -53,10 +54,13 @@ fn the_fuzzed_modules_have_the_modules_and_crates_that_they_use() {
         assert!(is_listed || !is_used, "fuzz/src/lib.rs lacks mod {module}");
     }
 
-    let own = dependencies("fuzz/Cargo.toml");
-    for (name, wanted) in dependencies("Cargo.toml") {
-        let found = own.iter().find(|(known, _)| *known == name);
-        let is_alike = found.is_some_and(|it| it.1 == wanted || wanted.contains("workspace"));
+    let (own, mut seen) = (dependencies("fuzz/Cargo.toml"), HashSet::new());
+    // A crate's second line has only what tests need.
+    let lines = dependencies("Cargo.toml").into_iter();
+    for (name, wanted) in lines.filter(|(name, _)| seen.insert(name.clone())) {
+        // Of a line that takes its version from the workspace, only the features can be compared.
+        let wanted = wanted.rsplit("workspace = true").next().unwrap();
+        let is_alike = own.iter().any(|it| it.0 == name && it.1.ends_with(wanted));
         assert!(
             is_alike || !starts_a_path(&fuzzed, &name),
             "fuzz/Cargo.toml needs {name} as Cargo.toml has it"

@@ -8,7 +8,7 @@ use super::{CHUNK_BYTES, Compressed, Gzip, TextChunks};
 use crate::metrics::{Collector, Collectors, Detail, Family, Snapshot, Subject};
 
 /// Several times deflate's window, and still quick.
-const MAX_LABEL_BYTES: usize = 150_000;
+const MAX_TEXT_BYTES: usize = 100_000;
 /// The first character and the size of: digits, ASCII, Latin-1, Cyrillic, Han and emoji.
 const SCRIPTS: [(u32, u32); 6] = [
     (48, 10),
@@ -55,7 +55,7 @@ impl Choices<'_> {
             .into()
     }
 
-    fn snapshot(&mut self) -> Snapshot {
+    fn snapshot(&mut self, most_bytes: usize) -> Snapshot {
         let mut collectors = Collectors::NONE;
         Collector::ALL
             .iter()
@@ -66,7 +66,7 @@ impl Choices<'_> {
         // Those of the latest subject, which its siblings have too.
         let mut samples: Vec<(Family, Detail, u64)> = Vec::new();
         out.begin(&Subject::default());
-        while !self.0.is_empty() && bytes < MAX_LABEL_BYTES {
+        while !self.0.is_empty() && bytes < most_bytes {
             let (action, mut first_new) = (self.byte() % 16, samples.len());
             let mut siblings = 0..1;
             match action {
@@ -88,13 +88,13 @@ impl Choices<'_> {
             }
             bytes += label.len() / 8;
             for sibling in siblings {
-                if sibling > 0 && bytes < MAX_LABEL_BYTES {
+                if sibling > 0 && bytes < most_bytes {
                     let name = [&label, sibling.to_string().as_bytes()].concat();
                     bytes += name.len();
                     out.begin(&Subject::new(&[("id", &name)]));
                 }
                 for &(family, detail, value) in &samples[first_new..] {
-                    if bytes < MAX_LABEL_BYTES {
+                    if bytes < most_bytes {
                         bytes += 64 + label.len() + out.detail_text(detail).len();
                         out.put_with(family, detail, value.wrapping_add(sibling as u64));
                     }
@@ -115,9 +115,11 @@ pub fn gzip(input: &[u8], own_metrics: &str) {
         plans: choices.size() * 16,
     };
     let turns = choices.byte();
+    // Each chunk has a code of its own, so a long text in tiny chunks would take seconds.
+    let most_bytes = MAX_TEXT_BYTES.min(2000 + 8 * sizes.chunk);
     // The second scrape gets the buffers of the first.
     for _ in 0..2 {
-        let mut snapshot = choices.snapshot();
+        let mut snapshot = choices.snapshot(most_bytes);
         snapshot.own_metrics = own_metrics.into();
         let snapshot = Arc::new(snapshot);
         let text = Vec::from_iter(TextChunks::new(snapshot.clone())).concat();
