@@ -188,6 +188,14 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Stops holding a v1 file that is no longer read.
+    pub(super) fn close<T>(&mut self, source: Source<T>) {
+        if self.mounts.version(source.subsystem) == Some(Version::V1) {
+            let is_it = |file: &mut HeldFile| Some(file.slot) == source.slot;
+            self.budget.held -= self.files.held.extract_if(.., is_it).count();
+        }
+    }
+
     /// For looking at what files there are.
     pub(super) fn with_dir<R>(
         &mut self,

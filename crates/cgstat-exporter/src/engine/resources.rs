@@ -24,6 +24,9 @@ pub struct Resources {
     /// Descriptors have run out in this collection, so it holds no file.
     has_run_out: bool,
     memory: Memory,
+    /// Memory allowed the last walk fewer files than descriptors did.
+    limits_files: bool,
+    has_reported: bool,
     own_limit: MemoryLimit,
     /// The last that could be read.
     limit: Limit,
@@ -44,6 +47,8 @@ impl Resources {
             watch_limit: 0,
             has_run_out: false,
             memory: Memory::default(),
+            limits_files: false,
+            has_reported: false,
             own_limit: MemoryLimit::default(),
             limit: Limit::Max,
             peak_bytes: 0,
@@ -75,7 +80,9 @@ impl Resources {
 
     /// Divides what the cgroups leave, now that they have been listed.
     pub fn divide(&mut self, tree: &mut Tree<State>) {
+        let allowed = self.allowed_files();
         let share = self.kernel_share(tree.len());
+        self.limits_files = share.held_files < allowed;
         tree.limit_held_files(share.held_files);
         // What looks spare is meant for the cgroups that are still waiting.
         self.watch_limit = match tree.lacks_memory() {
@@ -124,12 +131,15 @@ impl Resources {
             degraded.end(Degradation::Descriptors);
         }
 
-        let files = self.kernel_share(tree.len()).held_files;
+        // The first collection may hold few only because it could not know what cgroups take.
+        let lacks_files = std::mem::replace(&mut self.has_reported, true)
+            && self.limits_files
+            && tree.wants_held_files();
         let given_up = if tree.lacks_memory() {
             Some("some cgroups are left out")
         } else if self.watches.is_short_of_memory() {
             Some("some cgroups are not watched")
-        } else if files < allowed && files <= held + held / 8 && tree.wants_held_files() {
+        } else if lacks_files {
             Some("fewer files are held open and scrapes cost more")
         } else {
             None

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::support::{Exporter, Scrape, Tree, eventually};
@@ -41,14 +40,6 @@ fn queue_length() -> usize {
 fn lost_events(scrape: &Scrape) -> f64 {
     let errors = scrape.value("cgstat_exporter_errors_total", &[("kind", "watch")]);
     errors.unwrap()
-}
-
-fn set_open_files(exporter: &Exporter, soft: usize) {
-    let (pid, limit) = (exporter.pid().to_string(), format!("--nofile={soft}:"));
-    let status = Command::new("prlimit")
-        .args(["--pid", &pid, &limit])
-        .status();
-    assert!(status.unwrap().success());
 }
 
 /// The kernel's line for each watch, which has its number.
@@ -113,7 +104,7 @@ fn held_files_return_after_a_shortage_of_descriptors() {
     assert!(before.value(HELD, &[]) > Some(200.0));
 
     // Held files have all the numbers below this, so not even a connection can be accepted.
-    set_open_files(&exporter, 64);
+    exporter.limit_descriptors(64);
     for _ in 0..3 {
         let during = exporter.scrape();
         assert_eq!(
@@ -121,7 +112,7 @@ fn held_files_return_after_a_shortage_of_descriptors() {
             (before.ids(), vec!["descriptors"])
         );
     }
-    set_open_files(&exporter, 2048);
+    exporter.limit_descriptors(2048);
     let after = exporter.scrape();
     assert_eq!(
         (after.value(HELD, &[]), degraded(&after)),
@@ -137,11 +128,11 @@ fn a_cgroup_that_is_made_without_a_free_descriptor_is_watched_later() {
     let exporter = Exporter::start_after("ulimit -n 2048", &[&tree.flag()]);
     let mut client = exporter.connect();
     client.scrape();
-    set_open_files(&exporter, 3);
+    exporter.limit_descriptors(3);
     add_running(&tree, "late");
     assert_eq!(client.request("GET", "/metrics", &[]).status, 503);
     exporter.wait_for_log("degraded (collection)");
-    set_open_files(&exporter, 2048);
+    exporter.limit_descriptors(2048);
     assert_kill_is_caught(&exporter, &tree, "late");
     let scrape = exporter.scrape();
     assert!((scrape.value("container_start_time_seconds", &[("id", "/late")])).is_some());
@@ -214,4 +205,20 @@ fn pressure_is_read_at_most_once_a_second() {
         seen.len() == 4
     });
     assert!(began.elapsed() >= Duration::from_secs(2), "{seen:?}");
+}
+
+#[test]
+fn a_file_that_is_no_longer_read_is_no_longer_held() {
+    let tree = tempfile::tempdir().unwrap();
+    let write = |file, text| fs::write(tree.path().join("cpu").join(file), text).unwrap();
+    fs::create_dir_all(tree.path().join("cpu/app")).unwrap();
+    write("cpu.shares", "1024\n");
+    write("app/cpu.stat", "nr_periods 1\n");
+    write("app/cpu.cfs_period_us", "100000\n");
+    let exporter = Exporter::start(&[&format!("--path.cgroupfs={}", tree.path().display())]);
+    let held = ["-1", "50000", "-1"].map(|quota| {
+        write("app/cpu.cfs_quota_us", quota);
+        exporter.scrape().value(HELD, &[]).unwrap()
+    });
+    assert_eq!(held, [0.0, 1.0, 0.0]);
 }

@@ -29,6 +29,9 @@ pub fn read(files: &mut Reader<'_>, needs: Needs, wants_throttling: bool, readin
         reading.counts[Count::ThrottledNanoseconds] = key(&stat, |it| it.throttled_time());
         reading.cpu.burst_periods = key(&stat, |it| it.nr_bursts());
         reading.cpu.burst = key(&stat, |it| it.burst_time()).map(Duration::from_nanos);
+    } else {
+        // It was held if the cgroup had a quota until now.
+        files.close(sources::V1_CPU_STAT);
     }
     if !wants_time && throttler != Some(Version::V2) {
         return;
