@@ -126,22 +126,25 @@ fn containers_on_the_hosts_network_share_one_reading_of_it() {
     let exporter = host.start(&[]);
     let before = bytes_read(&exporter);
     assert_eq!(exporter.scrape().select(RECEIVED, &[]).len(), 21);
-    assert!(bytes_read(&exporter) - before < 2 * table.len());
+    assert!(bytes_read(&exporter) - before < 3 * table.len());
 }
 
 #[test]
 fn a_shared_reading_serves_only_its_own_namespace_and_scrape() {
     let host = Rootfs::new();
-    let table = host.write("/proc/1/net/dev", net_dev("veth", 500, 7));
-    add_container_on_host_network(&host, 2);
-    host.write(&add_container(&host, 3), net_dev("veth", 500, 3));
+    let table = host.write("/proc/1/net/dev", net_dev("veth", 5000, 7));
+    for pid in [2, 4, 6] {
+        add_container_on_host_network(&host, pid);
+        add_container(&host, pid + 1);
+    }
     let exporter = host.start(&[]);
-    for bytes in [7, 8] {
-        fs::write(&table, net_dev("veth", 500, bytes)).unwrap();
+    for bytes in [8, 9] {
+        fs::write(&table, net_dev("veth", 5000, bytes)).unwrap();
         let scrape = exporter.scrape();
         assert_eq!(
-            [("id", "/"), ("name", "c2"), ("name", "c3")].map(|it| scrape.value(RECEIVED, &[it])),
-            [bytes, bytes, 3].map(|it| Some(f64::from(it)))
+            ["", "c2", "c3", "c4", "c5", "c6", "c7"]
+                .map(|it| scrape.value(RECEIVED, &[("name", it)])),
+            [bytes, bytes, 3, bytes, 5, bytes, 7].map(|it| Some(f64::from(it)))
         );
     }
 }

@@ -14,21 +14,26 @@ const HEADER_LINES: usize = 2;
 const IGNORED_PREFIXES: [&[u8]; 4] = [b"lo", b"veth", b"docker", b"nerdctl"];
 /// About 64 interfaces. Reading as much again costs far more than asking whose table it is.
 const LONG_TABLE_BYTES: usize = 8 << 10;
+/// Sharing a table costs each later container a system call, so a scrape starts it only once it
+/// has read this much of long tables and then meets another.
+const UNSHARED_BYTES: usize = 128 << 10;
 const KEPT_NAMES: usize = 2048;
 
 #[derive(Default)]
 pub struct Networks {
     /// The hashes of the interface names in the table that is being read.
     seen: HashSet<u64>,
-    /// The namespace of this scrape's first long table, and that table without its ignored lines.
+    /// The namespace of this scrape's last long table, and that table without its ignored lines.
     /// The host's has a line for each container, and many containers may be on the host's network.
     long: Option<(u64, Vec<u8>)>,
+    /// The size of the long tables that this scrape has read.
+    long_bytes: usize,
 }
 
 impl Procfs {
     /// Makes each network namespace be read afresh.
     pub fn forget_interfaces(&mut self) {
-        self.networks.long = None;
+        (self.networks.long, self.networks.long_bytes) = (None, 0);
     }
 
     /// Passes each interface's name, received traffic and sent traffic to `each`. A malformed line
@@ -40,17 +45,21 @@ impl Procfs {
         most: usize,
         each: impl FnMut(&[u8], Traffic, Traffic),
     ) -> Result<(), Fault> {
-        let (files, Networks { seen, long }) = (&mut self.files, &mut self.networks);
-        if let Some((known, table)) = long
+        let (files, networks) = (&mut self.files, &mut self.networks);
+        if let Some((known, table)) = &networks.long
             && namespace(files, pid.get()) == Some(*known)
         {
-            return parse_table(table, most, seen, each);
+            return parse_table(table, most, &mut networks.seen, each);
         }
         let table = files.read(format_args!("{pid}/net/dev"))?;
-        let outcome = parse_table(table, most, seen, each);
-        if long.is_none() && table.len() > LONG_TABLE_BYTES {
-            let table = without_ignored(table);
-            *long = namespace(files, pid.get()).map(|namespace| (namespace, table));
+        let outcome = parse_table(table, most, &mut networks.seen, each);
+        let length = table.len();
+        if length > LONG_TABLE_BYTES {
+            if networks.long_bytes >= UNSHARED_BYTES {
+                let table = without_ignored(table);
+                networks.long = namespace(files, pid.get()).map(|namespace| (namespace, table));
+            }
+            networks.long_bytes += length;
         }
         outcome
     }
