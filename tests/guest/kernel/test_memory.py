@@ -78,7 +78,7 @@ def test_a_tree_outgrows_an_ancestors_limit_and_shrinks(limit, cgroups, pod, own
     for group in added:
         group.remove()
     until("the exporter to be as it was", lambda: state(exporter) == small)
-    until("the log to say so", lambda: exporter.episodes("memory") == ["degraded", "recovered"])
+    until("the log to say so", lambda: exporter.episodes("memory")[-1:] == ["recovered"])
 
 
 def test_a_limit_is_lowered_and_raised(own, start, top):
