@@ -4,7 +4,7 @@
 //! kernel's figure includes what the allocator keeps for reuse and what other processes in our
 //! cgroup use, and leaving cgroups out would lower neither.
 
-use crate::metrics::{Sample, Snapshot, Standing};
+use crate::metrics::{Snapshot, Standing};
 use crate::page::page_bytes;
 
 /// The program's code, stacks and buffers.
@@ -25,6 +25,8 @@ const MAX_GROWTH: usize = 8;
 const WATCH_BYTES: usize = 1280;
 /// Beside its page: the kernel's records of the open file, and its inode.
 const HELD_FILE_BYTES: usize = 1400;
+/// Stopped containers may take one part in this many, so that they never push out running ones.
+const STOPPED_SHARE: usize = 8;
 const MAX_FILES_A_CGROUP: usize = 24;
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Use {
         let text: usize = subjects.map(|subject| subject.bytes()).sum();
         let is_kept = |it: &&Standing| matches!(it, Standing::Head | Standing::Other);
         let histories = snapshot.standings().iter().filter(is_kept).count();
-        let snapshot_bytes = snapshot.series() * size_of::<Sample>() + snapshot.detail_bytes();
+        let snapshot_bytes = snapshot.bytes();
         let records = cgroups * CGROUP_BYTES + histories * HEAD_BYTES;
         Self {
             cgroups,
@@ -100,6 +102,12 @@ impl Memory {
             last.cgroups + by_average.max(room / LARGEST_CGROUP_BYTES)
         };
         most.max(1)
+    }
+
+    /// The most stopped containers, given the text of the labels of each of the last ones.
+    pub fn stopped_containers(&self, average_text: Option<usize>) -> usize {
+        let each = average_text.map_or(LARGEST_CGROUP_BYTES, |text| 2 * text + HEAD_BYTES);
+        (self.usable).map_or(usize::MAX, |usable| (usable / STOPPED_SHARE / each).max(1))
     }
 
     /// For a tree of `cgroups`. `resident` is the heap as the kernel counts it.
@@ -202,6 +210,12 @@ mod tests {
             let (cgroups, _) = settle(&mut limited(), 1_000_000, each);
             assert!(cgroups * each > LIMIT * 7 / 10, "{cgroups} of {each}");
         }
+    }
+
+    #[test]
+    fn stopped_containers_take_a_small_share() {
+        let counts = [None, Some(2_000), Some(30_000)].map(|it| limited().stopped_containers(it));
+        assert_eq!(counts, [355, 5217, 429]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use cgstat::Limit;
 use super::held_files::HeldFiles;
 use super::memory::{KernelShare, Memory, Use};
 use super::state::State;
+use super::stopped::StoppedSubjects;
 use crate::cgroups::Tree;
 use crate::host::{MemoryLimit, WatchBudget, anonymous_bytes, release_free_memory};
 use crate::metrics::Snapshot;
@@ -78,6 +79,12 @@ impl Resources {
         self.memory.cgroups()
     }
 
+    /// `last` are those of the last walk.
+    pub fn most_stopped(&self, last: &StoppedSubjects) -> usize {
+        let is_limited = self.memory.is_limited();
+        (self.memory).stopped_containers(is_limited.then(|| last.average_text()).flatten())
+    }
+
     /// Divides what the cgroups leave, now that they have been listed.
     pub fn divide(&mut self, tree: &mut Tree<State>) {
         let allowed = self.allowed_files();
@@ -118,7 +125,7 @@ impl Resources {
     }
 
     /// Tells of what is being given up. Returns what clients may pin.
-    pub fn report(&mut self, tree: &Tree<State>) -> Option<usize> {
+    pub fn report(&mut self, tree: &Tree<State>, lacks_stopped: bool) -> Option<usize> {
         let (held, degraded) = (tree.held_files(), &self.telemetry.degraded);
         let allowed = self.allowed_files();
         if allowed < self.held_files.usual() && tree.wants_held_files() {
@@ -137,6 +144,8 @@ impl Resources {
             && tree.wants_held_files();
         let given_up = if tree.lacks_memory() {
             Some("some cgroups are left out")
+        } else if lacks_stopped {
+            Some("some stopped containers are left out")
         } else if self.watches.is_short_of_memory() {
             Some("some cgroups are not watched")
         } else if lacks_files {

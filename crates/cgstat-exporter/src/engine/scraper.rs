@@ -164,19 +164,24 @@ impl Scraper {
         };
         self.resources.start_collection(&mut self.tree);
         self.start_threads();
-        loop {
+        let lacks_stopped = loop {
+            let most_stopped = self.resources.most_stopped(&self.stopped);
             match self.fill(&mut out) {
                 // Something else took descriptors that the budget had counted on.
                 Err(Failure::Exhausted(_)) if self.resources.ran_out(&mut self.tree) => continue,
                 result => result?,
             }
             let is_late = self.is_serving && started.elapsed() > TIME_TO_GROW;
-            if !self.resources.measure(&self.tree, &out) || is_late {
-                break;
+            let lacks_stopped = lock(&self.workloads).resolver.lacks_room_for_stopped();
+            let may_grow = self.resources.measure(&self.tree, &out)
+                || lacks_stopped
+                    && self.resources.most_stopped(&self.stopped) / 9 > most_stopped / 8;
+            if !may_grow || is_late {
+                break lacks_stopped;
             }
-        }
+        };
         self.dates.finish_collection();
-        out.summary.room_for_readers = self.resources.report(&self.tree);
+        out.summary.room_for_readers = self.resources.report(&self.tree, lacks_stopped);
 
         let summary = &mut out.summary;
         summary.mode = match self.mode {
@@ -216,6 +221,8 @@ impl Scraper {
         let states = self.tree.states().rev();
         dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));
         self.resources.divide(&mut self.tree);
+        let most = self.resources.most_stopped(&self.stopped);
+        workloads.resolver.limit_stopped(most);
         workloads.resolver.refresh();
         let (buffers, system) = (&mut self.buffers, &mut self.system);
         let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);

@@ -31,6 +31,12 @@ pub struct StoppedSubjects {
 }
 
 impl StoppedSubjects {
+    /// The bytes of labels that one of the last collection had on average.
+    pub fn average_text(&self) -> Option<usize> {
+        let text: usize = self.last.values().map(Subject::bytes).sum();
+        text.checked_div(self.last.len())
+    }
+
     pub fn collect<'a>(&mut self, all: impl Iterator<Item = &'a Stopped>, out: &mut Snapshot) {
         for stopped in all {
             let known = self.last.remove(&stopped.id);

@@ -143,6 +143,15 @@ impl Resolver {
         self.stopped.iter()
     }
 
+    /// Keeps no more than there is memory for, from the next refresh on.
+    pub fn limit_stopped(&mut self, room: usize) {
+        self.stopped.room = Some(room);
+    }
+
+    pub fn lacks_room_for_stopped(&self) -> bool {
+        self.stopped.lacks_room
+    }
+
     pub fn runtimes(&self) -> Vec<RuntimeStatus> {
         self.status.runtimes(&self.sources.stores)
     }

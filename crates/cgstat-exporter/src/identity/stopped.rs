@@ -36,6 +36,10 @@ pub struct StoppedContainers {
     /// Reused: the store and the position in the roster of each entry that is to be checked.
     due: Vec<(u16, u32)>,
     has_warned: bool,
+    /// The most for which there is memory.
+    pub room: Option<usize>,
+    /// Some were left out for lack of it.
+    pub lacks_room: bool,
 }
 
 impl StoppedContainers {
@@ -54,6 +58,10 @@ impl StoppedContainers {
                 sources.stores.discover(runtime, &sources.context);
             }
         }
+        let limit = self.limit(&sources.context);
+        while self.newest.len() > limit {
+            self.newest.pop_first();
+        }
         self.follow_placements(sources);
         let newest = &mut self.newest;
         self.roster.list(&sources.stores.known, |gone| {
@@ -68,10 +76,14 @@ impl StoppedContainers {
         }
         self.check_due(sources);
 
-        if self.call_up(sources.context.options.max_stopped) {
+        if self.call_up(limit) {
             self.check_due(sources);
         }
         self.report(&sources.context);
+    }
+
+    fn limit(&self, context: &Context) -> usize {
+        (context.options.max_stopped).min(self.room.unwrap_or(usize::MAX))
     }
 
     /// The filter has to be asked again about every container if the runtime would move them.
@@ -113,6 +125,7 @@ impl StoppedContainers {
         let (older, unread) = (ended - self.newest.len(), self.roster.surplus());
         (context.telemetry.stopped_omitted).set((older + unread) as i64);
         let limit = context.options.max_stopped;
+        self.lacks_room = older > 0 && self.limit(context) < limit;
         if older > 0 && self.newest.len() == limit && !std::mem::replace(&mut self.has_warned, true)
         {
             log::warn!(
@@ -169,7 +182,7 @@ impl StoppedContainers {
                 entry.rank().and_then(|rank| self.newest.remove(&rank));
                 entry.phase = phase;
                 self.newest.extend(entry.rank().zip(stopped));
-                if self.newest.len() > context.options.max_stopped {
+                if self.newest.len() > self.limit(context) {
                     self.newest.pop_first();
                 }
             }

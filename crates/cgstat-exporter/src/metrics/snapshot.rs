@@ -215,9 +215,11 @@ impl Snapshot {
         &self.standings
     }
 
-    /// The memory that the details take.
-    pub fn detail_bytes(&self) -> usize {
-        self.detail_text.len() + size_of_val(&self.detail_bounds[..])
+    /// The memory that it takes, without the subjects' labels, which it shares with the tree.
+    pub fn bytes(&self) -> usize {
+        let details = self.detail_text.len() + size_of_val(&self.detail_bounds[..]);
+        let samples = self.series() * size_of::<Sample>();
+        samples + details + size_of_val(&self.subjects[..]) + self.own_metrics.len()
     }
 
     pub fn detail_count(&self) -> usize {

@@ -11,7 +11,7 @@ use hyper::body::{Frame, SizeHint};
 use super::connections::{Delivery, Pinned};
 use crate::engine::flight::Collection;
 use crate::expose::{CHUNK_BYTES, Compressed, TextChunks};
-use crate::metrics::{Sample, Snapshot};
+use crate::metrics::Snapshot;
 
 /// A client has one chunk on its way while the next is made, and each runs over a little.
 const STREAM_BYTES: usize = 2 * (CHUNK_BYTES + CHUNK_BYTES / 8);
@@ -35,21 +35,11 @@ impl Content {
         };
         Some(Pinned {
             collection: *collection,
-            snapshot: snapshot.map_or(0, snapshot_bytes),
+            snapshot: snapshot.map_or(0, Snapshot::bytes),
             gzip,
             own: snapshot.map_or(0, |_| STREAM_BYTES),
         })
     }
-}
-
-/// Without the subjects' labels, which it shares with the tree.
-fn snapshot_bytes(snapshot: &Snapshot) -> usize {
-    /// Its text and where that starts.
-    const USUAL_DETAIL_BYTES: usize = 48;
-    snapshot.series() * size_of::<Sample>()
-        + size_of_val(snapshot.subjects())
-        + snapshot.detail_count() * USUAL_DETAIL_BYTES
-        + snapshot.own_metrics.len()
 }
 
 pub enum Body {

@@ -61,7 +61,10 @@ pub struct Gzip {
 
 impl Gzip {
     pub fn encode(&mut self, snapshot: &Arc<Snapshot>) -> Compressed {
-        self.encode_in(Sizes::within(snapshot.summary.room_for_readers), snapshot)
+        // The room has to do for two scrapes, since a pair of servers may be reading.
+        let room = snapshot.summary.room_for_readers;
+        let room = room.map(|room| room.saturating_sub(2 * snapshot.bytes()));
+        self.encode_in(Sizes::within(room), snapshot)
     }
 
     pub fn encode_in(&mut self, sizes: Sizes, snapshot: &Arc<Snapshot>) -> Compressed {

@@ -100,7 +100,7 @@ impl Rules {
     }
 
     /// Each protection by name, and whether it is on.
-    fn protections(&self) -> [(&'static str, bool); 5] {
+    fn protections(&self) -> [(&'static str, bool); 6] {
         let demands = self.handshake().unwrap_or_default();
         [
             ("TLS", self.tls.is_some()),
@@ -108,6 +108,10 @@ impl Rules {
             (
                 "the check against client_ca_file",
                 demands.trusted_certificate,
+            ),
+            (
+                "client_ca_file",
+                self.tls.as_ref().is_some_and(|tls| tls.has_authorities),
             ),
             ("client_allowed_sans", demands.listed_name),
             ("passwords", self.users.is_some()),
@@ -188,11 +192,17 @@ impl Source {
         let (path, degraded) = (self.path.display(), &self.telemetry.degraded);
         match self.reread(rules, files) {
             Ok(mut new) => {
-                lock(&self.bucket).tighten(new.limit, &mut new.warnings);
+                let is_whole = lock(&self.bucket).tighten(new.limit, &mut new.warnings);
                 new.warn(&self.path);
                 *rules = Arc::new(new);
                 log::info!("reloaded {path}");
-                degraded.end(Degradation::WebConfig);
+                match is_whole {
+                    true => degraded.end(Degradation::WebConfig),
+                    false => degraded.begin(
+                        Degradation::WebConfig,
+                        format_args!("rate_limit is tighter than in {path} until a restart"),
+                    ),
+                }
             }
             Err(problem) => {
                 // Every request retries, so a shortage that lasts would flood the log.

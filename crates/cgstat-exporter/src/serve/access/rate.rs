@@ -100,8 +100,8 @@ impl Bucket {
         }
     }
 
-    /// Takes up as much of `wanted` as lets no more requests through than before.
-    pub fn tighten(&mut self, wanted: Option<Limit>, warnings: &mut Warnings) {
+    /// Takes up as much of `wanted` as lets no more requests through than before. True if that is all.
+    pub fn tighten(&mut self, wanted: Option<Limit>, warnings: &mut Warnings) -> bool {
         self.limit = [wanted, self.loosest]
             .into_iter()
             .flatten()
@@ -114,6 +114,7 @@ impl Bucket {
         if self.limit.is_some_and(|limit| limit.burst > 0) {
             self.loosest = self.limit;
         }
+        self.limit == wanted
     }
 
     /// Takes a token, or says how many seconds there are until the next.

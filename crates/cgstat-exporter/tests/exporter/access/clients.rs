@@ -1,8 +1,8 @@
 //! The certificates of clients.
 
 use rcgen::{
-    CustomExtension, ExtendedKeyUsagePurpose as Purpose, GeneralSubtree, IsCa, KeyUsagePurpose,
-    NameConstraints, SanType, date_time_ymd,
+    BasicConstraints, CustomExtension, ExtendedKeyUsagePurpose as Purpose, GeneralSubtree, IsCa,
+    KeyUsagePurpose, NameConstraints, SanType, date_time_ymd,
 };
 
 use super::{Change, Site, TLS, head, trusting};
@@ -110,6 +110,8 @@ fn a_listed_certificate_vouches_for_others_only_as_a_current_authority() {
         // `openssl req -x509 -CA` marks what it issues as an authority.
         site.certify("marked", Some(&issuer), |_| {});
         let exporter = site.start(&trusting("issuer"));
+        // One that says CA:FALSE is listed for its own sake.
+        assert_eq!(exporter.log().contains("can vouch for no other"), index > 1);
         let admitted = ["plain", "marked"].map(|client| site.admits(&exporter, client));
         assert_eq!(admitted, [is_admitted; 2], "case {index}");
         if !is_admitted {
@@ -153,6 +155,31 @@ fn a_chain_may_pass_through_an_intermediate_authority() {
     exporter.wait_for_log("comes from no authority in client_ca_file");
     site.write("leaf.crt", &(site.read("leaf.crt") + &middle.pem()));
     assert!(site.admits(&exporter, "leaf"));
+}
+
+#[test]
+fn an_intermediate_must_be_allowed_and_may_sign() {
+    let site = Site::new();
+    let cases: [[Change; 2]; 2] = [
+        [
+            |it| it.is_ca = IsCa::Ca(BasicConstraints::Constrained(0)),
+            |_| {},
+        ],
+        [
+            |_| {},
+            |it| it.key_usages = vec![KeyUsagePurpose::DigitalSignature],
+        ],
+    ];
+    for (index, [of_root, of_middle]) in cases.into_iter().enumerate() {
+        let root = site.certify("root", None, of_root);
+        let middle = site.certify("middle", Some(&root), of_middle);
+        site.certify("direct", Some(&root), |it| it.is_ca = IsCa::NoCa);
+        site.certify("leaf", Some(&middle), |it| it.is_ca = IsCa::NoCa);
+        site.write("leaf.crt", &(site.read("leaf.crt") + &middle.pem()));
+        let exporter = site.start(&trusting("root"));
+        let admitted = ["direct", "leaf"].map(|client| site.admits(&exporter, client));
+        assert_eq!(admitted, [true, false], "case {index}");
+    }
 }
 
 #[test]

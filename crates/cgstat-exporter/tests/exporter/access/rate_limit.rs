@@ -85,4 +85,5 @@ fn a_reload_can_tighten_the_limit_but_neither_refills_nor_loosens_it() {
         assert_eq!(statuses(&exporter), [429], "{config}");
     }
     exporter.wait_for_log("loosening it needs a restart");
+    exporter.wait_for_log("degraded (web_config)");
 }

@@ -89,6 +89,7 @@ fn no_reload_opens_the_port() {
     for config in kinds
         .map(weaker)
         .into_iter()
+        .chain([trusting("ca").replace("  client_ca_file: ca.crt\n", "")])
         .chain([TLS.into(), "tls_server_config:".into()])
     {
         site.write("web.yml", &config);

@@ -2,7 +2,7 @@
 
 use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
 use rustls::{CertificateError, DistinguishedName};
-use webpki::{EndEntityCert, Error, KeyUsage};
+use webpki::{EndEntityCert, Error, KeyUsage, VerifiedPath};
 
 use super::certificate::Certificate;
 use super::failure::because;
@@ -48,6 +48,15 @@ impl Authorities {
             }
             warnings.push(problem);
         }
+        let barren = listed
+            .iter()
+            .filter(|it| !it.certificate.is_leaf && !it.may_issue(UnixTime::now()));
+        if let count @ 1.. = barren.count() {
+            warnings.push(format!(
+                "{source}: {count} of its certificates can vouch for no other, being out of date, \
+                 no authority (CA:TRUE) or not for clients; renew any that issued a client's"
+            ));
+        }
         Ok(Self(listed))
     }
 
@@ -70,10 +79,34 @@ impl Authorities {
         }
         let issuers = || self.0.iter().filter(|listed| listed.may_issue(now));
         let anchors: Vec<_> = issuers().map(|listed| listed.anchor.clone()).collect();
+        // webpki looks neither at an anchor's path length nor at an intermediate's key usage.
+        let check_path = |path: &VerifiedPath<'_>| {
+            let length = path.intermediate_certificates().count();
+            let allows_it = |listed: &Listed| {
+                listed.anchor == *path.anchor()
+                    && (listed.certificate.max_intermediates).is_none_or(|most| length <= most)
+            };
+            let mut between = path.intermediate_certificates();
+            let may_sign =
+                between.all(|it| Certificate::parse(&it.der()).is_ok_and(|it| it.is_authority));
+            match (issuers().any(allows_it), may_sign) {
+                (false, _) => Err(Error::PathLenConstraintViolated),
+                (_, false) => Err(Error::EndEntityUsedAsCa),
+                _ => Ok(()),
+            }
+        };
         let chained = EndEntityCert::try_from(bytes).and_then(|leaf| {
             let usage = KeyUsage::client_auth();
-            leaf.verify_for_usage(algorithms, &anchors, intermediates, now, usage, None, None)
-                .map(drop)
+            leaf.verify_for_usage(
+                algorithms,
+                &anchors,
+                intermediates,
+                now,
+                usage,
+                None,
+                Some(&check_path),
+            )
+            .map(drop)
         });
         match chained {
             Ok(()) => Ok(()),

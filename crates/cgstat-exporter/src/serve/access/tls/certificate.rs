@@ -31,6 +31,10 @@ pub struct Certificate {
     pub public_key: SubjectPublicKeyInfoDer<'static>,
     /// Its key may sign other certificates.
     pub is_authority: bool,
+    /// How many authorities may stand between it and a client.
+    pub max_intermediates: Option<usize>,
+    /// It says `CA:FALSE`, so it is meant to stand for itself alone.
+    pub is_leaf: bool,
     is_for_clients: bool,
 }
 
@@ -42,9 +46,10 @@ impl Certificate {
     fn decode(bytes: &[u8]) -> der::Result<Self> {
         let parsed = CertificateInner::<Raw>::from_der(bytes)?;
         let body = parsed.tbs_certificate();
-        // Before version 3 a certificate had no way to say so.
-        let is_ca = (body.get_extension::<BasicConstraints>()?)
-            .map_or(body.version() != Version::V3, |(_, it)| it.ca);
+        let constraints = body.get_extension::<BasicConstraints>()?.map(|(_, it)| it);
+        // Before version 3 a certificate had no way to say so, and only a root is believed.
+        let is_old_root = body.version() != Version::V3 && body.issuer() == body.subject();
+        let is_ca = constraints.as_ref().map_or(is_old_root, |it| it.ca);
         let may_sign = (body.get_extension::<KeyUsage>()?).is_none_or(|(_, it)| it.key_cert_sign());
         let is_for_clients = (body.get_extension::<ExtendedKeyUsage>()?).is_none_or(|(_, it)| {
             it.0.contains(&ID_KP_CLIENT_AUTH) || it.0.contains(&ANY_EXTENDED_KEY_USAGE)
@@ -52,6 +57,10 @@ impl Certificate {
         Ok(Self {
             public_key: body.subject_public_key_info().to_der()?.into(),
             is_authority: is_ca && may_sign,
+            is_leaf: constraints.is_some() && !is_ca,
+            max_intermediates: constraints
+                .and_then(|it| it.path_len_constraint)
+                .map(usize::from),
             is_for_clients,
             parsed,
         })

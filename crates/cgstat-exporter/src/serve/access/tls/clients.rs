@@ -95,6 +95,10 @@ impl Verifier {
         }))
     }
 
+    pub fn has_authorities(&self) -> bool {
+        self.authorities.is_some() && !self.subjects.is_empty()
+    }
+
     pub fn demands(&self) -> Demands {
         Demands {
             certificate: self.is_required,

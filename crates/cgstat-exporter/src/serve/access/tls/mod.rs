@@ -27,6 +27,7 @@ use pem::{Pem, ReadFile};
 pub struct Tls {
     acceptor: TlsAcceptor,
     pub demands: Demands,
+    pub has_authorities: bool,
 }
 
 impl Tls {
@@ -53,6 +54,7 @@ impl Tls {
         // must keep working, but none of those asks for certificates without naming authorities.
         let http2 = http2.or((verifier.is_some() && lacks_authorities).then_some(true));
         algorithms::check_for_http2(config, http2, warnings)?;
+        let has_authorities = verifier.as_ref().is_some_and(Verifier::has_authorities);
         let demands = verifier.as_ref().map(Verifier::demands).unwrap_or_default();
 
         let builder = ServerConfig::builder_with_provider(provider.into())
@@ -75,6 +77,7 @@ impl Tls {
         Ok(Self {
             acceptor: Arc::new(server).into(),
             demands,
+            has_authorities,
         })
     }
 
