@@ -22,7 +22,7 @@ def state(exporter):
     scrape = exporter.own_metrics()
     gauges = (scrape.value(f"cgstat_exporter_{it}") for it in ("held_files", "watches", "cgroups"))
     found = State(*gauges, scrape.omitted(), scrape.degraded())
-    print(found)
+    print(found, exporter.memory_kib("RssAnon"), "KiB")
     return found
 
 

@@ -29,8 +29,7 @@ def assert_catches_a_kill(exporter, parent):
 
 @pytest.mark.modes("v2", "hybrid")
 def test_an_overflow_ends_although_there_are_more_watches_than_the_queue_has_room(start, top):
-    # Each has two watches for its exit.
-    groups = [(top / f"c{index}").create() for index in range(SHORT_QUEUE // 2 + 10)]
+    groups = [(top / f"c{index}").create() for index in range(SHORT_QUEUE + 10)]
     with inotify_limit("max_queued_events", SHORT_QUEUE):
         exporter = start()
         exporter.own_metrics()
