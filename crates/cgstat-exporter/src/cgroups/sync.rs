@@ -265,7 +265,9 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
                 Omission::PathLength
             } else if tree.nodes.len() + self.old.len() >= tree.max_cgroups {
                 Omission::Count
-            } else if tree.nodes.len() + self.old.len() >= self.room {
+            } else if tree.nodes.len() + self.old.len() >= self.room
+                || !self.observer.has_room_for(&tree.cursor.path)
+            {
                 Omission::Memory
             } else {
                 let dirs = inodes[..tree.roots.len()].iter().map(|&inode| Directory {

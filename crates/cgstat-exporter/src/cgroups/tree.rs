@@ -19,6 +19,9 @@ use crate::telemetry::Telemetry;
 pub trait Observer {
     type State;
 
+    /// Whether there is memory for a new cgroup. If so it is added next.
+    fn has_room_for(&mut self, path: &[u8]) -> bool;
+
     /// `modified` is the oldest modification time of the cgroup's directories, in Unix seconds.
     fn added(&mut self, path: &[u8], modified: Option<u64>) -> Self::State;
 
@@ -176,6 +179,11 @@ impl<State> Tree<State> {
 
     pub fn lacks_memory(&self) -> bool {
         self.lacks_memory
+    }
+
+    /// Whether cgroups are left out that may be taken in later.
+    pub fn lacks_room(&self) -> bool {
+        self.lacks_memory || self.nodes.len() >= self.max_cgroups
     }
 
     pub fn held_files(&self) -> usize {

@@ -23,6 +23,8 @@ pub struct Dates {
     scrape: Moment,
     previous_scrape: Option<Moment>,
     has_collected: bool,
+    /// The last scrape left cgroups out, so one that is found now may be old.
+    is_behind: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -63,10 +65,12 @@ impl Dates {
             scrape,
             previous_scrape: None,
             has_collected: false,
+            is_behind: false,
         }
     }
 
-    pub fn start_scrape(&mut self) {
+    pub fn start_scrape(&mut self, is_behind: bool) {
+        self.is_behind = is_behind;
         self.previous_scrape = Some(std::mem::replace(&mut self.scrape, Moment::now()));
     }
 
@@ -89,27 +93,34 @@ impl Dates {
         });
         let step = earlier.unwrap_or(now).step;
         let mut created = step.to_steady(modified);
-        if self.is_live && !self.has_collected {
-            // It was there before us, so its time may be only that of a later lookup, such as ours.
-            created = created.min(clock::exporter_start());
+        if self.is_live {
+            created = created.min(match self.has_collected {
+                true => now.steady,
+                false => clock::exporter_start(),
+            });
+        }
+        if self.finds_old_cgroups() {
+            // Its time may be only that of a later lookup, such as ours.
             let starts = processes().into_iter().filter_map(clock::process_start);
             let before_it = |start: &u64| start + FORK_SECONDS < step.to_steady(modified);
             created = starts.filter(before_it).fold(created, u64::min);
-        } else if self.is_live {
-            created = created.min(now.steady);
         }
         // The root is made before the clock is set.
         let created = NonZeroU64::new(created.max(self.boot.unwrap_or(0)));
         Birth { created, step }
     }
 
-    /// Makes each cgroup of the first collection at least as old as those below it, which may have
+    fn finds_old_cgroups(&self) -> bool {
+        self.is_live && (self.is_behind || !self.has_collected)
+    }
+
+    /// Makes each cgroup that may be old at least as old as those below it, which may have
     /// kept their times or have processes. Takes their depths, with children before parents.
     pub fn backdate_parents<'a>(&self, births: impl Iterator<Item = (usize, &'a mut Birth)>) {
         // For each depth, the oldest among the siblings so far.
         let mut oldest: Vec<Option<NonZeroU64>> = Vec::new();
         let older = |a: Option<NonZeroU64>, b: Option<NonZeroU64>| a.into_iter().chain(b).min();
-        for (depth, birth) in births.take_while(|_| self.is_live && !self.has_collected) {
+        for (depth, birth) in births.take_while(|_| self.finds_old_cgroups()) {
             oldest.resize(depth + 2, None);
             let below = oldest.pop().flatten();
             birth.created = birth.created.and(older(birth.created, below));
@@ -174,7 +185,7 @@ mod tests {
             let now = dates.scrape.steady;
             let modified = now.strict_add_signed(seconds);
             dates.scrape.step = Step::between(now, modified);
-            dates.start_scrape();
+            dates.start_scrape(false);
             let birth = dates.birth(modified, Vec::new);
             assert_eq!(birth.created, NonZeroU64::new(now), "{seconds}");
         }

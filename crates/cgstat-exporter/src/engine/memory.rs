@@ -19,6 +19,8 @@ const HEAD_BYTES: usize = 1024;
 /// A container with as many labels as it may have, which are kept both plain and escaped.
 const LARGEST_CGROUP_BYTES: usize = 72 << 10;
 const SMALLEST_CGROUP_BYTES: usize = 2 << 10;
+/// A workload with the usual samples, without its text.
+const USUAL_CGROUP_BYTES: usize = 4 << 10;
 /// Each collection may multiply the cgroups by this much on the strength of their average.
 const MAX_GROWTH: usize = 8;
 /// The kernel's mark and the inode that it pins, and our own record of it.
@@ -73,7 +75,48 @@ pub struct KernelShare {
     pub held_files: usize,
 }
 
+/// The room for new cgroups in one walk. An average says nothing of labels, since plain cgroups may
+/// all come before the containers, so each is charged for its own.
+pub struct Intake {
+    room: usize,
+    /// This many containers are charged the most that one can take, which spares looking them up.
+    unread: usize,
+    /// What those that were admitted are likely to take.
+    pub expected: usize,
+}
+
+impl Intake {
+    /// `text` finds the bytes of a container's labels.
+    pub fn admits(
+        &mut self,
+        path: &[u8],
+        is_container: bool,
+        text: impl FnOnce() -> usize,
+    ) -> bool {
+        let (mut expected, mut surety) = (USUAL_CGROUP_BYTES + 4 * path.len(), 0);
+        if is_container && self.unread > 0 {
+            (self.unread, surety) = (self.unread - 1, LARGEST_CGROUP_BYTES);
+        } else if is_container && expected <= self.room {
+            expected = USUAL_CGROUP_BYTES + 2 * text();
+        }
+        let left = self.room.checked_sub(expected + surety);
+        self.room = left.unwrap_or(0);
+        self.expected += left.map_or(0, |_| expected);
+        left.is_some()
+    }
+}
+
 impl Memory {
+    /// `None` without a limit.
+    pub fn intake(&self) -> Option<Intake> {
+        let room = self.usable?.saturating_sub(self.last.bytes);
+        Some(Intake {
+            room,
+            unread: room / 4 / LARGEST_CGROUP_BYTES,
+            expected: 0,
+        })
+    }
+
     pub fn set_limit(&mut self, bytes: Option<u64>) {
         let bytes = bytes.and_then(|bytes| usize::try_from(bytes).ok());
         self.usable = bytes.map(|it| it.saturating_sub(FIXED_BYTES) / MARGIN * (MARGIN - 1));
@@ -83,8 +126,9 @@ impl Memory {
         self.usable.is_some()
     }
 
-    pub fn record(&mut self, last: Use) {
-        self.last = last;
+    /// Returns the one before.
+    pub fn record(&mut self, last: Use) -> Use {
+        std::mem::replace(&mut self.last, last)
     }
 
     /// The most that the next collection may have. Their size is not known before they are read, so
@@ -110,10 +154,10 @@ impl Memory {
         (self.usable).map_or(usize::MAX, |usable| (usable / STOPPED_SHARE / each).max(1))
     }
 
-    /// For a tree of `cgroups`. `resident` is the heap as the kernel counts it.
+    /// For a tree of `cgroups`, of which the new ones take at least `new_bytes`. `resident` is the heap as the kernel counts it.
     pub fn kernel_share(
         &self,
-        cgroups: usize,
+        (cgroups, new_bytes): (usize, usize),
         resident: usize,
         wanted: KernelShare,
     ) -> KernelShare {
@@ -123,7 +167,7 @@ impl Memory {
         };
         let new = cgroups.saturating_sub(self.last.cgroups);
         let spare = usable.saturating_sub(self.last.bytes.max(resident));
-        let spare = spare.saturating_sub(new * self.last.per_cgroup());
+        let spare = spare.saturating_sub(new_bytes.max(new * self.last.per_cgroup()));
         // New cgroups are watched as they come, between scrapes, so there must be room for them.
         let for_watches = wanted.watches.saturating_mul(WATCH_BYTES * 5 / 4);
         let for_files = (spare - spare / 8).saturating_sub(for_watches);
@@ -165,7 +209,7 @@ mod tests {
                 watches: 3 * cgroups,
                 held_files: 4551,
             };
-            let mut share = memory.kernel_share(cgroups, 0, wanted);
+            let mut share = memory.kernel_share((cgroups, 0), 0, wanted);
             share.watches = share.watches.min(wanted.watches);
             let bytes = cgroups * each;
             let pinned = share.watches * WATCH_BYTES + share.held_files * (page_bytes() + 1400);
@@ -210,6 +254,16 @@ mod tests {
             let (cgroups, _) = settle(&mut limited(), 1_000_000, each);
             assert!(cgroups * each > LIMIT * 7 / 10, "{cgroups} of {each}");
         }
+    }
+
+    #[test]
+    fn containers_are_charged_for_their_labels_whatever_came_before() {
+        let mut memory = limited();
+        settle(&mut memory, 3_000, 2048);
+        let mut intake = memory.intake().unwrap();
+        let offered = (0..20_000).filter(|_| intake.admits(b"/docker/a", true, || 30_000));
+        let bytes = offered.count() * (USUAL_CGROUP_BYTES + 60_000);
+        assert!((LIMIT * 6 / 10..LIMIT * 8 / 10).contains(&bytes), "{bytes}");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::Instant;
 use cgstat::Limit;
 
 use super::held_files::HeldFiles;
-use super::memory::{KernelShare, Memory, Use};
+use super::memory::{Intake, KernelShare, Memory, Use};
 use super::state::State;
 use super::stopped::StoppedSubjects;
 use crate::cgroups::Tree;
@@ -61,7 +61,7 @@ impl Resources {
     /// if the kernel's count of `cgroups` shows that they would soon have to be given back.
     pub fn start(&mut self, cgroups: usize) {
         self.read_memory_limit();
-        let beside = |cgroups| self.kernel_share(cgroups).watches;
+        let beside = |cgroups| self.kernel_share(cgroups, 0).watches;
         self.watch_limit = (beside(0) / 4).min(beside(cgroups.saturating_mul(2)));
         self.watches.limit_for_memory(self.watch_limit);
     }
@@ -75,8 +75,9 @@ impl Resources {
         self.read_memory_limit();
     }
 
-    pub fn most_cgroups(&self) -> usize {
-        self.memory.cgroups()
+    /// The most cgroups that the next walk may have, and the room for the new ones.
+    pub fn room(&self) -> (usize, Option<Intake>) {
+        (self.memory.cgroups(), self.memory.intake())
     }
 
     /// `last` are those of the last walk.
@@ -86,9 +87,9 @@ impl Resources {
     }
 
     /// Divides what the cgroups leave, now that they have been listed.
-    pub fn divide(&mut self, tree: &mut Tree<State>) {
+    pub fn divide(&mut self, tree: &mut Tree<State>, intake: Option<Intake>) {
         let allowed = self.allowed_files();
-        let share = self.kernel_share(tree.len());
+        let share = self.kernel_share(tree.len(), intake.map_or(0, |it| it.expected));
         self.limits_files = share.held_files < allowed;
         tree.limit_held_files(share.held_files);
         // What looks spare is meant for the cgroups that are still waiting.
@@ -114,14 +115,17 @@ impl Resources {
     /// Takes what a walk of the tree has filled. True if another would take in many more cgroups.
     pub fn measure(&mut self, tree: &Tree<State>, snapshot: &Snapshot) -> bool {
         let used = Use::of(snapshot, tree.len());
-        self.memory.record(used);
+        let before = self.memory.record(used).cgroups;
         self.peak_bytes = self.peak_bytes.max(used.bytes);
         if self.peak_bytes - used.bytes > MIN_RELEASED_BYTES.max(used.bytes / 4) {
             release_free_memory();
             // The snapshot's buffers shrink a scrape later, so this is done more than once.
             self.peak_bytes -= (self.peak_bytes - used.bytes) / 2;
         }
-        tree.lacks_memory() && self.memory.cgroups() > used.cgroups + used.cgroups / 32
+        let is_many_more = |more: usize, than: usize| more > than + than / 32;
+        tree.lacks_memory()
+            && is_many_more(used.cgroups, before)
+            && is_many_more(self.memory.cgroups(), used.cgroups)
     }
 
     /// Tells of what is being given up. Returns what clients may pin.
@@ -177,13 +181,13 @@ impl Resources {
         }
     }
 
-    fn kernel_share(&self, cgroups: usize) -> KernelShare {
+    fn kernel_share(&self, cgroups: usize, new_bytes: usize) -> KernelShare {
         let wanted = KernelShare {
             watches: self.watches.demand(),
             held_files: self.allowed_files(),
         };
         let resident = self.memory.is_limited().then(anonymous_bytes).flatten();
-        (self.memory).kernel_share(cgroups, resident.unwrap_or(0), wanted)
+        (self.memory).kernel_share((cgroups, new_bytes), resident.unwrap_or(0), wanted)
     }
 
     fn read_memory_limit(&mut self) {

@@ -207,7 +207,7 @@ impl Scraper {
     fn fill(&mut self, out: &mut Snapshot) -> Result<(), Failure> {
         out.clear();
         out.taken_at = wall_time();
-        self.dates.start_scrape();
+        self.dates.start_scrape(self.tree.lacks_room());
         let host_memory = self.system.collect_machine(out);
         if self.missing_files_retried.elapsed() >= MISSING_FILE_RETRY {
             self.missing_files_retried = Instant::now();
@@ -216,11 +216,17 @@ impl Scraper {
 
         let workloads = &mut *lock(&self.workloads);
         let (began, dates) = (Instant::now(), &self.dates);
-        let most = self.resources.most_cgroups();
-        self.tree.sync(most, &mut Tracker { workloads, dates })?;
+        let (most, intake) = self.resources.room();
+        let mut tracker = Tracker {
+            workloads,
+            dates,
+            intake,
+        };
+        self.tree.sync(most, &mut tracker)?;
+        let intake = tracker.intake;
         let states = self.tree.states().rev();
         dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));
-        self.resources.divide(&mut self.tree);
+        self.resources.divide(&mut self.tree, intake);
         let most = self.resources.most_stopped(&self.stopped);
         workloads.resolver.limit_stopped(most);
         workloads.resolver.refresh();

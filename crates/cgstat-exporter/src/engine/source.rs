@@ -43,9 +43,12 @@ impl Source for Cgroups {
 
     fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {
         // Taken out, so that a panic drops a scraper that may be half-way through a change.
-        let mut scraper = self.scraper.take().map_or_else(|| self.open(), Ok)?;
-        let result = scraper.collect();
-        self.scraper = Some(scraper);
+        let scraper = self.scraper.take().map_or_else(|| self.open(), Ok);
+        let result = scraper.and_then(|mut scraper| {
+            let result = scraper.collect();
+            self.scraper = Some(scraper);
+            result
+        });
         if let Err(error) = &result {
             let message = format_args!("scrapes fail: {error}");
             (self.telemetry.degraded).begin(Degradation::Collection, message);

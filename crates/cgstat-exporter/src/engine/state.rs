@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::dates::{Birth, Dates};
+use super::memory::Intake;
 use super::workloads::Workloads;
 use crate::cgroups::Observer;
-use crate::identity::{Handle, head_of};
+use crate::identity::{Handle, head_of, is_container_or_pod};
 use crate::metrics::Subject;
 use crate::model::{Identity, Inode, Settings};
 
@@ -32,10 +33,16 @@ impl State {
 pub struct Tracker<'a> {
     pub workloads: &'a mut Workloads,
     pub dates: &'a Dates,
+    pub intake: Option<Intake>,
 }
 
 impl Observer for Tracker<'_> {
     type State = State;
+
+    fn has_room_for(&mut self, path: &[u8]) -> bool {
+        let text = || Subject::of_cgroup(path, &self.workloads.resolver.look_up(path)).bytes();
+        (self.intake.as_mut()).is_none_or(|it| it.admits(path, is_container_or_pod(path), text))
+    }
 
     fn added(&mut self, path: &[u8], modified: Option<u64>) -> State {
         let handle = self.workloads.resolver.track(path);

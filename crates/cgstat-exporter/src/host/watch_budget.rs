@@ -50,6 +50,8 @@ struct Shares {
     /// By purpose.
     used: [usize; 2],
     is_short: [bool; 2],
+    /// The exit watcher may not watch some cgroup.
+    is_refused: bool,
 }
 
 impl WatchBudget {
@@ -65,6 +67,7 @@ impl WatchBudget {
                 is_counting: false,
                 used: [0; 2],
                 is_short: [false; 2],
+                is_refused: false,
             }),
             bells: [bell()?, bell()?],
             telemetry,
@@ -82,7 +85,7 @@ impl WatchBudget {
     /// The most that would be used if memory were no concern.
     pub fn demand(&self) -> usize {
         let shares = self.lock();
-        match shares.is_any_short() {
+        match shares.is_limiting() {
             true => shares.limit_of_host(),
             false => shares.total(),
         }
@@ -94,7 +97,7 @@ impl WatchBudget {
 
     pub fn is_short_of_memory(&self) -> bool {
         let shares = self.lock();
-        shares.is_any_short() && shares.for_memory < shares.limit_of_host()
+        shares.is_limiting() && shares.for_memory < shares.limit_of_host()
     }
 
     /// How many more may be added.
@@ -112,6 +115,10 @@ impl WatchBudget {
         if self.lock().is_short[purpose as usize] != is_short {
             self.change(|shares| shares.is_short[purpose as usize] = is_short);
         }
+    }
+
+    pub fn set_refused(&self, is_refused: bool) {
+        self.lock().is_refused = is_refused;
     }
 
     /// Gives watches back if other programs have too few, and takes more once they have enough.
@@ -137,11 +144,16 @@ impl WatchBudget {
     pub fn report(&self) {
         let (shares, degraded) = (self.lock(), &self.telemetry.degraded);
         self.telemetry.watches.set(shares.total() as i64);
-        if !shares.is_any_short() || shares.ceiling == 0 {
+        if shares.is_refused && !shares.is_any_short() {
+            let message = format_args!(
+                "some cgroups cannot be watched, so their exits and OOM kills between scrapes may be missed; if this lasts, let the exporter read them, and mount /proc"
+            );
+            return degraded.begin(Degradation::Watches, message);
+        } else if !shares.is_any_short() || shares.ceiling == 0 {
             return degraded.end(Degradation::Watches);
         }
         let (limit, used) = (shares.limit(), shares.total());
-        let cure = if shares.room(Purpose::Changes) > limit / 2 {
+        let cure = if !shares.is_limiting() {
             "if this lasts, raise fs.inotify.max_user_instances"
         } else if limit == shares.for_memory {
             "raise the exporter's memory limit"
@@ -223,6 +235,11 @@ impl Shares {
         self.is_short.contains(&true)
     }
 
+    /// Watches are lacking because of the limit, and not for want of an inotify instance.
+    fn is_limiting(&self) -> bool {
+        self.is_any_short() && self.total() + 2 >= self.limit() / 8 * 7
+    }
+
     fn limit_of_host(&self) -> usize {
         (self.shortage).map_or(self.ceiling, |(limit, _)| limit.min(self.ceiling))
     }
@@ -257,7 +274,10 @@ impl Shares {
         let has_grown = (self.checked).is_none_or(|checked| total >= checked + CHECKED_GROWTH);
         match self.shortage {
             Some((limit, _)) if total > limit => 0,
-            Some((_, since)) if now >= since + RETRY_DELAY => RESERVE + STRIDE,
+            Some((_, since)) if now < since + RETRY_DELAY => total.min(1),
+            Some(_) if self.is_any_short() => RESERVE + STRIDE,
+            // Nothing is lacking, so the shortage is over once the reserve is free.
+            Some(_) => total.clamp(2, RESERVE),
             None if has_grown => total.min(RESERVE),
             _ => total.min(1),
         }
@@ -274,7 +294,7 @@ impl Shares {
                 let limit = ours_or_free - RESERVE.min(ours_or_free.div_ceil(2));
                 self.shortage = Some((limit, now));
             }
-            (None, Some((_, since))) if wanted > RESERVE => {
+            (None, Some((_, since))) if wanted > 1 => {
                 let limit = total + STRIDE;
                 let is_needed = self.is_any_short() && limit < self.ceiling.min(self.for_memory);
                 self.shortage = is_needed.then_some((limit, since));
@@ -354,6 +374,19 @@ mod tests {
             user.scrape();
             assert_eq!(user.shares.shortage, None);
         }
+    }
+
+    #[test]
+    fn counting_stops_when_a_shortage_has_passed() {
+        let mut user = User::new(600, 8000);
+        user.scrape();
+        user.others = 3000;
+        (0..4).for_each(|_| _ = user.scrape());
+        assert_eq!(
+            (user.shares.total(), user.shares.to_count(user.now)),
+            (600, 1)
+        );
+        assert_eq!(user.shares.shortage, None);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,14 @@ fn watches_of(exporter: &Exporter) -> BTreeSet<String> {
     let text = texts.collect::<String>();
     let watches = text.lines().filter(|line| line.starts_with("inotify wd:"));
     watches.map(String::from).collect()
+}
+
+fn is_unwatched(exporter: &Exporter, tree: &Tree, name: &str) -> bool {
+    let events = fs::metadata(tree.path().join(name).join("cgroup.events")).unwrap();
+    let inode = format!(" ino:{:x} ", events.ino());
+    !watches_of(exporter)
+        .iter()
+        .any(|line| line.contains(&inode))
 }
 
 /// Removing a watch queues an event, so on a large tree that would cause the next overflow.
@@ -167,6 +176,39 @@ fn too_few_watches_are_told_of_until_they_are_enough() {
 
     let chosen = Exporter::start(&[&tree.flag(), "--max-watches=0"]);
     assert_eq!(degraded(&chosen.scrape()), [""; 0]);
+}
+
+#[test]
+fn an_old_exit_that_is_watched_late_is_not_taken_for_a_new_one() {
+    let tree = Tree::small();
+    let names: Vec<_> = (0..12).map(|index| format!("{index}.service")).collect();
+    for name in &names {
+        let cgroup = tree.add(name);
+        fs::write(cgroup.join("cgroup.events"), "populated 0\n").unwrap();
+        fs::write(cgroup.join("memory.events"), "oom_kill 1\n").unwrap();
+    }
+    let exporter = Exporter::start(&[&tree.flag(), "--max-watches=12"]);
+
+    // The room that this makes is filled while no directory can be opened.
+    let (kept, removed): (Vec<_>, Vec<_>) = names
+        .iter()
+        .partition(|name| is_unwatched(&exporter, &tree, name));
+    let limit = exporter.limit_descriptors(3);
+    fs::remove_dir_all(tree.path().join(removed[0])).unwrap();
+    fs::remove_dir_all(tree.path().join(removed[1])).unwrap();
+    exporter.wait_for_log("Too many open files");
+    std::thread::sleep(Duration::from_millis(600));
+    exporter.limit_descriptors(limit);
+    eventually("the room is filled", || {
+        !kept.iter().all(|name| is_unwatched(&exporter, &tree, name))
+    });
+    let scrape = exporter.scrape();
+    for name in kept {
+        assert_eq!(
+            scrape.value("cgstat_exited_oom_kills", &[("id", &format!("/{name}"))]),
+            None
+        );
+    }
 }
 
 #[test]

@@ -59,6 +59,7 @@ impl Watcher {
             self.rested = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(REST[0], REST[1]);
         }
         (self.inotify.budget()).set_short(Purpose::Exits, !self.incomplete.is_empty());
+        self.inotify.budget().set_refused(!self.refused.is_empty());
     }
 
     /// Puts everything in doubt if another tree has taken the place of the watched one.
@@ -97,13 +98,13 @@ impl Watcher {
 
     /// A change of permissions sends no event that we watch for, so these are tried ever more seldom.
     fn retry_refused(&mut self) {
-        for path in std::mem::take(&mut self.refused) {
+        for (path, age) in std::mem::take(&mut self.refused) {
             let verdict = match self.cgroups.get(parent_of(&path)) {
                 Some(parent) => parent.verdict,
                 None if *path == *b"/" => Verdict::OnTheWay,
                 None => continue,
             };
-            self.watch_subtree(&path, verdict, Age::Old, true);
+            self.watch_subtree(&path, verdict, age, true);
         }
         self.refusals_last = match self.refused.is_empty() {
             true => Duration::ZERO,
@@ -122,6 +123,8 @@ impl Watcher {
     ) {
         let mut pending = vec![(CgroupPath::from(top), parent, age)];
         while let Some((path, parent, age)) = pending.pop() {
+            let was_old = self.refused.remove(&path) == Some(Age::Old);
+            let age = if was_old { Age::Old } else { age };
             let Some((dir, verdict)) = self.cover(&path, parent, age, is_in_doubt) else {
                 continue;
             };
@@ -146,7 +149,7 @@ impl Watcher {
             });
             // A cgroup that cannot be listed is reported by the scrape.
             if listed.is_err_and(|error| !error.is_absent()) {
-                self.refused.insert(path.clone());
+                self.refused.insert(path.clone(), age);
             }
             self.incomplete.extend(is_incomplete.then(|| path.clone()));
             if let Some(watched) = self.cgroups.get_mut(&path) {
@@ -190,7 +193,7 @@ impl Watcher {
         }
         let opened = self.probe.open(Subsystem::Unified, path);
         if matches!(opened, Field::Faulty) {
-            self.refused.insert(path.clone());
+            self.refused.insert(path.clone(), age);
         }
         let (dir, dir_inode) = opened.value()?;
         let is_known = known.is_some_and(|(_, inode)| inode == dir_inode);
@@ -202,7 +205,7 @@ impl Watcher {
             self.unwatch_subtree(path);
             self.adopt(path, (&dir, dir_inode), verdict);
         }
-        if self.attach(path, &dir) == Err(Unwatched::NoRoom) {
+        if self.attach(path, &dir, age) == Err(Unwatched::NoRoom) {
             self.unwatch_subtree(path);
             self.leave_out(path);
             return None;
@@ -237,7 +240,7 @@ impl Watcher {
     }
 
     /// Adds or renews the watches of a known cgroup.
-    fn attach(&mut self, path: &CgroupPath, dir: &Dir) -> Result<(), Unwatched> {
+    fn attach(&mut self, path: &CgroupPath, dir: &Dir, age: Age) -> Result<(), Unwatched> {
         let watched = self.cgroups.get_mut(path).ok_or(Unwatched::Absent)?;
         let mut attach = |watch: &mut Option<Watch>, name, mask| {
             let added = self.inotify.add((dir, name), mask, *watch);
@@ -246,7 +249,7 @@ impl Watcher {
             }
             self.paths.extend(watch.map(|watch| (watch, path.clone())));
             if added == Err(Unwatched::Refused) {
-                self.refused.insert(path.clone());
+                self.refused.insert(path.clone(), age);
             }
             added.map(drop)
         };

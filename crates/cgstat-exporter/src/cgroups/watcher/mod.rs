@@ -46,7 +46,7 @@ pub struct Watcher {
     /// One of those children has been removed.
     may_be_complete: bool,
     /// The cgroups that could not be opened, watched or listed, and about how long that has lasted.
-    refused: BTreeSet<CgroupPath>,
+    refused: BTreeMap<CgroupPath, Age>,
     refusals_last: Duration,
     /// Something may have happened unseen, anywhere.
     is_in_doubt: bool,
@@ -97,7 +97,7 @@ impl Watcher {
             events: VecDeque::new(),
             incomplete: BTreeSet::new(),
             may_be_complete: false,
-            refused: BTreeSet::new(),
+            refused: BTreeMap::new(),
             refusals_last: Duration::ZERO,
             is_in_doubt: false,
             rested: Instant::now(),
