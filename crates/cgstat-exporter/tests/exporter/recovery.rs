@@ -189,19 +189,25 @@ fn an_old_exit_that_is_watched_late_is_not_taken_for_a_new_one() {
     }
     let exporter = Exporter::start(&[&tree.flag(), "--max-watches=12"]);
 
-    // The room that this makes is filled while no directory can be opened.
-    let (kept, removed): (Vec<_>, Vec<_>) = names
-        .iter()
-        .partition(|name| is_unwatched(&exporter, &tree, name));
+    let unwatched = |name: &&String| is_unwatched(&exporter, &tree, name);
+    let (kept, watched): (Vec<_>, Vec<_>) = names.iter().partition(unwatched);
+    let wait_for_unwatched = |count| {
+        eventually("the room is filled", || {
+            kept.iter().copied().filter(unwatched).count() == count
+        });
+    };
+    fs::remove_dir_all(tree.path().join(watched[0])).unwrap();
+    wait_for_unwatched(kept.len() - 1);
+    // The watcher rests after that, so it fills this room while no directory can be opened.
+    fs::remove_dir_all(tree.path().join(watched[1])).unwrap();
+    std::thread::sleep(Duration::from_millis(50));
     let limit = exporter.limit_descriptors(3);
-    fs::remove_dir_all(tree.path().join(removed[0])).unwrap();
-    fs::remove_dir_all(tree.path().join(removed[1])).unwrap();
-    exporter.wait_for_log("Too many open files");
     std::thread::sleep(Duration::from_millis(600));
     exporter.limit_descriptors(limit);
-    eventually("the room is filled", || {
-        !kept.iter().all(|name| is_unwatched(&exporter, &tree, name))
-    });
+    wait_for_unwatched(kept.len() - 2);
+
+    // Exits are reported in order, so a false one would come before this.
+    assert_kill_is_caught(&exporter, &tree, watched[2]);
     let scrape = exporter.scrape();
     for name in kept {
         assert_eq!(
