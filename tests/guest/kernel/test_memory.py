@@ -61,7 +61,7 @@ def make(parent, numbers):
 
 
 @pytest.mark.parametrize(
-    ("limit", "cgroups"), [(10 * MIB, 250), pytest.param(24 * MIB, 3000, marks=pytest.mark.limits)]
+    ("limit", "cgroups"), [(14 * MIB, 250), pytest.param(24 * MIB, 3000, marks=pytest.mark.limits)]
 )
 def test_a_tree_outgrows_an_ancestors_limit_and_shrinks(limit, cgroups, pod, own, start, top):
     pod.limit_memory(limit)
