@@ -34,6 +34,8 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 const EXIT_USAGE: u8 = 2;
 
 fn main() -> ExitCode {
+    // A huge page under a stack or a heap would take 2 MiB of a memory limit for nothing.
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let code = run_command_line(HeldHangup::hold());
     logging::flush();
     code

@@ -1,5 +1,7 @@
 """The exporter fits the memory limit of its own cgroup, however large the tree is."""
 
+import contextlib
+import json
 from dataclasses import dataclass
 
 import pytest
@@ -61,7 +63,7 @@ def make(parent, numbers):
 
 
 @pytest.mark.parametrize(
-    ("limit", "cgroups"), [(14 * MIB, 250), pytest.param(24 * MIB, 3000, marks=pytest.mark.limits)]
+    ("limit", "cgroups"), [(10 * MIB, 250), pytest.param(24 * MIB, 3000, marks=pytest.mark.limits)]
 )
 def test_a_tree_outgrows_an_ancestors_limit_and_shrinks(limit, cgroups, pod, own, start, top):
     pod.limit_memory(limit)
@@ -116,6 +118,34 @@ def test_files_go_first_then_watches_then_cgroups(own, start, top):
 
 
 @pytest.mark.limits
+def test_labels_fit_the_limit_whatever_comes_before_them(own, start, tmp_path):
+    """Plain cgroups sort first, and say nothing of what the containers will take."""
+    tree, records = tmp_path / "sys/fs/cgroup", tmp_path / "var/lib/docker/containers"
+    ids = [f"{number:064x}" for number in range(1400)]
+    running = set(ids[:1000])
+    for path in ["", *(f"a/{it}" for it in range(210)), *(f"docker/{it}" for it in running)]:
+        (tree / path).mkdir(parents=True)
+        (tree / path / "cgroup.controllers").write_text("memory\n")
+        (tree / path / "memory.current").write_text("4096\n")
+    for name in ids:
+        labels = {f"key{number}": name * 4 for number in range(60)}
+        config = {
+            "Name": f"/{name}",
+            "Config": {"Labels": labels},
+            "State": {"Running": name in running, "FinishedAt": "2020-01-01T00:00:00Z"},
+        }
+        (records / name).mkdir(parents=True)
+        (records / name / "config.v2.json").write_text(json.dumps(config))
+
+    own.limit_memory(24 * MIB)
+    exporter = start(f"--path.rootfs={tmp_path}", wrapper=own.wrapper())
+    found = settled(exporter)
+    assert found.cgroups > 400
+    assert found.cgroups + found.omitted["memory"] == 3 + 210 + 1000
+    assert 0 < exporter.own_metrics().value("cgstat_exporter_stopped_containers_omitted") < 400
+
+
+@pytest.mark.limits
 def test_50000_cgroups_under_the_limit_of_the_daemon_set(own, start, top):
     for index in range(500):
         make((top / f"s{index}.slice").create(parent=True), range(100 * index, 100 * index + 99))
@@ -124,6 +154,14 @@ def test_50000_cgroups_under_the_limit_of_the_daemon_set(own, start, top):
     # That of a host with 128 GiB.
     with inotify_limit("max_user_watches", 1 << 20):
         exporter = start(wrapper=own.wrapper())
-        found = settled(exporter)
-    assert found.cgroups > 50000 or found.omitted["memory"] > 0
-    assert found.cgroups > 10000
+        answers = []
+
+        def has_all_that_fit():
+            # On an emulated CPU a collection outlasts the longest deadline, so requests join it.
+            with contextlib.suppress(RuntimeError):
+                answers.append(state(exporter))
+            return len(answers) > 1 and answers[-1].cgroups < answers[-2].cgroups * 1.1
+
+        until("the tree to come in", has_all_that_fit, timeout=1500)
+    assert answers[-1].cgroups > 50000 or answers[-1].omitted["memory"] > 0
+    assert answers[-1].cgroups > 30000
