@@ -79,8 +79,9 @@ groups:
               and cgstat_exited_oom_kills > 0
               unless last_over_time(container_start_time_seconds[5m])
             )
-            and on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) == 0
-            and on (job, instance) changes(process_start_time_seconds[10m]) == 0
+            and on (job, instance) cgstat_exporter_build_info
+            unless on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) > 0
+            unless on (job, instance) changes(process_start_time_seconds[10m]) > 0
             unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[10m]) > 0
             or
             # A failed scrape does not end the alert, which the next scrape would begin again.
@@ -197,9 +198,20 @@ groups:
                 or cgstat_exited_start_time_seconds - 2 > min_over_time(cgstat_exited_start_time_seconds[7m])
               )
             )
-            and on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) == 0
-            and on (job, instance) changes(process_start_time_seconds[10m]) == 0
+            and on (job, instance) cgstat_exporter_build_info
+            unless on (job, instance) changes(container_start_time_seconds{id="/"}[10m]) > 0
+            unless on (job, instance) changes(process_start_time_seconds[10m]) > 0
             unless on (job, instance) max_over_time(cgstat_exporter_cgroups_omitted{reason=~"count|memory"}[10m]) > 0
+            or
+            # Where relabeling drops the exporter's own series, this stands in for clauses 2 to 5.
+            (
+              cgstat_pids_refused_forks_total > 0 and abs(time() - container_start_time_seconds) < 300
+              unless last_over_time(cgstat_pids_refused_forks_total[15m] offset 5m)
+              or max by (job, instance, id) (cgstat_exited_refused_forks) > 0 unless (
+                max by (job, instance, id) (cgstat_exited_refused_forks)
+                <= max by (job, instance, id) (max_over_time(cgstat_pids_refused_forks_total[10m]))
+              )
+            ) unless on (job, instance) last_over_time(cgstat_exporter_build_info[15m])
             or
             # A failed scrape does not end the alert, which the next scrape would begin again.
             ALERTS{alertname="CgroupForksRefused"} and on (job, instance) up == 0

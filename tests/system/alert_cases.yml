@@ -80,8 +80,6 @@ tests:
       - {series: 'container_oom_events_total{id="/timer"}', values: _x10 1x4 stale _ 1x4 stale}
 
       # Plain cgroups that are made again start at 0, before or after the kill.
-      - {series: process_start_time_seconds, values: -900x40}
-      - {series: 'container_start_time_seconds{id="/"}', values: -900x40}
       - {series: 'container_oom_events_total{id="/then-killed"}', values: 1x40}
       - {series: 'container_start_time_seconds{id="/then-killed"}', values: -900x17 1070x22}
       - {series: 'container_oom_events_total{id="/then-remade"}', values: 0x40}
@@ -283,8 +281,6 @@ tests:
   - name: a refused fork alerts once, on a slice and after a workload's end too
     interval: 1m
     input_series:
-      - {series: cgstat_exporter_build_info, values: 1x40}
-
       - {series: 'cgstat_workload_info{id="/bomb",workload="bomb",user="ann"}', values: 1x40}
       - {series: 'cgstat_pids_refused_forks_total{id="/bomb"}', values: 0x17 7x22}
       - {series: 'cgstat_pids_refused_forks_total{id="/bomb/container"}', values: 0x40}
