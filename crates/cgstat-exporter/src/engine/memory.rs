@@ -23,6 +23,8 @@ const SMALLEST_CGROUP_BYTES: usize = 2 << 10;
 const USUAL_CGROUP_BYTES: usize = 4 << 10;
 /// Each collection may multiply the cgroups by this much on the strength of their average.
 const MAX_GROWTH: usize = 8;
+/// After a slow one it is less, so that some scrapes are answered while the tree comes in.
+const SLOW_GROWTH: usize = 2;
 /// The kernel's mark and the inode that it pins, and our own record of it.
 const WATCH_BYTES: usize = 1280;
 /// Beside its page: the kernel's records of the open file, and its inode.
@@ -36,6 +38,7 @@ pub struct Memory {
     /// What may be divided. `None` without a limit.
     usable: Option<usize>,
     last: Use,
+    pub is_slow: bool,
 }
 
 /// What a collection took.
@@ -142,7 +145,12 @@ impl Memory {
             // Leaving some out ends their series, so a small excess is borne.
             usable / last.per_cgroup()
         } else {
-            let by_average = (room / last.per_cgroup()).min(last.cgroups * (MAX_GROWTH - 1));
+            let growth = if self.is_slow {
+                SLOW_GROWTH
+            } else {
+                MAX_GROWTH
+            };
+            let by_average = (room / last.per_cgroup()).min(last.cgroups * (growth - 1));
             last.cgroups + by_average.max(room / LARGEST_CGROUP_BYTES)
         };
         most.max(1)
@@ -264,6 +272,15 @@ mod tests {
         let offered = (0..20_000).filter(|_| intake.admits(b"/docker/a", true, || 30_000));
         let bytes = offered.count() * (USUAL_CGROUP_BYTES + 60_000);
         assert!((LIMIT * 6 / 10..LIMIT * 8 / 10).contains(&bytes), "{bytes}");
+    }
+
+    #[test]
+    fn a_slow_collection_is_only_doubled() {
+        let mut memory = limited();
+        settle(&mut memory, 4_000, 4096);
+        assert_eq!(memory.cgroups(), 32_000);
+        memory.is_slow = true;
+        assert_eq!(memory.cgroups(), 8_000);
     }
 
     #[test]

@@ -113,7 +113,8 @@ impl Resources {
     }
 
     /// Takes what a walk of the tree has filled. True if another would take in many more cgroups.
-    pub fn measure(&mut self, tree: &Tree<State>, snapshot: &Snapshot) -> bool {
+    pub fn measure(&mut self, tree: &Tree<State>, snapshot: &Snapshot, is_slow: bool) -> bool {
+        self.memory.is_slow = is_slow;
         let used = Use::of(snapshot, tree.len());
         let before = self.memory.record(used).cgroups;
         self.peak_bytes = self.peak_bytes.max(used.bytes);

@@ -173,7 +173,7 @@ impl Scraper {
             }
             let is_late = self.is_serving && started.elapsed() > TIME_TO_GROW;
             let lacks_stopped = lock(&self.workloads).resolver.lacks_room_for_stopped();
-            let may_grow = self.resources.measure(&self.tree, &out)
+            let may_grow = self.resources.measure(&self.tree, &out, is_late)
                 || lacks_stopped
                     && self.resources.most_stopped(&self.stopped) / 9 > most_stopped / 8;
             if !may_grow || is_late {
