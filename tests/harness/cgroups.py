@@ -64,9 +64,6 @@ class Cgroup:
     def limit_memory(self, limit: int) -> None:
         self.configure({"memory.max": limit}, {"memory.limit_in_bytes": limit})
 
-    def memory_used(self) -> int:
-        return int(self.file("memory.current" if V2 else "memory.usage_in_bytes").read_text())
-
     def oom_kills(self) -> int:
         return self.counters("memory.events" if V2 else "memory.oom_control")["oom_kill"]
 

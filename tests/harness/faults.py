@@ -9,6 +9,7 @@ from harness.exporter import Exporter
 from harness.inotify import Inotify, inotify_limit
 
 FEW_DESCRIPTORS = 64
+HELD_FILE_KIB = 6
 ROOMY_MEMORY = 1024 * MIB
 
 
@@ -33,9 +34,14 @@ def no_free_watches(limit: int) -> Iterator[Inotify]:
 
 
 @contextlib.contextmanager
-def little_memory(group: Cgroup) -> Iterator[None]:
-    """A limit below what is in use would kill any program on the spot, so this is just above."""
-    group.limit_memory(group.memory_used() + 3 * MIB)
+def little_memory(exporter: Exporter, group: Cgroup) -> Iterator[None]:
+    """A limit below what is in use would kill any program on the spot, so this is just above.
+
+    The kernel's caches are left out of that use, since it drops them to make room.
+    """
+    held = int(exporter.own_metrics().value("cgstat_exporter_held_files") or 0)
+    pinned_kib = exporter.memory_kib("RssAnon") + HELD_FILE_KIB * held
+    group.limit_memory(1024 * pinned_kib + 4 * MIB)
     try:
         yield
     finally:

@@ -89,7 +89,7 @@ def test_a_limit_is_lowered_and_raised(own, start, top):
     exporter = start(wrapper=own.wrapper())
     full = at_ease(exporter)
 
-    with little_memory(own):
+    with little_memory(exporter, own):
         tight = state(exporter)
     assert tight.held < full.held
     assert (tight.cgroups, tight.degraded - {"watches"}) == (full.cgroups, {"memory"})

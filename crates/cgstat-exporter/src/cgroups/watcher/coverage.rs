@@ -59,7 +59,9 @@ impl Watcher {
             self.rested = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(REST[0], REST[1]);
         }
         (self.inotify.budget()).set_short(Purpose::Exits, !self.incomplete.is_empty());
-        self.inotify.budget().set_refused(!self.refused.is_empty());
+        // A shortage or a lost mount is told of under its own name.
+        let is_refused = !self.refused.is_empty() && !self.is_in_doubt;
+        self.inotify.budget().set_refused(is_refused);
     }
 
     /// Puts everything in doubt if another tree has taken the place of the watched one.
