@@ -12,7 +12,7 @@ use super::history::History;
 use crate::expose::text::{Cursor, Sink};
 use crate::metrics::Snapshot;
 
-/// The code for the lines that [`write`] writes with the same arguments.
+/// The code for the lines that [`write()`] writes with the same arguments.
 pub fn code(snapshot: &Snapshot, mut cursor: Cursor, limit: usize) -> Code {
     let mut counter = Counter {
         counts: [0; SYMBOL_COUNT],
