@@ -19,26 +19,27 @@ static START: LazyLock<(Duration, f64)> = LazyLock::new(|| (wall_time(), boot_ti
 
 /// The whole seconds by which the wall clock has been set forward since the exporter started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Step(i64);
+pub struct Step(i32);
 
 impl Step {
     pub fn now() -> Self {
         let (_, first) = *START;
-        Self((boot_time() - first).round() as i64)
+        Self((boot_time() - first).round() as i32)
     }
 
     /// The step that turns `steady` into `wall`.
     pub fn between(steady: u64, wall: u64) -> Self {
-        Self(wall.wrapping_sub(steady).cast_signed())
+        let seconds = wall.wrapping_sub(steady).cast_signed();
+        Self(seconds.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
     }
 
     /// Both take and give Unix seconds.
     pub fn to_steady(self, wall: u64) -> u64 {
-        wall.saturating_add_signed(self.0.saturating_neg())
+        wall.saturating_add_signed(-i64::from(self.0))
     }
 
     pub fn to_wall(self, steady: u64) -> u64 {
-        steady.saturating_add_signed(self.0)
+        steady.saturating_add_signed(self.0.into())
     }
 }
 

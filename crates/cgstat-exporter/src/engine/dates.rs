@@ -43,6 +43,7 @@ impl Moment {
 
 /// What is kept of one cgroup. It is read once, because the kernel may reset it.
 #[derive(Clone, Copy, Default)]
+#[repr(Rust, packed(4))]
 pub struct Birth {
     created: Option<NonZeroU64>,
     /// How the clock was set when the cgroup was made, and so when its runtime noted the start.
@@ -51,7 +52,7 @@ pub struct Birth {
 
 impl Birth {
     pub fn is_known(self) -> bool {
-        self.created.is_some()
+        { self.created }.is_some()
     }
 }
 
@@ -187,7 +188,7 @@ mod tests {
             dates.scrape.step = Step::between(now, modified);
             dates.start_scrape(false);
             let birth = dates.birth(modified, Vec::new);
-            assert_eq!(birth.created, NonZeroU64::new(now), "{seconds}");
+            assert_eq!({ birth.created }, NonZeroU64::new(now), "{seconds}");
         }
     }
 

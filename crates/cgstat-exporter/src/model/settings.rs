@@ -5,8 +5,10 @@ use cgstat::Limit;
 use super::exit::Allowance;
 use super::field::Field;
 
-/// A `Field<Limit>` in half the room, since every cgroup keeps nine.
+/// A `Field<Limit>` in half the room, since every cgroup keeps nine. The lesser alignment spares
+/// the padding after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
 pub struct Setting(u64);
 
 impl Setting {
