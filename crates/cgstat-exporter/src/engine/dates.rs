@@ -3,7 +3,7 @@
 //! The kernel does not record when a cgroup was made. A directory's modification time is that of
 //! its first lookup since the kernel last dropped it from its cache, which is usually the same.
 
-use std::num::NonZeroU64;
+use std::num::NonZeroU32;
 
 use crate::clock::{self, Step};
 use crate::model::{Identity, Times};
@@ -43,16 +43,20 @@ impl Moment {
 
 /// What is kept of one cgroup. It is read once, because the kernel may reset it.
 #[derive(Clone, Copy, Default)]
-#[repr(Rust, packed(4))]
 pub struct Birth {
-    created: Option<NonZeroU64>,
+    /// This lasts until 2106, and keeps each cgroup small.
+    created: Option<NonZeroU32>,
     /// How the clock was set when the cgroup was made, and so when its runtime noted the start.
     step: Step,
 }
 
 impl Birth {
+    fn created(self) -> Option<u64> {
+        self.created.map(|created| created.get().into())
+    }
+
     pub fn is_known(self) -> bool {
-        { self.created }.is_some()
+        self.created.is_some()
     }
 }
 
@@ -107,7 +111,8 @@ impl Dates {
             created = starts.filter(before_it).fold(created, u64::min);
         }
         // The root is made before the clock is set.
-        let created = NonZeroU64::new(created.max(self.boot.unwrap_or(0)));
+        let created = created.max(self.boot.unwrap_or(0));
+        let created = NonZeroU32::new(created.try_into().unwrap_or(u32::MAX));
         Birth { created, step }
     }
 
@@ -119,8 +124,8 @@ impl Dates {
     /// kept their times or have processes. Takes their depths, with children before parents.
     pub fn backdate_parents<'a>(&self, births: impl Iterator<Item = (usize, &'a mut Birth)>) {
         // For each depth, the oldest among the siblings so far.
-        let mut oldest: Vec<Option<NonZeroU64>> = Vec::new();
-        let older = |a: Option<NonZeroU64>, b: Option<NonZeroU64>| a.into_iter().chain(b).min();
+        let mut oldest: Vec<Option<NonZeroU32>> = Vec::new();
+        let older = |a: Option<NonZeroU32>, b: Option<NonZeroU32>| a.into_iter().chain(b).min();
         for (depth, birth) in births.take_while(|_| self.finds_old_cgroups()) {
             oldest.resize(depth + 2, None);
             let below = oldest.pop().flatten();
@@ -132,7 +137,7 @@ impl Dates {
     /// By the wall clock as it is set now. The cgroup's stand in for those that no runtime recorded.
     pub fn times(&self, birth: &mut Birth, identity: &Identity) -> Times {
         let step = self.step();
-        let of_cgroup = birth.created.map(|created| step.to_wall(created.get()));
+        let of_cgroup = birth.created().map(|created| step.to_wall(created));
         let metadata = identity.metadata();
         let Some(recorded) = metadata.and_then(|it| it.started.or(it.created)) else {
             let (created, started) = (of_cgroup, of_cgroup);
@@ -142,7 +147,7 @@ impl Dates {
         let is_after = |moment: Moment| steady > moment.steady + SLACK_SECONDS;
         if self.is_live && is_after(self.scrape) && is_after(Moment::now()) {
             // The clock was set back before we started, by about this much.
-            let created = birth.created.map_or(self.scrape.steady, NonZeroU64::get);
+            let created = birth.created().unwrap_or(self.scrape.steady);
             birth.step = Step::between(created, recorded);
         }
         let started = step.to_wall(birth.step.to_steady(recorded));
@@ -165,8 +170,8 @@ impl Dates {
 mod tests {
     use super::*;
 
-    fn born(created: u64) -> Birth {
-        let (created, step) = (NonZeroU64::new(created), Step::default());
+    fn born(created: u32) -> Birth {
+        let (created, step) = (NonZeroU32::new(created), Step::default());
         Birth { created, step }
     }
 
@@ -188,7 +193,7 @@ mod tests {
             dates.scrape.step = Step::between(now, modified);
             dates.start_scrape(false);
             let birth = dates.birth(modified, Vec::new);
-            assert_eq!({ birth.created }, NonZeroU64::new(now), "{seconds}");
+            assert_eq!(birth.created(), Some(now), "{seconds}");
         }
     }
 
@@ -196,12 +201,7 @@ mod tests {
     fn our_own_lookup_is_not_taken_for_a_cgroups_start() {
         let dates = Dates::new(true, None);
         let looked_up = clock::exporter_start() + 5;
-        let created = |pids: &[u32]| {
-            dates
-                .birth(looked_up, || pids.into())
-                .created
-                .map(u64::from)
-        };
+        let created = |pids: &[u32]| dates.birth(looked_up, || pids.into()).created();
         assert_eq!(created(&[]), Some(clock::exporter_start()));
         assert_eq!(created(&[0, 1]), clock::process_start(1));
     }
