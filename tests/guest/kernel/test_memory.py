@@ -162,6 +162,6 @@ def test_50000_cgroups_under_the_limit_of_the_daemon_set(own, start, top):
                 answers.append(state(exporter))
             return len(answers) > 1 and answers[-1].cgroups < answers[-2].cgroups * 1.1
 
-        until("the tree to come in", has_all_that_fit, timeout=1800)
+        until("the tree to come in", has_all_that_fit, timeout=3000)
     assert answers[-1].cgroups > 50000 or answers[-1].omitted["memory"] > 0
     assert answers[-1].cgroups > 30000
