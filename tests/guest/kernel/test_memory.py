@@ -122,7 +122,7 @@ def test_labels_fit_the_limit_whatever_comes_before_them(own, start, tmp_path):
     """Plain cgroups sort first, and say nothing of what the containers will take."""
     tree, records = tmp_path / "sys/fs/cgroup", tmp_path / "var/lib/docker/containers"
     ids = [f"{number:064x}" for number in range(1400)]
-    running = set(ids[:1000])
+    running, ended = set(ids[:1000]), "2020-01-01T00:00:00Z"
     for path in ["", *(f"a/{it}" for it in range(210)), *(f"docker/{it}" for it in running)]:
         (tree / path).mkdir(parents=True)
         (tree / path / "cgroup.controllers").write_text("memory\n")
@@ -132,7 +132,7 @@ def test_labels_fit_the_limit_whatever_comes_before_them(own, start, tmp_path):
         config = {
             "Name": f"/{name}",
             "Config": {"Labels": labels},
-            "State": {"Running": name in running, "FinishedAt": "2020-01-01T00:00:00Z"},
+            "State": {"Running": name in running, "ExitCode": 1, "FinishedAt": ended},
         }
         (records / name).mkdir(parents=True)
         (records / name / "config.v2.json").write_text(json.dumps(config))
