@@ -12,7 +12,7 @@ mod sync;
 mod tree;
 mod watcher;
 
-pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection, Verdict};
+pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection};
 pub use mounts::{Failure, Mounts};
 pub use probe::Probe;
 pub use reader::Outcome;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::cgroups::{Filter, Selection, Verdict};
+use crate::cgroups::{Filter, Selection};
 use crate::identity::{CgroupFilter, Stopped, is_container_or_pod, is_inner};
 use crate::metrics::{Snapshot, Subject, formulas};
-use crate::model::{ContainerId, paths_down_to};
+use crate::model::ContainerId;
 
 /// Judges the path of a cgroup that is not there. `None` if every container passes, as it does
 /// under cAdvisor's flags alone.
@@ -16,10 +16,7 @@ pub fn cgroup_filter(selection: &Selection) -> Option<CgroupFilter> {
     }
     let filter = Filter::new(selection, is_inner);
     Some(Box::new(move |path| {
-        let verdict = paths_down_to(path).try_fold(Verdict::OnTheWay, |parent, path| {
-            Some(filter.judge(path, parent)).filter(|&verdict| verdict != Verdict::Pruned)
-        });
-        verdict == Some(Verdict::Included) && filter.exports(path, is_container_or_pod(path))
+        filter.includes(path) && filter.exports(path, is_container_or_pod(path))
     }))
 }
 
