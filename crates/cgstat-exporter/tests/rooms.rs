@@ -97,22 +97,36 @@ fn each_room_imports_only_what_it_may() {
     }
 }
 
+/// Checks the files and folders of the module at `path` below `src`, and then each folder.
+fn assert_no_cycle(path: &str) {
+    let entries = fs::read_dir(source_dir().join(path)).unwrap();
+    let entries: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    let stem = |path: &Path| path.file_stem().unwrap().to_str().unwrap().to_owned();
+    let names: BTreeSet<_> = entries.iter().map(|entry| stem(entry)).collect();
+    let mut graph = BTreeMap::from([("mod".into(), &names - &BTreeSet::from(["mod".into()]))]);
+    for (file, code) in code_in(&source_dir().join(path)) {
+        let entry = entries.iter().find(|it| file.starts_with(it)).unwrap();
+        let mut imported = imports(&code, &format!("crate::{}::", path.replace('/', "::")));
+        if *entry == file {
+            imported.extend(imports(&code, "super::"));
+        }
+        // A name that is no file's comes through mod.rs, which imports every file.
+        let file = |name: &str| if names.contains(name) { name } else { "mod" }.to_owned();
+        if stem(entry) != "mod" {
+            let edges = graph.entry(stem(entry)).or_default();
+            edges.extend(imported.into_iter().map(file));
+        }
+    }
+    assert_eq!(in_cycles(graph), [""; 0], "{path}");
+    for folder in entries.iter().filter(|entry| entry.is_dir()) {
+        assert_no_cycle(&format!("{path}/{}", stem(folder)));
+    }
+}
+
 #[test]
 fn files_that_resolve_identities_form_no_cycle() {
     for room in ["identity", "runtimes", "model"] {
-        let files = code_in(&source_dir().join(room));
-        let stem = |path: &Path| path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let names: BTreeSet<_> = files.iter().map(|(path, _)| stem(path)).collect();
-        let edges = files.iter().map(|(path, code)| {
-            let imported = &imports(code, "super::") | &imports(code, &format!("crate::{room}::"));
-            // A name that is no file's comes through mod.rs, which imports every file.
-            let file = |name: &str| if names.contains(name) { name } else { "mod" }.to_owned();
-            match stem(path) {
-                name if name == "mod" => (name.clone(), &names - &BTreeSet::from([name])),
-                name => (name, imported.into_iter().map(file).collect()),
-            }
-        });
-        assert_eq!(in_cycles(edges.collect()), [""; 0], "{room}");
+        assert_no_cycle(room);
     }
 }
 

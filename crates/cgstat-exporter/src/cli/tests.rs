@@ -48,7 +48,7 @@ fn flags_are_pinned() {
         cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
         max-held-files max-watches log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
-        info exits machine filesystem percpu process hugetlb memory_numa disk";
+        info health exits machine filesystem percpu process hugetlb memory_numa disk";
     let switches = collectors
         .split(' ')
         .map(|it| format!(" collector.{it} no-collector.{it}"));

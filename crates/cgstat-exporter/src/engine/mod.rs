@@ -2,6 +2,7 @@
 
 mod config;
 mod dates;
+mod exported;
 pub mod flight;
 mod held_files;
 mod layers;

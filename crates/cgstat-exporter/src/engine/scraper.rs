@@ -190,6 +190,7 @@ impl Scraper {
             _ => "hybrid",
         };
         summary.is_namespaced = self.is_namespaced;
+        summary.missing = self.telemetry.missing.list();
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
         self.telemetry.degraded.end(Degradation::Collection);

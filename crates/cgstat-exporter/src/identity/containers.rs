@@ -7,6 +7,7 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::container::{Container, Found, State};
+use super::discovery;
 use super::finder::ProcessFinder;
 use super::path::Place;
 use super::pods::Pods;
@@ -128,7 +129,7 @@ impl Containers {
         }
         let mut problems = Problems::default();
         let visited = self.visit_from(0, sources, pods, &mut problems);
-        self.discover(sources);
+        discovery::discover(self.iter().filter(|it| it.found().is_none()), sources);
         self.visit_from(visited, sources, pods, &mut problems);
 
         for (_, container) in self.iter_mut() {
@@ -143,27 +144,6 @@ impl Containers {
             }
         }
         problems
-    }
-
-    /// Looks for stores that could hold the containers that no known store does.
-    fn discover(&self, sources: &mut Sources) {
-        let (stores, context) = (&mut sources.stores, &sources.context);
-        let mut tried = HashSet::new();
-        for container in self.iter().filter(|it| it.found().is_none()) {
-            for runtime in container.place.runtimes() {
-                for user in [None, container.place.user] {
-                    if !tried.insert((runtime.name(), user)) {
-                        continue;
-                    }
-                    match user {
-                        None => stores.discover(runtime, context),
-                        Some(uid) => {
-                            stores.discover_rootless(runtime, uid, &mut sources.users, context)
-                        }
-                    }
-                }
-            }
-        }
     }
 
     /// Visits the stores from `first` on, and returns how many stores there are.

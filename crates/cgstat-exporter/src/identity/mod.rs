@@ -6,6 +6,7 @@
 mod container;
 mod containers;
 mod described;
+mod discovery;
 mod finder;
 mod guests;
 #[cfg(any(test, fuzzing))]

@@ -8,6 +8,7 @@ use slab::Slab;
 
 use super::containers::Containers;
 use super::described::Described;
+use super::discovery;
 use super::finder::{ProcessFinder, Processes};
 use super::path::{self, Shape};
 use super::pods::{self, Pods};
@@ -16,7 +17,7 @@ use super::sources::Sources;
 use super::status::{Problems, Status};
 use super::stopped::{CgroupFilter, Stopped, StoppedContainers};
 use crate::host::{FaultLog, Procfs, Users};
-use crate::model::{Identity, Need, RuntimeStatus};
+use crate::model::{Identity, Need, Origin, RuntimeStatus};
 use crate::runtimes::Context;
 
 /// A table in the low two bits, and a key in that table above them.
@@ -108,6 +109,7 @@ impl Resolver {
         self.status
             .update(tables.containers.iter(), problems, sources);
         if sources.context.needs.has(Need::StoppedContainers) {
+            discovery::discover_idle(sources);
             self.stopped.refresh(&tables.containers, sources);
         }
     }
@@ -150,6 +152,11 @@ impl Resolver {
 
     pub fn lacks_room_for_stopped(&self) -> bool {
         self.stopped.lacks_room
+    }
+
+    /// Every store that has been found. The list only grows.
+    pub fn origins(&self) -> impl Iterator<Item = &Arc<Origin>> {
+        self.sources.stores.known.iter().map(|store| &store.origin)
     }
 
     pub fn runtimes(&self) -> Vec<RuntimeStatus> {

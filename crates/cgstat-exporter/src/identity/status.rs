@@ -56,7 +56,7 @@ impl Problem {
     fn explain(self, runtime: &dyn Runtime, sources: &Sources) -> String {
         let (name, remark) = (runtime.name(), runtime.unnamed_remark());
         let usual_path = || {
-            let root = runtime.roots(&sources.context).into_iter().next();
+            let root = runtime.locator().roots(&sources.context).into_iter().next();
             root.map(|root| root.path.join(runtime.store_dirs()[0]))
                 .unwrap_or_default()
         };

@@ -53,11 +53,6 @@ impl StoppedContainers {
     }
 
     pub fn refresh(&mut self, running: &Containers, sources: &mut Sources) {
-        for &runtime in runtimes::ALL {
-            if runtime.lists_stopped() && !sources.stores.is_complete(runtime) {
-                sources.stores.discover(runtime, &sources.context);
-            }
-        }
         let limit = self.limit(&sources.context);
         while self.newest.len() > limit {
             self.newest.pop_first();

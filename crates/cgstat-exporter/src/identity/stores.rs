@@ -30,7 +30,7 @@ impl Stores {
 
     /// Adds the stores of the system's instance that exist now.
     pub fn discover(&mut self, runtime: &'static dyn Runtime, context: &Context) {
-        for root in runtime.roots(context) {
+        for root in runtime.locator().roots(context) {
             self.add_below_each_rootfs(runtime, None, &root, context);
         }
         match context.met_shortage.take() {
@@ -46,7 +46,9 @@ impl Stores {
         users: &mut Users,
         context: &Context,
     ) {
-        if let Some(root) = (users.home(uid)).and_then(|home| runtime.rootless_root(uid, home)) {
+        if let Some(root) =
+            (users.home(uid)).and_then(|home| runtime.locator().rootless_root(uid, home))
+        {
             self.add_below_each_rootfs(runtime, Some(uid), &root, context);
         }
     }
@@ -60,7 +62,7 @@ impl Stores {
     ) {
         let host = &context.host;
         for path in host.candidates(&on_host.path) {
-            for inner in runtime.inner_roots(&path, context) {
+            for inner in runtime.locator().inner_roots(&path, context) {
                 self.add(runtime, user, &Root::at(inner), context);
             }
             let run = on_host.run.as_ref().map(|run| host.path(run));
@@ -88,13 +90,7 @@ impl Stores {
                 && self.known.len() < MAX_STORES
                 && self.paths.insert((runtime.name(), path))
             {
-                self.known.push(Store {
-                    runtime,
-                    user,
-                    root: root.clone(),
-                    dir,
-                    cache: Default::default(),
-                });
+                self.known.push(Store::new(runtime, user, root, dir));
             }
         }
     }

@@ -54,6 +54,8 @@ collectors! {
         [CpuQuota CpuWeight Cpuset MemoryLimits MemoryThresholds InheritedLimits];
     Info "info" true "Workloads, units, jobs and guests; restarts and exit codes"
         [Owners StoppedContainers];
+    Health "health" true "Results of containers' health checks"
+        [Health];
     Exits "exits" true "Last counters of cgroups that have ended"
         [Exits CpuTime CpuQuota Throttling Cpuset MemoryPeak MemoryLimits InheritedLimits OomKills
          RefusedForks StartTimes];

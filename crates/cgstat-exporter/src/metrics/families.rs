@@ -219,6 +219,32 @@ families! {
             "Times that Docker restarted the container.";
         ContainerExitCode: Gauge Signed "cgstat_container_exit_code" []
             "Exit code of a Docker container that is stopped.";
+        ContainerState: Gauge Whole "cgstat_container_state" ["state", "uid", "user"]
+            "1 for the present state of a Docker or Podman container: created, running, paused, restarting, exited or dead.";
+        AutoRestarts: Counter Whole "cgstat_container_auto_restarts_total" []
+            "Times that its restart policy started the container again. One series, whether or not it runs.";
+        LastExitCode: Gauge Signed "cgstat_container_last_exit_code" []
+            "Exit code of the container's last run that ended. It stays while the container runs again.";
+        LastExitTime: Gauge Whole "cgstat_container_last_exit_time_seconds" []
+            "When that run ended, in Unix time.";
+        LastExitReason: Gauge Whole "cgstat_container_last_exit_reason" ["reason"]
+            "1 for why that run ended: oom_kill, signal, error or completed.";
+    }
+    Some(Health) => {
+        HealthState: Gauge Signed "container_health_state" []
+            "1 if the container passes its health check, 0 if it fails it or has yet to pass, and -1 if it has none.";
+    }
+    Some(Disk) => {
+        LogBytes: Gauge Whole "cgstat_container_log_bytes" []
+            "Size of the container's log files, rotated ones included.";
+        ContainerDiskAge: Gauge Whole "cgstat_container_disk_age_seconds" []
+            "Time since the container's files were last measured.";
+        VolumeInfo: Gauge Whole "cgstat_container_volume_info" ["volume", "runtime", "uid"]
+            "Always 1. Marks a named volume that the container mounts, to join on volume.";
+        VolumeUsage: Gauge Whole "cgstat_volume_usage_bytes" ["volume", "runtime", "uid"]
+            "Space that the files of a named volume take.";
+        VolumeAge: Gauge Whole "cgstat_volume_usage_age_seconds" ["volume", "runtime", "uid"]
+            "Time since the volume was last measured.";
     }
     Some(Exits) => {
         ExitedOomKills: Gauge Whole "cgstat_exited_oom_kills" []

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::collector::Collectors;
@@ -54,6 +55,8 @@ pub struct Summary {
     pub cgroups: usize,
     pub containers: usize,
     pub runtimes: Vec<RuntimeStatus>,
+    /// The topic of each thing that the scrape lacks, and the cause with its cure.
+    pub missing: Vec<(&'static str, Arc<str>)>,
     pub duration: Duration,
     pub cpu_time: Duration,
     /// The bytes that clients may pin between them under the memory limit, if there is one.
@@ -209,6 +212,14 @@ impl Snapshot {
     #[inline]
     pub fn subjects(&self) -> &[Subject] {
         &self.subjects
+    }
+
+    pub fn subjects_with_ids(&self) -> impl Iterator<Item = (SubjectId, &Subject, Standing)> {
+        let all = (0..)
+            .map(SubjectId)
+            .zip(&self.subjects)
+            .zip(&self.standings);
+        all.map(|((id, subject), &standing)| (id, subject, standing))
     }
 
     pub fn standings(&self) -> &[Standing] {

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::health::HealthRecord;
+use super::origin::Origin;
 use super::path::ContainerId;
 
 /// A name as the host spells it, which need not be UTF-8. It is empty if it is not known.
@@ -131,6 +133,8 @@ pub struct Metadata {
     pub created: Option<u64>,
     pub started: Option<u64>,
     pub restarts: Option<u64>,
+    pub health: HealthRecord,
+    pub origin: Option<Arc<Origin>>,
     pub layer: Option<Arc<Layer>>,
 }
 

@@ -3,9 +3,11 @@
 mod counts;
 mod exit;
 mod field;
+mod health;
 mod host;
 mod identity;
 mod needs;
+mod origin;
 mod path;
 mod reading;
 mod settings;
@@ -13,12 +15,14 @@ mod settings;
 pub use counts::{Count, Counts};
 pub use exit::{Allowance, Exit, Inode, Times};
 pub use field::Field;
+pub use health::{Health, HealthRecord};
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{
     Container, ContainerLabels, Guest, Identity, Job, Layer, Metadata, Name, PodName, Role, Unit,
     User, WorkloadKind,
 };
 pub use needs::{Need, Needs};
+pub use origin::Origin;
 pub use path::{Component, ContainerId, PodUid, paths_down_to};
 pub use reading::{HugePages, IoCounter, IoFigure, MemoryStat, NumaPages, Reading, Stalls, Usage};
 pub use settings::{Inherited, Setting, Settings};

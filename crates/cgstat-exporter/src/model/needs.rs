@@ -36,6 +36,7 @@ pub enum Need {
     /// The users and numbers of jobs, units and rootless containers.
     Owners,
     StoppedContainers,
+    Health,
     Exits,
     HostMemory,
     Machine,

@@ -2,18 +2,13 @@
 
 use super::context::Context;
 use super::json::Pairs;
+use super::locate::{self, Locator};
 use super::oci::Spec;
 use super::record::{CONTAINER_NAME, POD_NAME, POD_NAMESPACE, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
+use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use crate::host::{Fault, HostDir};
 use crate::model::ContainerId;
 
-const STATE_DIRS: [&str; 4] = [
-    "/run/containerd",
-    "/run/k3s/containerd",
-    "/run/k0s/containerd",
-    "/var/snap/microk8s/common/run/containerd",
-];
 const KIND: &str = "io.kubernetes.cri.container-type";
 /// A container's labels are in containerd's database; these ones have an annotation too.
 const LABELS_FROM_ANNOTATIONS: [(&str, &str); 5] = [
@@ -45,11 +40,8 @@ impl Runtime for Containerd {
         cgroup.is_bare().then_some(claim)
     }
 
-    fn roots(&self, context: &Context) -> Vec<Root> {
-        match &context.options.containerd_state {
-            Some(chosen) => vec![Root::at(chosen)],
-            None => STATE_DIRS.map(Root::at).into(),
-        }
+    fn locator(&self) -> &'static dyn Locator {
+        &locate::containerd::StateDir
     }
 
     fn store_dirs(&self) -> &'static [&'static str] {

@@ -2,9 +2,10 @@
 
 use super::context::Context;
 use super::json::{Pairs, embedded, unix_time};
+use super::locate::{self, Locator};
 use super::oci::Spec;
 use super::record::{CONTAINER_NAME, Gap, Network, POD_NAME, POD_NAMESPACE, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
+use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use super::storage;
 use crate::host::{Fault, HostDir};
 use crate::model::{Component, ContainerId, Need};
@@ -33,11 +34,8 @@ impl Runtime for Crio {
         cgroup.name.starts_with(b"crio-conmon-")
     }
 
-    /// The bundles are in the run root too, so mounting that alone is enough.
-    fn roots(&self, context: &Context) -> Vec<Root> {
-        let root = storage::system_root(&context.options);
-        let run_root = root.run.clone().map(Root::at);
-        [root].into_iter().chain(run_root).collect()
+    fn locator(&self) -> &'static dyn Locator {
+        &locate::storage::EitherRoot
     }
 
     fn store_dirs(&self) -> &'static [&'static str] {

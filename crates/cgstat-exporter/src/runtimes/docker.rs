@@ -1,8 +1,6 @@
 //! Docker, which keeps a `config.v2.json` for each container.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,15 +8,13 @@ use serde::Deserialize;
 use super::context::Context;
 use super::dockerd;
 use super::json::{Pairs, Text, unix_time};
+use super::locate::{self, Locator};
 use super::placement::Placement;
 use super::record::{Gap, Network, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
+use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
-use crate::model::{ContainerId, Layer, Need, Pid, number};
+use crate::model::{ContainerId, Layer, Need, Pid};
 
-const USUAL_ROOTS: [&str; 2] = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"];
-/// A daemon uses one, and leaves one behind for each earlier `userns-remap`.
-const MAX_INNER_ROOTS: usize = 64;
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode, so shared traffic is not left out",
     file: "containers/ID/hostconfig.json",
@@ -85,38 +81,8 @@ impl Runtime for Docker {
         cgroup.is_bare().then_some(claim)
     }
 
-    fn roots(&self, context: &Context) -> Vec<Root> {
-        if let Some(chosen) = &context.options.docker_root {
-            return vec![Root::at(chosen)];
-        }
-        (dockerd::data_root(context).into_iter().flatten())
-            .chain(USUAL_ROOTS.map(PathBuf::from))
-            .chain(context.options.docker_fallback_root.clone())
-            .map(Root::at)
-            .collect()
-    }
-
-    fn rootless_root(&self, _: u32, home: &Path) -> Option<Root> {
-        Some(Root::at(home.join(".local/share/docker")))
-    }
-
-    /// With `userns-remap`, the root is a directory named `UID.GID` in the usual one.
-    fn inner_roots(&self, root: &Path, context: &Context) -> Vec<PathBuf> {
-        let mut roots = Vec::new();
-        let collect = |name: &[u8]| {
-            let path = root.join(OsStr::from_bytes(name));
-            let parts = name.split(|&byte| byte == b'.');
-            let is_numbers = parts
-                .map(|part| number::<u32>(part).is_some())
-                .eq([true; 2]);
-            if is_numbers && roots.len() < MAX_INNER_ROOTS && !path.is_symlink() {
-                roots.push(path);
-            }
-        };
-        // If the root cannot be listed, its own store reports why.
-        let listed = HostDir::open(root).and_then(|dir| dir.for_each_name(collect));
-        let _ = listed.or_else(|fault| context.unless_shortage(fault));
-        roots
+    fn locator(&self) -> &'static dyn Locator {
+        &locate::docker::DataRoot
     }
 
     fn store_dirs(&self) -> &'static [&'static str] {

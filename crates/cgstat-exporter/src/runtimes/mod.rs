@@ -9,6 +9,7 @@ mod docker;
 mod dockerd;
 mod json;
 mod lists;
+mod locate;
 mod oci;
 mod placement;
 mod podman;
@@ -17,9 +18,10 @@ mod runtime;
 mod storage;
 
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
+pub use locate::Root;
 pub use placement::Placement;
 pub use record::{Gap, Network, Record};
-pub use runtime::{Candidate, Root, Runtime, Seen, Store};
+pub use runtime::{Candidate, Runtime, Seen, Store};
 
 /// Stores are searched, and problems are listed, in this order.
 pub const ALL: &[&dyn Runtime] = &[

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use super::context::Context;
 use super::json::{Pairs, Text, embedded, unix_time};
 use super::lists::{Bookmark, Listed, Lists};
+use super::locate::{self, Locator};
 use super::oci::Spec;
 use super::record::{Gap, Network, Record};
-use super::runtime::{Candidate, Claim, Root, Runtime, Seen, Store};
+use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use super::storage;
 use crate::host::{Fault, Fingerprint, HostDir, sqlite};
 use crate::model::{Component, ContainerId, ContainerLabels, Need};
@@ -68,15 +69,8 @@ impl Runtime for Podman {
         }
     }
 
-    fn roots(&self, context: &Context) -> Vec<Root> {
-        vec![storage::system_root(&context.options)]
-    }
-
-    fn rootless_root(&self, uid: u32, home: &Path) -> Option<Root> {
-        Some(Root {
-            path: home.join(".local/share/containers/storage"),
-            run: Some(format!("/run/user/{uid}/containers").into()),
-        })
+    fn locator(&self) -> &'static dyn Locator {
+        &locate::storage::GraphRoot
     }
 
     fn store_dirs(&self) -> &'static [&'static str] {

@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::context::Context;
+use super::locate::{Locator, Root};
 use super::placement::Placement;
 use super::record::Record;
 use crate::host::{Fault, Fingerprint, HostDir};
-use crate::model::{Component, ContainerId, Pid, number};
+use crate::model::{Component, ContainerId, Origin, Pid, number};
 
 /// The methods with a body suit a runtime that keeps a directory for each container.
 pub trait Runtime: Sync {
@@ -26,17 +28,7 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// Where the system's instance may keep its files, likeliest first. There is at least one.
-    fn roots(&self, context: &Context) -> Vec<Root>;
-
-    fn rootless_root(&self, _uid: u32, _home: &Path) -> Option<Root> {
-        None
-    }
-
-    /// Further roots inside one that was found.
-    fn inner_roots(&self, _root: &Path, _: &Context) -> Vec<PathBuf> {
-        Vec::new()
-    }
+    fn locator(&self) -> &'static dyn Locator;
 
     /// The directories below a root that may hold the containers' files, likeliest first.
     fn store_dirs(&self) -> &'static [&'static str];
@@ -132,23 +124,6 @@ pub enum Claim {
     Certain,
 }
 
-/// A runtime's top directory.
-#[derive(Clone)]
-pub struct Root {
-    pub path: PathBuf,
-    /// A directory that is laid out like `path`, if the PID files are kept apart.
-    pub run: Option<PathBuf>,
-}
-
-impl Root {
-    pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            run: None,
-        }
-    }
-}
-
 /// One directory in which a runtime keeps its containers' files.
 pub struct Store {
     pub runtime: &'static dyn Runtime,
@@ -159,6 +134,7 @@ pub struct Store {
     /// Below the root.
     pub dir: &'static str,
     pub cache: Cache,
+    pub origin: Arc<Origin>,
 }
 
 /// What a runtime last read of one container. It goes when the container is no longer followed.
@@ -181,6 +157,29 @@ impl Cache {
 }
 
 impl Store {
+    pub fn new(
+        runtime: &'static dyn Runtime,
+        user: Option<u32>,
+        root: &Root,
+        dir: &'static str,
+    ) -> Self {
+        let origin = Origin {
+            runtime: runtime.name(),
+            root: root.path.clone(),
+            run: root.run.clone(),
+            dir: dir.into(),
+            user,
+        };
+        Self {
+            runtime,
+            user,
+            root: root.clone(),
+            dir,
+            cache: Cache::default(),
+            origin: Arc::new(origin),
+        }
+    }
+
     pub fn path(&self) -> PathBuf {
         self.root.path.join(self.dir)
     }
@@ -201,7 +200,10 @@ impl Store {
         seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
-        let loaded = self.runtime.load(self, dir, id, seen, context);
+        let mut loaded = self.runtime.load(self, dir, id, seen, context);
+        if let Ok(Some(record)) = &mut loaded {
+            record.metadata.origin = Some(self.origin.clone());
+        }
         // A malformed file stays so until it changes, but any other fault may pass.
         if matches!(loaded, Err(fault) if fault != Fault::Malformed) {
             seen.fingerprint = Fingerprint::default();

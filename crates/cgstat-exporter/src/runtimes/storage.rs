@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use super::context::Options;
-use super::runtime::{Root, Store};
+use super::runtime::Store;
 use crate::model::Layer;
 
-const GRAPH_ROOT: &str = "/var/lib/containers/storage";
-const RUN_ROOT: &str = "/run/containers/storage";
 /// One for each storage driver.
 pub const STORE_DIRS: &[&str] = &[
     "overlay-containers",
@@ -16,14 +13,6 @@ pub const STORE_DIRS: &[&str] = &[
     "vfs-containers",
 ];
 pub const PID_FILE: &str = "userdata/pidfile";
-
-pub fn system_root(options: &Options) -> Root {
-    let (path, run) = (&options.containers_storage, &options.containers_runroot);
-    Root {
-        path: path.clone().unwrap_or(GRAPH_ROOT.into()),
-        run: run.clone().or(Some(RUN_ROOT.into())),
-    }
-}
 
 pub fn layer(store: &Store, name: &[u8]) -> Arc<Layer> {
     Arc::new(Layer {

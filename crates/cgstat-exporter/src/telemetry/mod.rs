@@ -2,6 +2,7 @@
 
 mod degraded;
 mod errors;
+mod missing;
 mod process;
 
 use prometheus::core::Collector;
@@ -13,6 +14,7 @@ use prometheus::{
 
 pub use degraded::{Degradation, Degraded};
 pub use errors::{ErrorKind, Errors};
+pub use missing::{Missing, Topic};
 use process::ProcessMetrics;
 
 const DURATION_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
@@ -21,6 +23,7 @@ const DURATION_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 pub struct Telemetry {
     pub errors: Errors,
     pub degraded: Degraded,
+    pub missing: Missing,
     pub scrape_duration: Histogram,
     pub cgroups: IntGauge,
     pub cgroups_omitted: IntGaugeVec,
@@ -62,8 +65,13 @@ impl Telemetry {
             "degraded",
             "1 while the exporter works around a shortage or a fault, which its log names.",
         );
+        let missing = opts(
+            "missing",
+            "1 while a scrape lacks something that the user can supply. The log and the status page say how.",
+        );
 
         Ok(Self {
+            missing: Missing::new(&register(&registry, IntGaugeVec::new(missing, &["what"]))?),
             degraded: Degraded::new(&register(
                 &registry,
                 IntGaugeVec::new(degraded, &["reason"]),

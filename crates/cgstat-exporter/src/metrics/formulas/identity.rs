@@ -23,7 +23,6 @@ pub fn put_workload(out: &mut Snapshot, head: &Subject) {
 }
 
 pub fn put_stopped(out: &mut Snapshot, container: &Subject, exit_code: i64) {
-    out.begin(container);
     out.put(Family::ContainerExitCode, exit_code.cast_unsigned());
     let restarts = container.identity().metadata().and_then(|it| it.restarts);
     out.put(Family::ContainerRestarts, restarts);
