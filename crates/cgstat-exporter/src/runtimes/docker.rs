@@ -7,13 +7,13 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::dockerd;
-use super::json::{Pairs, Text, unix_time};
+use super::json::{Few, Pairs, Text, unix_time};
 use super::locate::{self, Locator};
 use super::placement::Placement;
 use super::record::{Gap, Network, Record};
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
-use crate::model::{ContainerId, Layer, Need, Pid};
+use crate::model::{ContainerId, HealthRecord, Layer, Need, Pid};
 
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode, so shared traffic is not left out",
@@ -42,6 +42,21 @@ struct Container {
 struct Config {
     image: Text,
     labels: Pairs,
+    healthcheck: Option<Healthcheck>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Healthcheck {
+    test: Few<Text>,
+}
+
+impl Config {
+    /// Docker runs no check whose first word is another, such as `NONE`.
+    fn has_check(&self) -> bool {
+        let kind = self.healthcheck.as_ref().and_then(|it| it.test.first());
+        kind.is_some_and(|kind| matches!(&**kind, b"CMD" | b"CMD-SHELL"))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -146,6 +161,9 @@ impl Runtime for Docker {
         record.metadata.created = unix_time(&container.created);
         record.metadata.started = unix_time(&state.started_at);
         record.metadata.restarts = container.restart_count;
+        // The file has a result too, but Docker does not keep that current.
+        let has_check = config.has_check();
+        record.metadata.health = HealthRecord::InDaemon { has_check };
         record.pid = Pid::new(state.pid);
         record.finished = unix_time(&state.finished_at);
         let has_run = record.metadata.started.or(record.finished).is_some();
