@@ -1,5 +1,7 @@
 //! Answers "is it working?", in the log at start-up and on the page at `/`.
 
+use std::sync::Arc;
+
 use crate::metrics::{Collector, Family, Snapshot, Standing, Subject, Summary};
 use crate::model::RuntimeStatus;
 
@@ -18,7 +20,6 @@ pub fn log(snapshot: &Snapshot) {
     let summary = &snapshot.summary;
     log::info!("collectors: {}", collectors(snapshot, true));
     for runtime in &summary.runtimes {
-        // Its problem, if it has one, was logged when it arose.
         log::info!("{}: {}", runtime.name, naming(runtime));
     }
     if summary.is_namespaced {
@@ -33,14 +34,7 @@ pub fn log(snapshot: &Snapshot) {
 
 pub fn page(snapshot: &Snapshot, metrics_path: &str, health_path: &str) -> String {
     let summary = &snapshot.summary;
-    let problems = summary
-        .runtimes
-        .iter()
-        .filter_map(|runtime| Some(format!("{}: {}", runtime.name, runtime.problem.as_ref()?)));
-    let problems: String = (summary.is_namespaced.then(|| NAMESPACED.into()).into_iter())
-        .chain(problems)
-        .map(|problem| format!("<p class=\"problem\">{}</p>\n", escape(&problem)))
-        .collect();
+    let missing = missing(summary);
     let facts = [
         ("Cgroup mode", summary.mode.into()),
         ("Found", found(summary)),
@@ -67,7 +61,7 @@ pub fn page(snapshot: &Snapshot, metrics_path: &str, health_path: &str) -> Strin
 <h1>{NAME} <small>{VERSION}</small></h1>
 <nav><a href="{metrics}">Metrics</a> <a href="{health}">Health</a></nav>
 </header>
-{problems}<dl>
+{missing}<dl>
 {facts}</dl>
 <main>
 <section><h2>Most CPU time <small>in total since the cgroup was created</small></h2>
@@ -79,6 +73,15 @@ pub fn page(snapshot: &Snapshot, metrics_path: &str, health_path: &str) -> Strin
 </html>
 "#
     )
+}
+
+/// A row for each thing that the scrape lacks.
+fn missing(summary: &Summary) -> String {
+    let row = |(topic, message): &(&str, Arc<str>)| {
+        let message = escape(message);
+        format!("<p class=\"problem\"><b>Missing {topic}:</b> {message}</p>\n")
+    };
+    summary.missing.iter().map(row).collect()
 }
 
 fn found(summary: &Summary) -> String {
@@ -293,20 +296,17 @@ mod tests {
     fn says_what_is_wrong() {
         let mut snapshot = Snapshot::new(Collectors::default());
         assert!(!render(&snapshot).contains("class=\"problem\""));
-        snapshot.summary.is_namespaced = true;
-        snapshot.summary.runtimes.push(RuntimeStatus {
-            name: "docker",
-            named: 1,
-            unnamed: 2,
-            problem: Some("mount <root>".into()),
-        });
+        snapshot.summary.missing = vec![
+            ("names", "mount <root>".into()),
+            ("health", "no answer".into()),
+        ];
         let page = render(&snapshot);
-        for fact in [
-            "own cgroups are visible",
-            "docker: mount &#60;root",
-            "1 of 3 containers",
-        ] {
-            assert!(page.contains(fact), "{fact}");
-        }
+        assert_eq!(
+            Vec::from_iter(page.lines().filter(|line| line.contains("\"problem\""))),
+            [
+                r#"<p class="problem"><b>Missing names:</b> mount &#60;root&#62;</p>"#,
+                r#"<p class="problem"><b>Missing health:</b> no answer</p>"#,
+            ]
+        );
     }
 }
