@@ -1,5 +1,6 @@
 //! The host's files other than cgroups: the kernel's, the administrator's and the runtimes'.
 
+pub mod bolt;
 mod devices;
 mod dir;
 mod fault;

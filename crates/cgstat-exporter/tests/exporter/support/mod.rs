@@ -1,5 +1,6 @@
 //! Starts the exporter, talks HTTP to it and reads its scrapes.
 
+pub mod bolt;
 pub mod capture;
 mod client;
 mod process;
