@@ -135,6 +135,9 @@ pub struct Metadata {
     pub restarts: Option<u64>,
     pub health: HealthRecord,
     pub origin: Option<Arc<Origin>>,
+    /// Its folder in the origin's `dir`, if that is not named by the [`ContainerId`]. The name is
+    /// then the ID that its runtime knows it by.
+    pub folder: Option<Box<str>>,
     pub layer: Option<Arc<Layer>>,
 }
 
