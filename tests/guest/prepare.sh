@@ -30,3 +30,15 @@ prepare() { # CACHE_NAME
   chroot /disk/image /bin/busybox --install -s /bin
   tar -C /disk/image -cf /disk/rootfs.tar .
 }
+
+# shellcheck disable=SC2120 # Some callers have no option.
+start_dockerd() { # [OPTION]...
+  # In the v2 root cgroup, dockerd would conclude that swap cannot be limited.
+  if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
+    mkdir /sys/fs/cgroup/daemons && echo $$ >/sys/fs/cgroup/daemons/cgroup.procs
+  fi
+  setsid containerd &>/var/log/containerd.log &
+  await test -S /run/containerd/containerd.sock
+  setsid dockerd --containerd /run/containerd/containerd.sock "$@" &>/var/log/dockerd.log &
+  await docker version
+}

@@ -18,9 +18,7 @@ from harness.wait import until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 FIXTURES = REPOSITORY / "tests/fixtures"
-ALL_COLLECTORS = [
-    f"--collector.{name}" for name in ("percpu", "process", "hugetlb", "memory_numa", "disk")
-]
+ALL_COLLECTORS = [f"--collector.{name}" for name in ("percpu", "process", "hugetlb", "memory_numa")]
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 # The exporter's default deadline is too short for an emulated CPU on a busy host.
 PATIENT = {"X-Prometheus-Scrape-Timeout-Seconds": "120"}

@@ -83,6 +83,9 @@ class Scrape:
     def degraded(self) -> set[str]:
         return set(self._above_zero("reason", "cgstat_exporter_degraded"))
 
+    def missing(self) -> set[str]:
+        return set(self._above_zero("what", "cgstat_exporter_missing"))
+
     def omitted(self) -> dict[str, float]:
         return self._above_zero("reason", "cgstat_exporter_cgroups_omitted")
 

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from harness.cgroups import BUSYBOX
 from harness.exporter import scrape
-from harness.runtimes import cli, libraries, running
+from harness.runtimes import IMAGE, cli, inspect, libraries, running
 from harness.server import get
 from harness.wait import eventually, until
 
@@ -76,6 +76,25 @@ def test_the_exporter_names_containers_and_counts_their_traffic(services):
         assert web.labels["id"].startswith("/system.slice/docker-")
 
     eventually(check)
+
+
+def test_the_exporter_has_states_and_sizes(services):
+    script = "dd if=/dev/zero of=/data/big bs=1M count=1; echo done"
+    cli("run", "--name=filler", "--network=none", "--volume=kept:/data", IMAGE, "sh", "-c", script)
+
+    def check():
+        metrics = scrape(EXPORTER)
+        assert metrics.by("name", "cgstat_container_state").keys() == inspect().keys()
+        assert 4 << 20 <= (metrics.value("container_fs_usage_bytes", name="writer") or 0) < 5 << 20
+        assert metrics.value("cgstat_container_log_bytes", name="filler")
+        assert (metrics.value("cgstat_volume_usage_bytes", volume="kept") or 0) > 1 << 20
+        # The health check of writer needs Docker's socket, which is off by default.
+        assert metrics.missing() == {"health"}
+
+    try:
+        eventually(check, timeout=400)
+    finally:
+        cli("rm", "filler")
 
 
 def test_a_kill_fills_the_dashboard_and_alerts_once(services, check_dashboard):

@@ -62,6 +62,7 @@ def test_the_service_has_the_series_that_root_has():
     def check():
         confined = scrape(PORT)
         assert confined.samples("container_network_receive_bytes_total", name="web")
+        assert confined.samples("container_fs_usage_bytes", name="writer")
         assert series(confined) == series(unconfined.scrape())
         assert confined.errors() == {}
 

@@ -28,16 +28,6 @@ class Deployment:
         return scrape(self.port)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "runtimes(*names): concerns only these runtimes")
-
-
-def pytest_runtest_setup(item):
-    for marker in item.iter_markers("runtimes"):
-        if RUNTIME not in marker.args:
-            pytest.skip(f"does not apply to {RUNTIME}")
-
-
 @pytest.fixture(scope="session")
 def image():
     return runtimes.import_exporter_image()

@@ -70,7 +70,7 @@ def test_traffic_of_a_container_and_of_the_host(deployment, containers):
     assert reported == {n for n in bytes_sent(1) if not n.startswith(("lo", "veth", "docker"))}
 
 
-@pytest.mark.runtimes("docker")
+@pytest.mark.runtimes("docker", "podman")
 def test_stopped_containers(deployment):
     scraped = deployment.scrape()
     assert scraped.by("name", "cgstat_container_exit_code") == {"exited": 3, "oom": 137}
@@ -93,12 +93,17 @@ def test_collectors_that_are_off_by_default(containers):
         assert scraped.value("container_sockets", name=containers["web"].name) == 1
         assert scraped.errors() == {}
         assert SECRET not in scraped.text + exporter.log()
-        if RUNTIME != "cri":
-            layer = until(
-                "the writable layer's size",
-                lambda: exporter.scrape().value("container_fs_usage_bytes", name="writer"),
-            )
-            assert 4 << 20 <= layer < 5 << 20
+
+
+def test_the_size_of_a_writable_layer(containers):
+    # The pod has no writer, but its web has written the file that it serves.
+    name, size = (containers["web"].name, 1 << 20) if RUNTIME == "cri" else ("writer", 4 << 20)
+    with Exporter() as exporter:
+        layer = until(
+            "the writable layer's size",
+            lambda: exporter.scrape().value("container_fs_usage_bytes", name=name),
+        )
+    assert size <= layer < size + (256 << 10)
 
 
 def test_without_root_only_names_are_lost_and_it_says_so(containers):

@@ -7,7 +7,7 @@ import string
 import pytest
 import yaml
 from harness.cgroups import MIB, ROOT, Cgroup
-from harness.exporter import REPOSITORY
+from harness.exporter import REPOSITORY, Exporter
 from harness.podman import IMAGE, SPIN, Podman
 from harness.wait import eventually, until
 from harness.workloads import (
@@ -16,6 +16,7 @@ from harness.workloads import (
     counts_within,
     heads,
     oom_kills,
+    output,
     process_counts,
     rises,
     subtree,
@@ -80,6 +81,56 @@ def test_each_container_is_one_workload(exporter, containers):
         for it in containers.values()
     }
     assert not [id_ for id_ in found if "conmon" in id_]
+
+
+def test_each_users_containers_have_states_and_sizes(exporter):
+    script = (
+        "dd if=/dev/zero of=/big bs=1M count=2; dd if=/dev/zero of=/data/big bs=1M count=1; exit 3"
+    )
+    for cli in (podman, rootless):
+        assert (
+            cli.status("run", "--name=job", OFFLINE, "-v=data:/data", IMAGE, "sh", "-c", script)
+            == 3
+        )
+
+    def check():
+        scrape = latecomer.scrape()
+        for uid in ("", str(ALICE.uid)):
+            assert scrape.samples("cgstat_container_state", name="web", state="running", uid=uid)
+            [job] = scrape.samples("cgstat_container_state", name="job", state="exited", uid=uid)
+            assert scrape.value("cgstat_container_last_exit_code", id=job.labels["id"]) == 3
+            sizes = [
+                scrape.value("container_fs_usage_bytes", id=job.labels["id"]),
+                scrape.value("cgstat_volume_usage_bytes", volume="data", uid=uid),
+            ]
+            assert sizes == pytest.approx([2 * MIB, MIB], abs=128 << 10)
+        assert scrape.missing() == set()
+
+    with Exporter() as latecomer:
+        eventually(check)
+
+
+def test_a_users_moved_store_under_a_system_unit(exporter):
+    output("install", "-d", "-o", "alice", "/disk/moved", "/run/moved")
+    settings = ["--setenv=XDG_DATA_HOME=/disk/moved", "--setenv=XDG_RUNTIME_DIR=/run/moved"]
+    unit = ["systemd-run", "--quiet", "--uid=alice", "--property=Delegate=yes", *settings]
+    command = ["podman", "--cgroup-manager=cgroupfs"]
+    output(*unit, "--wait", *command, "import", "/disk/rootfs.tar", IMAGE)
+    run = ["run", "--rm", "--name=moved", "--label=a=b", "--cgroups=split", "--stop-timeout=0"]
+    output(*unit, "--unit=moved", *command, *run, OFFLINE, IMAGE, "sleep", "86400")
+
+    def check():
+        found = heads(exporter.scrape()).items()
+        [labels] = [it for id_, it in found if id_.startswith("/system.slice/moved.service")] or [
+            {}
+        ]
+        wanted = {"name": "moved", "user": "alice", "container_label_a": "b"}
+        assert wanted.items() <= labels.items()
+
+    try:
+        eventually(check)
+    finally:
+        output("systemctl", "kill", "--signal=KILL", "moved")
 
 
 @pytest.mark.parametrize("which", SERVERS)
