@@ -87,7 +87,9 @@ pub const RULES: &[Rule] = &[
         Treatment::Ignored, "one thread reads the values when they are scraped"),
     rule("storage_duration= event_storage_age_limit= event_storage_event_limit=",
         Treatment::Ignored, "no history is kept"),
-    rule("docker= podman= containerd= containerd-namespace= crio_client_timeout=",
+    rule("docker=",
+        Treatment::Ignored, "names come from Docker's files, and only --docker.host asks it for health"),
+    rule("podman= containerd= containerd-namespace= crio_client_timeout=",
         Treatment::Ignored, "names come from the runtimes' files, not their sockets"),
     rule("machine_id_file= boot_id_file=",
         Treatment::Ignored, "the usual files of the host are read"),
@@ -108,11 +110,12 @@ pub const RULES: &[Rule] = &[
 
     rule("http_auth_file= http_digest_file=",
         Treatment::Refused, "passwords belong in --web.config.file and then protect metrics too"),
-    rule("docker-tls docker-tls-ca= docker-tls-cert= docker-tls-key= collector_cert= \
-        collector_key= storage_driver_secure storage_driver_kafka_ssl_ca= \
+    rule("docker-tls docker-tls-ca= docker-tls-cert= docker-tls-key=",
+        Treatment::Refused, "--docker.host speaks plain HTTP, to a socket or a proxy nearby"),
+    rule("collector_cert= collector_key= storage_driver_secure storage_driver_kafka_ssl_ca= \
         storage_driver_kafka_ssl_cert= storage_driver_kafka_ssl_key= \
         storage_driver_kafka_ssl_verify",
-        Treatment::Refused, "there is no outgoing connection to protect"),
+        Treatment::Refused, "the connections that they protect are never made"),
     rule("storage_driver=",
         Treatment::Refused, "metrics are only scraped, never pushed"),
     rule("env_metadata_whitelist= docker_env_metadata_whitelist= \

@@ -6,11 +6,12 @@ use clap::{Parser, ValueEnum, ValueHint::DirPath};
 
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
 use crate::logging;
-use crate::runtimes::DEFAULT_MAX_STOPPED;
+use crate::runtimes::{DEFAULT_MAX_STOPPED, Endpoint};
 use crate::serve::{self, Address};
 
 const WEB: &str = "Serving";
 const PATHS: &str = "Paths";
+const HEALTH: &str = "Health checks";
 const SELECTION: &str = "Selection";
 const RESOURCES: &str = "Resources";
 const LOGGING: &str = "Logging";
@@ -68,6 +69,10 @@ pub struct Flags {
     #[arg(long = "path.containers-runroot", value_name = "DIR", value_hint = DirPath)]
     #[arg(help_heading = PATHS)]
     pub containers_runroot: Option<PathBuf>,
+
+    /// Ask Docker for the results of health checks, at unix:///PATH or tcp://HOST:PORT [default: no connection]
+    #[arg(long = "docker.host", value_name = "URL", help_heading = HEALTH)]
+    pub docker_host: Option<Endpoint>,
 
     /// Export only this subtree; repeatable; `*` matches within one name
     #[arg(long = "cgroup.include", value_name = "CGROUP", help_heading = SELECTION)]

@@ -167,6 +167,7 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
         },
         runtimes: runtimes::Options {
             docker_root: flags.docker_root,
+            daemon: flags.docker_host,
             containerd_state: flags.containerd_state,
             containers_storage: flags.containers_storage,
             containers_runroot: flags.containers_runroot,

@@ -44,7 +44,7 @@ fn addresses(texts: &[&str]) -> Listen {
 fn flags_are_pinned() {
     let own = "once healthcheck generate web.listen-address web.systemd-socket web.telemetry-path \
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
-        path.containers-storage path.containers-runroot cgroup.include cgroup.exclude \
+        path.containers-storage path.containers-runroot docker.host cgroup.include cgroup.exclude \
         cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
         max-held-files max-watches log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
@@ -77,7 +77,7 @@ fn no_flags_give_the_defaults() {
 fn own_flags_reach_their_fields() {
     let (config, web) = serving(
         "--path.rootfs /r --path.cgroupfs=/c --path.docker /d --path.containerd /e \
-         --path.containers-storage /s --path.containers-runroot /u --network.skip-shared \
+         --path.containers-storage /s --path.containers-runroot docker.host /u --network.skip-shared \
          --cgroup.include /a --cgroup.include /b/* --cgroup.exclude /a/x --cgroup.max-depth 9 \
          --cgroup.max-depth 3 --cgroup.max-count 4 --max-held-files 5 -max-watches 0 \
          --web.listen-address a:1 --web.listen-address [::1]:2 --web.max-connections 7 \

@@ -4,6 +4,7 @@ mod config;
 mod dates;
 mod exported;
 pub mod flight;
+mod health;
 mod held_files;
 mod layers;
 mod ledger;

@@ -9,6 +9,7 @@ use cgstat::{Controller, Dir, Hierarchy, Mode, v2};
 
 use super::config::Config;
 use super::dates::Dates;
+use super::health::HealthChecks;
 use super::held_files::HeldFiles;
 use super::ledger::Ledger;
 use super::resources::Resources;
@@ -68,6 +69,7 @@ pub struct Scraper {
     workloads: Arc<Mutex<Workloads>>,
     system: System,
     stopped: StoppedSubjects,
+    health: HealthChecks,
     buffers: Buffers,
     missing_files_retried: Instant,
     last: Arc<Snapshot>,
@@ -120,6 +122,7 @@ impl Scraper {
             workloads: Arc::new(Mutex::new(workloads)),
             system,
             stopped: StoppedSubjects::default(),
+            health: HealthChecks::new(&config.runtimes, needs, &telemetry),
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
             last: Arc::new(Snapshot::new(config.collectors)),
@@ -164,6 +167,7 @@ impl Scraper {
         };
         self.resources.start_collection(&mut self.tree);
         self.start_threads();
+        self.health.prepare(self.is_serving);
         let lacks_stopped = loop {
             let most_stopped = self.resources.most_stopped(&self.stopped);
             match self.fill(&mut out) {
@@ -236,6 +240,7 @@ impl Scraper {
         self.tree.walk(|visit| walk.visit(visit))?;
         walk.finish();
         self.stopped.collect(workloads.resolver.stopped(), out);
+        self.health.collect(&self.stopped.exported, out);
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use super::api::Endpoint;
 use super::json::Pairs;
 use crate::host::{Fault, Fingerprint, Host, HostDir};
 use crate::model::{ContainerLabels, Needs};
@@ -24,6 +25,8 @@ pub struct Options {
     pub docker_root: Option<PathBuf>,
     /// Tried after the usual places.
     pub docker_fallback_root: Option<PathBuf>,
+    /// Where to ask Docker for the results of health checks. Without it, no connection is opened.
+    pub daemon: Option<Endpoint>,
     pub containerd_state: Option<PathBuf>,
     /// The graph root that Podman and CRI-O share.
     pub containers_storage: Option<PathBuf>,
@@ -42,6 +45,7 @@ impl Default for Options {
         Self {
             docker_root: None,
             docker_fallback_root: None,
+            daemon: None,
             containerd_state: None,
             containers_storage: None,
             containers_runroot: None,

@@ -2,6 +2,7 @@
 //!
 //! Each is one file that implements [`Runtime`], and one line of [`ALL`].
 
+mod api;
 mod containerd;
 mod context;
 mod crio;
@@ -17,6 +18,7 @@ mod record;
 mod runtime;
 mod storage;
 
+pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
 pub use locate::Root;
 pub use placement::Placement;

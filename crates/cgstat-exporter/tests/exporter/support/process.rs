@@ -123,6 +123,20 @@ impl Exporter {
         self.connect().scrape()
     }
 
+    /// The messages of the status page's rows about `topic`, which its gauge has to agree with.
+    pub fn missing(&self, topic: &str) -> Vec<String> {
+        let (start, mut messages) = (format!("<b>Missing {topic}:</b> "), Vec::new());
+        eventually("the page and the gauge agree", || {
+            let gauge = (self.scrape()).value("cgstat_exporter_missing", &[("what", topic)]);
+            let page = self.get("/").text();
+            let rows = page.lines().filter_map(|line| line.split_once(&start));
+            let text = |row: &str| row.trim_end_matches("</p>").replace("&#39;", "'");
+            messages = rows.map(|(_, row)| text(row)).collect();
+            gauge == Some(u8::from(!messages.is_empty()).into())
+        });
+        messages
+    }
+
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         self.signal(signal);
         self.wait()

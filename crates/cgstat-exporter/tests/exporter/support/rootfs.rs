@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Exporter, Scrape, once};
+use super::{Exporter, Scrape, command, once};
 
 /// Removed when dropped.
 pub struct Rootfs(TempDir);
@@ -69,6 +69,17 @@ impl Rootfs {
 
     pub fn start(&self, flags: &[&str]) -> Exporter {
         Exporter::start(&[&[self.flag().as_str()], flags].concat())
+    }
+
+    /// The output of `--once`, and what it logged.
+    pub fn once_with_log(&self, flags: &[&str]) -> (Scrape, String) {
+        let output = command(flags)
+            .args([&self.flag(), "--once"])
+            .output()
+            .unwrap();
+        let [out, log] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(output.status.success(), "{log}");
+        (Scrape::parse(&out), log)
     }
 
     pub fn once(&self, flags: &[&str]) -> Scrape {
