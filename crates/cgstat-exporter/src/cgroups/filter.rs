@@ -50,13 +50,15 @@ pub enum Verdict {
     Pruned,
 }
 
+type PathTest = dyn Fn(&[u8]) -> bool + Send + Sync;
+
 pub struct Filter {
     include: Patterns,
     exclude: Patterns,
     /// Deeper cgroups are not even read.
     pub max_depth: usize,
     pub chosen_depth: Option<usize>,
-    is_inner: fn(&[u8]) -> bool,
+    is_inner: Box<PathTest>,
     containers_only: bool,
     plain_prefixes: Vec<String>,
     skip_root: bool,
@@ -64,7 +66,10 @@ pub struct Filter {
 
 impl Filter {
     /// `is_inner` says whether a path is below the head of a workload.
-    pub fn new(selection: &Selection, is_inner: fn(&[u8]) -> bool) -> Self {
+    pub fn new(
+        selection: &Selection,
+        is_inner: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
+    ) -> Self {
         Self {
             include: Patterns::new(&selection.include),
             exclude: Patterns::new(&selection.exclude),
@@ -74,7 +79,7 @@ impl Filter {
                 .max(DEFAULT_MAX_DEPTH)
                 .into(),
             chosen_depth: selection.max_depth.map(usize::from),
-            is_inner,
+            is_inner: Box::new(is_inner),
             containers_only: selection.containers_only,
             plain_prefixes: selection.plain_prefixes.clone(),
             skip_root: selection.skip_root,

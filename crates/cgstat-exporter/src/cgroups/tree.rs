@@ -177,6 +177,14 @@ impl<State> Tree<State> {
         (self.nodes.iter_mut()).map(|node| (node.depth.into(), &mut node.state))
     }
 
+    /// Calls `visit` with each cgroup's path, depth and state, parents first.
+    pub fn for_each_state(&mut self, mut visit: impl FnMut(&[u8], usize, &mut State)) {
+        for node in &mut self.nodes {
+            self.cursor.move_to(node.depth.into(), &node.name);
+            visit(&self.cursor.path, node.depth.into(), &mut node.state);
+        }
+    }
+
     pub fn lacks_memory(&self) -> bool {
         self.lacks_memory
     }

@@ -21,7 +21,7 @@ use super::workloads::Workloads;
 use crate::cgroups::{Failure, Filter, Mounts, Probe, Tree};
 use crate::clock::{thread_cpu_time, wall_time};
 use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget};
-use crate::identity::{Resolver, is_inner};
+use crate::identity::Resolver;
 use crate::lock::lock;
 use crate::metrics::{Collectors, Snapshot};
 use crate::model::Need;
@@ -92,7 +92,6 @@ impl Scraper {
         if mounts.is_empty() {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
-        let filter = Arc::new(Filter::new(&config.selection, is_inner));
         let watches = WatchBudget::new(config.max_watches, telemetry.clone())
             .map_err(|error| ScrapeError(format!("cannot start collecting: {error}")))?;
         let watches = Arc::new(watches);
@@ -103,9 +102,13 @@ impl Scraper {
         let max_cgroups = config.selection.max_cgroups;
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
         let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
+        let resolver = Resolver::new(context, tree_of_processes(&hierarchy, &host))
+            .filter_stopped(stopped::cgroup_filter(&config.selection));
+        let claims = resolver.claims().clone();
+        let is_inner = move |path: &[u8]| claims.read(|paths| paths.is_inner(path));
+        let filter = Arc::new(Filter::new(&config.selection, is_inner));
         let workloads = Workloads::new(
-            Resolver::new(context, tree_of_processes(&hierarchy, &host))
-                .filter_stopped(stopped::cgroup_filter(&config.selection)),
+            resolver,
             Ledger::new(needs, mode, dropped),
             Probe::new(&hierarchy, telemetry.clone()),
             filter.clone(),
@@ -227,7 +230,7 @@ impl Scraper {
             dates,
             intake,
         };
-        self.tree.sync(most, &mut tracker)?;
+        tracker.sync(&mut self.tree, most)?;
         let intake = tracker.intake;
         let states = self.tree.states().rev();
         dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));

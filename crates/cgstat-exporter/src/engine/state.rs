@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::dates::{Birth, Dates};
 use super::memory::Intake;
 use super::workloads::Workloads;
-use crate::cgroups::Observer;
-use crate::identity::{Handle, head_of, is_container_or_pod};
+use crate::cgroups::{Failure, Observer, Tree};
+use crate::identity::Handle;
 use crate::metrics::Subject;
 use crate::model::{Identity, Inode, Settings};
 
@@ -36,19 +36,48 @@ pub struct Tracker<'a> {
     pub intake: Option<Intake>,
 }
 
+impl Tracker<'_> {
+    /// Brings `tree`, which has memory for `room` cgroups, in line with the host.
+    pub fn sync(&mut self, tree: &mut Tree<State>, room: usize) -> Result<(), Failure> {
+        // The filters need the claims beforehand. But a bundle is written before its cgroup is
+        // made, so only a look afterwards is sure to find that of each new cgroup.
+        self.workloads.resolver.read_claims();
+        tree.sync(room, self)?;
+        if self.workloads.resolver.settle_claims() {
+            self.follow_claims(tree);
+        }
+        Ok(())
+    }
+
+    /// Starts over with the cgroups that were found before their claim, and with those below them.
+    fn follow_claims(&mut self, tree: &mut Tree<State>) {
+        let mut claimed_depth = None;
+        tree.for_each_state(|path, depth, state| {
+            claimed_depth.take_if(|claimed| depth <= *claimed);
+            let resolver = &mut self.workloads.resolver;
+            if claimed_depth.is_none() && resolver.has_new_claim(path, state.handle) {
+                claimed_depth = Some(depth);
+            }
+            if claimed_depth.is_some() {
+                state.handle.inspect(|&handle| resolver.forget(handle));
+                state.handle = self.workloads.track(path);
+            }
+        });
+    }
+}
+
 impl Observer for Tracker<'_> {
     type State = State;
 
     fn has_room_for(&mut self, path: &[u8]) -> bool {
+        let claims = self.workloads.resolver.claims();
+        let is_container_or_pod = claims.read(|paths| paths.is_container_or_pod(path));
         let text = || Subject::of_cgroup(path, &self.workloads.resolver.look_up(path)).bytes();
-        (self.intake.as_mut()).is_none_or(|it| it.admits(path, is_container_or_pod(path), text))
+        (self.intake.as_mut()).is_none_or(|it| it.admits(path, is_container_or_pod, text))
     }
 
     fn added(&mut self, path: &[u8], modified: Option<u64>) -> State {
-        let handle = self.workloads.resolver.track(path);
-        if self.workloads.resolver.get(handle).0.is_head {
-            self.workloads.mark_holders(path);
-        }
+        let handle = self.workloads.track(path);
         let processes = || self.workloads.probe.some_processes(path);
         let birth = modified.map(|modified| self.dates.birth(modified, processes));
         State {
@@ -68,7 +97,8 @@ impl Observer for Tracker<'_> {
 
     fn left_out(&mut self, path: &[u8], state: State) {
         // Its own history would take its absence for an exit, and its head's would count it twice.
-        for path in head_of(path).into_iter().chain([path]) {
+        let head = (self.workloads.resolver.claims()).read(|paths| paths.head_of(path));
+        for path in head.into_iter().chain([path]) {
             self.workloads.ledger.forget(path);
         }
         self.removed(state);

@@ -13,10 +13,10 @@ use std::{io, thread};
 use super::ledger::{Ledger, Member, SeenBy, Sighting};
 use crate::cgroups::{Filter, Notice, Probe, Watcher};
 use crate::host::Inotify;
-use crate::identity::{Resolver, head_of, holders_of, is_container_or_pod};
+use crate::identity::{Handle, Resolver, is_container_or_pod};
 use crate::lock::lock;
 use crate::metrics::Subject;
-use crate::model::{Component, Count, Inode};
+use crate::model::{Component, Count, Inode, WorkloadKind};
 
 /// While this many notices wait, the watcher waits too, and the kernel queues its events.
 const MAX_NOTICES: usize = 4096;
@@ -58,6 +58,8 @@ impl Workloads {
     pub fn watch(shared: &Arc<Mutex<Self>>, inotify: Inotify) -> io::Result<()> {
         let (sender, notices) = sync_channel(MAX_NOTICES);
         let this = &mut *lock(shared);
+        // The watcher's filter judges each cgroup once.
+        this.resolver.read_claims();
         let watcher = Watcher::new(inotify, this.probe.clone(), this.filter.clone());
         let shared = Arc::downgrade(shared);
         let namer = thread::Builder::new().name("names".into()).spawn(move || {
@@ -101,15 +103,41 @@ impl Workloads {
         Some(earliest)
     }
 
+    /// Starts following a cgroup that a scrape has found.
+    pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
+        let handle = self.resolver.track(path);
+        if self.resolver.get(handle).0.is_head {
+            self.mark_holders(path);
+        }
+        handle
+    }
+
     /// Tells the ledger which cgroups are no heads, now that `head` is below them.
-    pub fn mark_holders(&mut self, head: &[u8]) {
-        for holder in holders_of(head).filter(|_| self.filter.includes(head)) {
+    fn mark_holders(&mut self, head: &[u8]) {
+        let holders = self.resolver.claims().read(|paths| paths.holders_of(head));
+        for holder in holders.into_iter().filter(|_| self.filter.includes(head)) {
             self.ledger.mark_holder(holder, Instant::now());
         }
     }
 
+    /// A bundle, and with it its claim, may be gone before its container's end is handled. The
+    /// ledger then still knows the container.
+    fn head_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        let mut cgroups = Component::all_of(path).map(|cgroup| cgroup.path);
+        (cgroups.find(|path| self.is_known_container(path)))
+            // Below one that is named by an ID, only the path tells a pod from a container.
+            .filter(|path| !is_container_or_pod(path))
+            .or_else(|| self.resolver.claims().read(|paths| paths.head_of(path)))
+    }
+
+    fn is_known_container(&self, path: &[u8]) -> bool {
+        let kind = (self.ledger.subject(path)).and_then(|known| known.identity().workload());
+        kind == Some(WorkloadKind::Container)
+    }
+
     fn handle(&mut self, notice: &Notice) {
-        let head = head_of(&notice.path);
+        self.resolver.read_claims_since(notice.read_at);
+        let head = self.head_of(&notice.path);
         head.inspect(|head| self.mark_holders(head));
         let head = head.filter(|head| self.is_head(head));
         let (path, last) = (
@@ -130,7 +158,11 @@ impl Workloads {
         if !is_own && notice.ended.is_some() {
             own.usage = self.probe.usage(path, inode);
         }
-        let complete = known.filter(|subject| subject.identity().unknowns() == 0);
+        // Unlike an ID, a name that a bundle claims can pass from one container to another.
+        let has_started = is_own && notice.ended.is_none();
+        let is_outdated =
+            self.resolver.is_claimed(path) && (has_started || !self.is_known_container(path));
+        let complete = known.filter(|subject| subject.identity().unknowns() == 0 && !is_outdated);
         let was_complete = complete.is_some();
         let subject = complete.unwrap_or_else(|| self.look_up(path));
         let member = match is_own {
@@ -193,6 +225,8 @@ impl Workloads {
     }
 
     fn is_exported(&self, path: &[u8]) -> bool {
-        self.filter.includes(path) && self.filter.exports(path, is_container_or_pod(path))
+        let is_container_or_pod = self.is_known_container(path)
+            || (self.resolver.claims()).read(|paths| paths.is_container_or_pod(path));
+        self.filter.includes(path) && self.filter.exports(path, is_container_or_pod)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::finder::{ProcessFinder, Processes};
-use super::path::{Place, SCOPE};
+use super::path::{Ending, Place};
 use crate::host::{Fault, ProcessProof, Users};
 use crate::model::{self, ContainerId, Identity, Metadata, Pid, Role};
 use crate::runtimes::{Gap, Network, Record, Seen};
@@ -11,7 +11,7 @@ use crate::runtimes::{Gap, Network, Record, Seen};
 pub struct Container {
     pub id: ContainerId,
     pub place: Arc<Place>,
-    pub is_scope: bool,
+    pub ending: Ending,
     pub state: State,
     pub identity: Arc<Identity>,
     pub processes: Processes,
@@ -56,12 +56,12 @@ impl Found {
 }
 
 impl Container {
-    pub fn new(id: ContainerId, is_scope: bool, place: Arc<Place>) -> Self {
+    pub fn new(id: ContainerId, ending: Ending, place: Arc<Place>) -> Self {
         Self {
             identity: unnamed(id, place.is_head),
             id,
             place,
-            is_scope,
+            ending,
             state: State::Unsearched,
             processes: Processes::default(),
             proof: ProcessProof::default(),
@@ -88,8 +88,17 @@ impl Container {
     }
 
     pub fn member(&self, finder: &mut ProcessFinder) -> Option<Pid> {
-        let suffix = if self.is_scope { SCOPE } else { b"" };
-        finder.find([&self.place.stem, &self.id.hex(), suffix], |_| true)
+        self.member_that(finder, |_| true)
+    }
+
+    pub fn member_that(
+        &self,
+        finder: &mut ProcessFinder,
+        is_wanted: impl FnMut(&Pid) -> bool,
+    ) -> Option<Pid> {
+        let hex = self.id.hex();
+        let [id, suffix] = self.ending.of(&hex);
+        finder.find([&self.place.stem, id, suffix], is_wanted)
     }
 
     pub fn apply(&mut self, record: Record) {

@@ -9,7 +9,7 @@ use slab::Slab;
 use super::container::{Container, Found, State};
 use super::discovery;
 use super::finder::ProcessFinder;
-use super::path::Place;
+use super::path::{Ending, Place};
 use super::pods::Pods;
 use super::sources::Sources;
 use super::status::Problems;
@@ -31,12 +31,12 @@ pub struct Containers {
 }
 
 impl Containers {
-    pub fn add(&mut self, id: ContainerId, is_scope: bool, place: Place) -> usize {
+    pub fn add(&mut self, id: ContainerId, ending: Ending, place: Place) -> usize {
         self.is_index_stale = true;
         let shared = self.places.get(&place).cloned();
         let place = shared.unwrap_or_else(|| Arc::new(place));
         self.places.insert(place.clone());
-        self.all.insert(Container::new(id, is_scope, place))
+        self.all.insert(Container::new(id, ending, place))
     }
 
     pub fn remove(&mut self, key: usize) {
@@ -101,7 +101,7 @@ impl Containers {
             let chosen = duplicates.iter().copied().max_by_key(|&key| {
                 let cgroup = &all[key as usize];
                 let is_populated = duplicates.len() > 1 && cgroup.member(finder).is_some();
-                (is_populated, cgroup.is_scope, Reverse(&cgroup.place.stem))
+                (is_populated, cgroup.ending, Reverse(&cgroup.place.stem))
             });
             for &key in duplicates {
                 let cgroup = &mut all[key as usize];

@@ -3,6 +3,7 @@
 //! A path gives the shape ([`path`]), and a runtime's files give the names ([`containers`]). Each
 //! scrape checks those files for changes and parses only what has changed.
 
+mod claims;
 mod container;
 mod containers;
 mod described;
@@ -26,6 +27,6 @@ mod tests;
 mod units;
 
 pub use finder::Processes;
-pub use path::{head_of, holders_of, is_container_or_pod, is_inner};
+pub use path::{is_container_or_pod, is_inner};
 pub use resolver::{Handle, Resolver};
 pub use stopped::{CgroupFilter, Stopped};

@@ -3,6 +3,7 @@
 use super::container::{Container, State};
 use super::containers::Containers;
 use super::finder::Processes;
+use super::path::Ending;
 use super::pods::Pods;
 use super::sources::Sources;
 use crate::model::{Need, Pid};
@@ -79,8 +80,13 @@ fn stand_in_for_sandboxes(containers: &mut Containers, pods: &mut Pods, sources:
 
 /// Tries the PID in the record, then that in the PID file, then any process of the cgroup.
 fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
-    let id = container.id.hex();
-    let mut is_in = |pid, proof: &mut _| sources.procfs.is_in(pid, &id, proof);
+    let (hex, place) = (container.id.hex(), container.place.clone());
+    // A cgroup namespace may hide any name of the path but the last.
+    let mark = match container.ending {
+        Ending::None => &place.stem[memchr::memrchr(b'/', &place.stem)?..],
+        Ending::Id | Ending::Scope => &hex,
+    };
+    let mut is_in = |pid, proof: &mut _| sources.procfs.is_in(pid, mark, proof);
     match &mut container.state {
         State::Found(found) => {
             if found
@@ -107,6 +113,11 @@ fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
         // No runtime has heard of it, so it may be no container at all.
         _ => return None,
     }
-    let member = container.member(&mut sources.finder);
-    member.filter(|&pid| is_in(pid, &mut container.proof))
+    // The cgroup of a virtual machine may also hold its shim, which is on the host's network.
+    let has_own_network = (container.found()).is_some_and(|found| found.network == Network::Own);
+    let procfs = &mut sources.procfs;
+    let member = container.member_that(&mut sources.finder, |&pid| {
+        !(has_own_network && procfs.is_on_host_network(pid))
+    });
+    member.filter(|&pid| procfs.is_in(pid, mark, &mut container.proof))
 }

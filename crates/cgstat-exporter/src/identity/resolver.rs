@@ -3,21 +3,23 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use slab::Slab;
 
+use super::claims::{self, ClaimReader, Claims};
 use super::containers::Containers;
 use super::described::Described;
 use super::discovery;
 use super::finder::{ProcessFinder, Processes};
-use super::path::{self, Shape};
+use super::path::{Ending, Shape};
 use super::pods::{self, Pods};
 use super::processes;
 use super::sources::Sources;
 use super::status::{Problems, Status};
 use super::stopped::{CgroupFilter, Stopped, StoppedContainers};
 use crate::host::{FaultLog, Procfs, Users};
-use crate::model::{Identity, Need, Origin, RuntimeStatus};
+use crate::model::{Component, ContainerId, Identity, Need, Origin, RuntimeStatus};
 use crate::runtimes::Context;
 
 /// A table in the low two bits, and a key in that table above them.
@@ -50,6 +52,7 @@ pub struct Resolver {
     tracked: Tables,
     stopped: StoppedContainers,
     sources: Sources,
+    claims: ClaimReader,
     status: Status,
     /// Shared by all cgroups whose path means nothing.
     plain: Arc<Identity>,
@@ -70,6 +73,7 @@ impl Resolver {
                 faults,
                 context,
             },
+            claims: ClaimReader::default(),
             status: Status::default(),
             plain: Arc::default(),
         }
@@ -81,9 +85,60 @@ impl Resolver {
         self
     }
 
+    pub fn claims(&self) -> &Claims {
+        &self.claims.claims
+    }
+
+    /// Learns which cgroups the runtimes' files claim now.
+    pub fn read_claims(&mut self) {
+        self.claims.search(&mut self.sources, false);
+        self.claims.read(&mut self.sources);
+    }
+
+    /// Does so unless that has been done since `time`.
+    pub fn read_claims_since(&mut self, time: Instant) {
+        self.claims.read_since(time, &mut self.sources);
+    }
+
+    /// Reads the claims of the cgroups that have just been tracked. Returns whether any cgroup may
+    /// have a new one since the last call.
+    pub fn settle_claims(&mut self) -> bool {
+        self.claims.settle(&mut self.sources)
+    }
+
+    pub fn is_claimed(&self, path: &[u8]) -> bool {
+        self.claimed_id(path).is_some()
+    }
+
+    /// Whether `handle` predates the claim to its cgroup. A claim that has gone leaves the cgroup
+    /// its name, as any record does.
+    pub fn has_new_claim(&self, path: &[u8], handle: Option<Handle>) -> bool {
+        self.claimed_id(path)
+            .is_some_and(|id| match handle.map(Handle::split) {
+                Some((Table::Containers, key)) => self.tracked.containers.all[key].id != id,
+                _ => true,
+            })
+    }
+
+    fn claimed_id(&self, path: &[u8]) -> Option<ContainerId> {
+        self.claims().read(|paths| {
+            paths.claimant(Component::last_of(path)?)?;
+            match paths.classify(path)? {
+                Shape::Container { id, ending, .. } => (ending == Ending::None).then_some(id),
+                _ => None,
+            }
+        })
+    }
+
+    fn classify<'a>(&self, path: &'a [u8]) -> Option<Shape<'a>> {
+        self.claims().read(|paths| paths.classify(path))
+    }
+
     /// Starts following the cgroup at `path`. `None` if its path means nothing. Reads no file.
     pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
-        let handle = self.tracked.add(path, &self.sources)?;
+        self.claims.has_new_cgroups = true;
+        let shape = self.classify(path)?;
+        let handle = self.tracked.add(path, shape, &self.sources)?;
         self.tracked.announce(handle, &mut self.stopped);
         Some(handle)
     }
@@ -104,6 +159,7 @@ impl Resolver {
         trim(&mut tables.pods.all);
         trim(&mut tables.described.all);
         let problems = tables.refresh(sources);
+        claims::report(sources);
         processes::choose(&mut tables.containers, &mut tables.pods, sources);
         tables.described.choose_processes(sources);
         self.status
@@ -125,7 +181,7 @@ impl Resolver {
     /// Finds one cgroup's identity now, without following it or warning of a missing name.
     pub fn look_up(&mut self, path: &[u8]) -> Arc<Identity> {
         let mut tables = Tables::default();
-        let handle = tables.add(path, &self.sources);
+        let handle = (self.classify(path)).and_then(|shape| tables.add(path, shape, &self.sources));
         let Some(handle) = handle.filter(|_| !self.is_passed_over(path)) else {
             return self.plain.clone();
         };
@@ -136,7 +192,7 @@ impl Resolver {
 
     /// Whether the last refresh found that `path` only looks like a container's head.
     pub fn is_passed_over(&self, path: &[u8]) -> bool {
-        matches!(path::classify(path), Some(Shape::Container { id, place, .. })
+        matches!(self.classify(path), Some(Shape::Container { id, place, .. })
             if self.tracked.containers.is_passed_over(&id, &place))
     }
 
@@ -172,13 +228,11 @@ struct Tables {
 }
 
 impl Tables {
-    fn add(&mut self, path: &[u8], sources: &Sources) -> Option<Handle> {
-        match path::classify(path)? {
-            Shape::Container {
-                id,
-                is_scope,
-                place,
-            } => Handle::new(Table::Containers, self.containers.add(id, is_scope, place)),
+    fn add(&mut self, path: &[u8], shape: Shape<'_>, sources: &Sources) -> Option<Handle> {
+        match shape {
+            Shape::Container { id, ending, place } => {
+                Handle::new(Table::Containers, self.containers.add(id, ending, place))
+            }
             Shape::Pod(uid) => Handle::new(Table::Pods, self.pods.add(uid)),
             Shape::Described(description) => {
                 let key = self.described.add(path, description, sources.context.needs);

@@ -69,6 +69,12 @@ impl ContainerId {
     }
 }
 
+impl From<[u8; Self::DIGITS / 2]> for ContainerId {
+    fn from(bytes: [u8; Self::DIGITS / 2]) -> Self {
+        Self(bytes)
+    }
+}
+
 impl fmt::Display for ContainerId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(str::from_utf8(&self.hex()).map_err(|_| fmt::Error)?)

@@ -3,7 +3,9 @@
 //! Each is one file that implements [`Runtime`], and one line of [`ALL`].
 
 mod api;
+mod bundles;
 mod containerd;
+mod containerd_database;
 mod context;
 mod crio;
 mod docker;
@@ -17,6 +19,7 @@ mod podman;
 mod record;
 mod runtime;
 mod storage;
+mod whereabouts;
 
 pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
@@ -24,6 +27,7 @@ pub use locate::Root;
 pub use placement::Placement;
 pub use record::{Gap, Network, Record};
 pub use runtime::{Candidate, Runtime, Seen, Store};
+pub use whereabouts::{Whereabouts, without_vm_prefix};
 
 /// Stores are searched, and problems are listed, in this order.
 pub const ALL: &[&dyn Runtime] = &[

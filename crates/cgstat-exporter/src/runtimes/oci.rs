@@ -32,6 +32,37 @@ struct Namespace {
     path: Text,
 }
 
+/// What is read of every bundle, whether or not its cgroup is followed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    linux: Cgroups,
+    mounts: Few<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cgroups {
+    #[serde(rename = "cgroupsPath")]
+    path: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mount {
+    source: Text,
+}
+
+impl Layout {
+    pub fn cgroups_path(&self) -> &[u8] {
+        &self.linux.path
+    }
+
+    pub fn mount_sources(&self) -> impl Iterator<Item = &[u8]> {
+        self.mounts.iter().map(|mount| &*mount.source)
+    }
+}
+
 impl Spec {
     pub fn network(&self) -> Network {
         let mut namespaces = self.linux.namespaces.iter();

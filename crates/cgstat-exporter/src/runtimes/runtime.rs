@@ -8,6 +8,7 @@ use super::context::Context;
 use super::locate::{Locator, Root};
 use super::placement::Placement;
 use super::record::Record;
+use super::whereabouts::Whereabouts;
 use crate::host::{Fault, Fingerprint, HostDir};
 use crate::model::{Component, ContainerId, Origin, Pid, number};
 
@@ -45,6 +46,24 @@ pub trait Runtime: Sync {
     /// [`Fault::Missing`] if the container is not in this store.
     fn holds(&self, _: &mut Store, dir: &HostDir, id: &ContainerId) -> Result<(), Fault> {
         dir.stamp(format_args!("{id}")).map(drop)
+    }
+
+    /// Whether its files say which cgroups are its containers, so that those may have any name.
+    fn names_cgroups(&self) -> bool {
+        false
+    }
+
+    /// For such a runtime: where each container's cgroup may be, as of the last `begin`.
+    fn for_each_cgroup(&self, _: &Store, _visit: &mut dyn FnMut(ContainerId, &Whereabouts)) {}
+
+    /// For such a runtime: what its containers lack, why, and what would cure it.
+    fn complaint(&self, _: &Store) -> Option<Arc<str>> {
+        None
+    }
+
+    /// The container's directory below the store's, if it is not just its ID.
+    fn folder<'a>(&self, _: &'a Store, _: &ContainerId) -> Option<&'a str> {
+        None
     }
 
     /// Reads a container's record, or gives `None` if it is still as it was `seen`.
@@ -104,6 +123,8 @@ pub trait Runtime: Sync {
 /// A cgroup that is named `PREFIX` + ID, perhaps followed by `.scope`.
 pub struct Candidate<'a> {
     pub prefix: &'a [u8],
+    /// The name of the cgroup above it.
+    pub parent: &'a [u8],
     pub is_scope: bool,
     pub is_in_pod: bool,
 }
@@ -154,6 +175,10 @@ impl Cache {
         let cache = self.0.get_or_insert_with(|| Box::<T>::default());
         cache.downcast_mut().ok_or(Fault::Missing)
     }
+
+    pub fn peek<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
 }
 
 impl Store {
@@ -202,7 +227,7 @@ impl Store {
     ) -> Result<Option<Record>, Fault> {
         let mut loaded = self.runtime.load(self, dir, id, seen, context);
         if let Ok(Some(record)) = &mut loaded {
-            record.metadata.origin = Some(self.origin.clone());
+            (record.metadata.origin).get_or_insert_with(|| self.origin.clone());
         }
         // A malformed file stays so until it changes, but any other fault may pass.
         if matches!(loaded, Err(fault) if fault != Fault::Malformed) {
@@ -218,7 +243,11 @@ impl Store {
         context: &mut Context,
     ) -> Option<(Pid, Option<u64>)> {
         let (name, dir) = (self.runtime.pid_file()?, self.open_run_dir().ok()?);
-        let (pid, written) = context.word(&dir, format_args!("{id}/{name}")).ok()?;
+        let word = match self.runtime.folder(self, id) {
+            Some(folder) => context.word(&dir, format_args!("{folder}/{name}")),
+            None => context.word(&dir, format_args!("{id}/{name}")),
+        };
+        let (pid, written) = word.ok()?;
         Some((number(pid)?, written))
     }
 }

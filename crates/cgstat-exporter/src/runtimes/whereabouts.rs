@@ -1,0 +1,132 @@
+//! Where a bundle's `cgroupsPath` puts its container.
+
+use super::placement::{clean_path, slice_path};
+use crate::model::Component;
+
+/// Kata Containers puts this before the last name of a path that is not systemd's.
+const KATA_PREFIX: &[u8] = b"kata_";
+/// As long as a path that the kernel takes.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// One way to know a container's cgroup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Whereabouts {
+    /// The cgroup has this path.
+    At(Box<[u8]>),
+    /// Its path ends in these names. What comes before them depends on where the runtime runs.
+    EndsWith(Box<[u8]>),
+    /// Its name ends in the container's ID, or in that and `.scope`.
+    NamedById,
+}
+
+impl Whereabouts {
+    /// Every cgroup that a runtime may make of `cgroups_path`. `user` owns a rootless one.
+    pub fn of(cgroups_path: &[u8], user: Option<u32>) -> Vec<Self> {
+        let clean = clean_path(cgroups_path);
+        if cgroups_path.is_empty() {
+            return vec![Self::NamedById];
+        }
+        let Some(last) = Component::last_of(&clean).filter(|_| clean.len() <= MAX_PATH_BYTES)
+        else {
+            return Vec::new();
+        };
+        if let Some(scope) = scope_path(cgroups_path, user) {
+            // A runtime that does not use systemd takes the same text for a relative path.
+            return vec![Self::At(scope.into()), Self::EndsWith(clean.into())];
+        }
+        let renamed = [last.above(), b"/", KATA_PREFIX, last.name].concat();
+        let paths = [clean.into(), renamed.into()];
+        match cgroups_path.starts_with(b"/") {
+            true => paths.map(Self::At).into(),
+            false => paths.map(Self::EndsWith).into(),
+        }
+    }
+}
+
+/// The scope that systemd makes for `SLICE:PREFIX:NAME`.
+fn scope_path(text: &[u8], user: Option<u32>) -> Option<Vec<u8>> {
+    let (slice, prefix, name) = split_systemd(text)?;
+    let (manager, usual_slice) = match user {
+        Some(uid) => (
+            format!("/user.slice/user-{uid}.slice/user@{uid}.service"),
+            "user.slice",
+        ),
+        None => (String::new(), "system.slice"),
+    };
+    let slice = match slice {
+        b"" => slice_path(usual_slice.as_bytes())?,
+        chosen => slice_path(chosen)?,
+    };
+    Some(
+        [
+            manager.as_bytes(),
+            &slice,
+            b"/",
+            prefix,
+            b"-",
+            name,
+            b".scope",
+        ]
+        .concat(),
+    )
+}
+
+fn split_systemd(text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    let mut parts = text.split(|&byte| byte == b':');
+    let found = (parts.next()?, parts.next()?, parts.next()?);
+    (parts.next().is_none() && !text.contains(&b'/')).then_some(found)
+}
+
+/// What comes before the ID in a cgroup's name, without Kata's addition.
+pub fn without_vm_prefix(prefix: &[u8]) -> &[u8] {
+    prefix.strip_prefix(KATA_PREFIX).unwrap_or(prefix)
+}
+
+/// Whether the cgroup has the threads of a Kata sandbox other than its virtual CPUs. It is named by
+/// the sandbox's ID, but the sandbox's own cgroup is elsewhere.
+pub fn is_vm_overhead(cgroup: Component<'_>) -> bool {
+    matches!(
+        cgroup.parent_name(),
+        b"kata_overhead" | b"kata-overhead.slice"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(cgroups_path: &str, user: Option<u32>) -> String {
+        let describe = |it| match it {
+            Whereabouts::At(path) => path.escape_ascii().to_string(),
+            Whereabouts::EndsWith(names) => format!("*{}", names.escape_ascii()),
+            Whereabouts::NamedById => "ID".into(),
+        };
+        let all = Whereabouts::of(cgroups_path.as_bytes(), user);
+        Vec::from_iter(all.into_iter().map(describe)).join(" ")
+    }
+
+    #[test]
+    fn reads_each_form_of_path() {
+        for (cgroups_path, expected) in [
+            ("", "ID"),
+            ("/", ""),
+            ("/a/..", ""),
+            ("/a//b/", "/a/b /a/kata_b"),
+            ("../a", "*/a */kata_a"),
+            ("/a.slice:b:c", "/a.slice:b:c /kata_a.slice:b:c"),
+            (":b:c", "/system.slice/b-c.scope */:b:c"),
+            ("-.slice:b:c", "/b-c.scope */-.slice:b:c"),
+            (
+                "a-b.slice:c:d",
+                "/a.slice/a-b.slice/c-d.scope */a-b.slice:c:d",
+            ),
+            (&"/a".repeat(3000), ""),
+        ] {
+            assert_eq!(summary(cgroups_path, None), expected, "{cgroups_path}");
+        }
+        assert_eq!(
+            summary(":b:c", Some(7)),
+            "/user.slice/user-7.slice/user@7.service/user.slice/b-c.scope */:b:c"
+        );
+    }
+}
