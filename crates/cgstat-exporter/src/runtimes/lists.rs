@@ -7,14 +7,16 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use memchr::memmem;
 use serde::Deserialize;
 
 use super::json::{Few, Text};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
-use crate::model::ContainerId;
+use crate::model::{ContainerId, Origin};
 
 /// Holds the containers that were started with `--rm`.
 const VOLATILE: &str = "volatile-containers.json";
@@ -57,6 +59,15 @@ pub struct Bookmark {
 pub struct Lists([List; FILES.len()]);
 
 impl Lists {
+    /// For a thread that has only the store's origin. The files stay open until this is dropped.
+    pub fn open(origin: &Origin) -> Result<Self, Fault> {
+        let open = |root: &Path| HostDir::open(root)?.child(origin.dir.as_os_str().as_bytes());
+        let run_dir = open(origin.run.as_ref().unwrap_or(&origin.root));
+        let mut lists = Self::default();
+        lists.begin(&open(&origin.root)?, run_dir.as_ref().map_err(|&it| it));
+        Ok(lists)
+    }
+
     /// Looks at each file once, and forgets what it knew of those that have changed.
     pub fn begin(&mut self, dir: &HostDir, run_dir: Result<&HostDir, Fault>) {
         for (list, (name, is_in_run_root)) in self.0.iter_mut().zip(FILES) {

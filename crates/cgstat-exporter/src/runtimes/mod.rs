@@ -11,6 +11,7 @@ mod crio;
 mod docker;
 mod dockerd;
 mod json;
+mod libpod;
 mod lists;
 mod locate;
 mod oci;

@@ -17,7 +17,7 @@ const BUSY_PAUSES: [Duration; 3] = [
 /// The table that describes the others. Its columns are type, name, table, root page and SQL.
 const SCHEMA: u32 = 1;
 
-/// A column of text or blobs, in a table whose first column is a key of text.
+/// A column of a table whose first column is a key of text.
 #[derive(Clone, Copy)]
 pub struct Column {
     pub file: &'static str,
@@ -46,9 +46,38 @@ impl Reader {
 
     /// The committed value in the row of `key`, or [`Fault::Missing`].
     pub fn get(&mut self, key: &[u8]) -> Result<Vec<u8>, Fault> {
+        self.read(|table, files| table.get(files, key, |value| bytes(value).map(Vec::from)))
+    }
+
+    /// The same for a column of integers.
+    pub fn integer(&mut self, key: &[u8]) -> Result<i64, Fault> {
+        self.read(|table, files| {
+            table.get(files, key, |value| match value {
+                Value::Integer(integer) => Ok(integer),
+                _ => Err(Fault::Malformed),
+            })
+        })
+    }
+
+    /// Visits the committed value of each row.
+    pub fn for_each(&mut self, visit: impl FnMut(&[u8])) -> Result<(), Fault> {
+        // The search's own limit bounds what is gathered.
+        let values = self.read(|table, files| {
+            let mut values = Vec::new();
+            Search::new(files, &table.pages).scan(table.root, |row| {
+                values.push(bytes(value(row, table.column)?)?.to_vec());
+                Ok(None::<()>)
+            })?;
+            Ok(values)
+        })?;
+        values.iter().map(Vec::as_slice).for_each(visit);
+        Ok(())
+    }
+
+    fn read<T>(&mut self, ask: impl Fn(&Table, &Files) -> Result<T, Fault>) -> Result<T, Fault> {
         let mut pauses = BUSY_PAUSES.into_iter();
         while !self.has_given_up {
-            match (self.get_between_commits(key), pauses.next()) {
+            match (self.read_between_commits(&ask), pauses.next()) {
                 (Err(Fault::Busy), Some(pause)) => std::thread::sleep(pause),
                 (Err(Fault::Busy), None) => self.has_given_up = true,
                 (found, _) => return found,
@@ -57,7 +86,10 @@ impl Reader {
         Err(Fault::Busy)
     }
 
-    fn get_between_commits(&mut self, key: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn read_between_commits<T>(
+        &mut self,
+        ask: impl Fn(&Table, &Files) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let (files, table) = match self.opened.take() {
             Some(opened) => opened,
             None => {
@@ -66,7 +98,7 @@ impl Reader {
                 (files, table)
             }
         };
-        let found = (table.as_ref().map_err(|&fault| fault)).and_then(|it| it.get(&files, key));
+        let found = (table.as_ref().map_err(|&fault| fault)).and_then(|it| ask(it, &files));
         // A fault too may be the work of a writer.
         files.require_unchanged(&self.dir, self.column.file)?;
         self.opened = Some((files, table));
@@ -108,12 +140,14 @@ impl Table {
         })
     }
 
-    fn get(&self, files: &Files, key: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn get<T>(
+        &self,
+        files: &Files,
+        key: &[u8],
+        convert: impl Fn(Value<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let pick = |row: &[u8]| match value(row, 0)? == Value::Text(key) {
-            true => match value(row, self.column)? {
-                Value::Text(bytes) | Value::Blob(bytes) => Ok(Some(bytes.to_vec())),
-                Value::Integer(_) | Value::Other => Err(Fault::Malformed),
-            },
+            true => convert(value(row, self.column)?).map(Some),
             false => Ok(None),
         };
         let mut search = Search::new(files, &self.pages);
@@ -123,6 +157,13 @@ impl Table {
         let row_id = search.row_id(index, key)?.ok_or(Fault::Missing)?;
         let row = search.row(self.root, row_id)?.ok_or(Fault::Malformed)?;
         pick(&row)?.ok_or(Fault::Malformed)
+    }
+}
+
+fn bytes(value: Value<'_>) -> Result<&[u8], Fault> {
+    match value {
+        Value::Text(bytes) | Value::Blob(bytes) => Ok(bytes),
+        Value::Integer(_) | Value::Other => Err(Fault::Malformed),
     }
 }
 
