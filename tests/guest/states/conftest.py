@@ -6,7 +6,6 @@ from harness.prometheus import Prometheus, job
 from harness.runtimes import DOCKER_HOST, IMAGE, RUNTIME, cli, start
 from harness.wait import until
 
-
 SLEEP = "exec sleep 86400"
 # Each line is long, so that few of them fill a log.
 CHATTER = "yes $(printf %08000d 0) | head -c 2500000"
