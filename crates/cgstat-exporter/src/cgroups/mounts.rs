@@ -170,7 +170,7 @@ impl Mounts {
             .all(|mount| is_cgroupfs(mount.filesystem))
     }
 
-    pub(super) fn first_path(&self) -> PathBuf {
+    pub fn first_path(&self) -> PathBuf {
         (self.mounts.first()).map_or_else(PathBuf::new, |mount| mount.path.clone())
     }
 

@@ -9,6 +9,7 @@ mod held_files;
 mod layers;
 mod ledger;
 mod memory;
+mod missing;
 mod processes;
 mod resources;
 mod rows;

@@ -12,6 +12,7 @@ use super::dates::Dates;
 use super::health::HealthChecks;
 use super::held_files::HeldFiles;
 use super::ledger::Ledger;
+use super::missing::Survey;
 use super::resources::Resources;
 use super::state::{State, Tracker};
 use super::stopped::{self, StoppedSubjects};
@@ -59,7 +60,7 @@ impl From<Failure> for ScrapeError {
 pub struct Scraper {
     collectors: Collectors,
     mode: Mode,
-    is_namespaced: bool,
+    survey: Survey,
     /// Whether threads are to run between scrapes, and whether that of changes does.
     is_serving: bool,
     is_tended: bool,
@@ -116,7 +117,7 @@ impl Scraper {
         Ok(Self {
             collectors: config.collectors,
             mode,
-            is_namespaced: config.cgroupfs.is_none() && mounts.is_below_root(),
+            survey: Survey::new(&host, &hierarchy, &mounts, config.cgroupfs.is_some()),
             is_serving: false,
             is_tended: false,
             resources,
@@ -190,13 +191,15 @@ impl Scraper {
         self.dates.finish_collection();
         out.summary.room_for_readers = self.resources.report(&self.tree, lacks_stopped);
 
+        self.survey.update(&out, &self.telemetry.missing);
+        self.system.report_descriptors();
+
         let summary = &mut out.summary;
         summary.mode = match self.mode {
             Mode::V1 => "v1",
             Mode::V2 => "v2",
             _ => "hybrid",
         };
-        summary.is_namespaced = self.is_namespaced;
         summary.missing = self.telemetry.missing.list();
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);

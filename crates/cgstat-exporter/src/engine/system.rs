@@ -14,10 +14,20 @@ use crate::identity::Processes;
 use crate::metrics::formulas::{self, MachineSubjects};
 use crate::metrics::{Snapshot, Subject};
 use crate::model::{Field, HostMemory, Identity, IoCounter, Machine, Need, Needs, Pid};
-use crate::telemetry::ErrorKind;
+use crate::telemetry::{ErrorKind, Topic};
 
 /// How long it takes to notice that one of the machine's IDs or versions has become readable.
 const MACHINE_RETRY: Duration = Duration::from_secs(5 * 60);
+
+/// Each is followed by the other cure, which is to turn the collector off.
+const DESCRIPTOR_CAUSES: [&str; 3] = [
+    "some descriptor and socket counts are left out, because their processes are outside the exporter's PID namespace: run with --pid=host",
+    "some descriptor and socket counts are left out, because /proc/PID/fd is closed to the exporter: grant CAP_DAC_READ_SEARCH",
+    "some socket counts are left out, because the links in /proc/PID/fd are closed to the exporter: grant CAP_SYS_PTRACE",
+];
+const OUTSIDE: usize = 0;
+const FOLDER_DENIED: usize = 1;
+const LINKS_DENIED: usize = 2;
 
 pub struct System {
     /// Unix seconds.
@@ -41,7 +51,10 @@ pub struct System {
     listed_devices: Vec<Device>,
     interface_rows: RowBudget,
     layers: Option<Layers>,
-    has_warned_of_descriptors: bool,
+    /// Which of [`DESCRIPTOR_CAUSES`] this scrape has met.
+    descriptor_causes: [bool; DESCRIPTOR_CAUSES.len()],
+    /// Without one, its files are counted as errors but not logged one by one.
+    has_procfs: bool,
     faults: FaultLog,
 }
 
@@ -50,11 +63,6 @@ impl System {
         let mut procfs = Procfs::of_host(host);
         let is_foreign =
             needs.has_any(&[Need::Network, Need::Processes]) && procfs.belongs_to_a_container();
-        if is_foreign {
-            log::warn!(
-                "network counters are left out, because the only procfs is this container's: mount the host's /proc at /rootfs/proc, or share its PID namespace"
-            );
-        }
         Self {
             boot_time: procfs.boot_time(),
             needs,
@@ -72,7 +80,8 @@ impl System {
             listed_devices: Vec::new(),
             interface_rows: RowBudget::default(),
             layers: None,
-            has_warned_of_descriptors: false,
+            descriptor_causes: Default::default(),
+            has_procfs: host.path("/proc").exists(),
             faults,
         }
     }
@@ -89,9 +98,8 @@ impl System {
         out.begin(&self.unlabelled);
         formulas::put_no_scrape_error(out);
         let faults = &self.faults;
-        let memory = (self.needs.has(Need::HostMemory))
-            .then(|| faults.require(self.procfs.memory(), format_args!("/proc/meminfo")))
-            .flatten();
+        let memory = (self.needs.has(Need::HostMemory)).then(|| self.procfs.memory());
+        let memory = memory.and_then(|it| self.require(it, "/proc/meminfo"));
         if self.needs.has(Need::Machine) {
             if self.machine_due.is_some_and(|due| due <= Instant::now())
                 && let machine = read_machine(&self.host, faults)
@@ -101,10 +109,18 @@ impl System {
                 self.machine_due = has_gaps(&machine).then(|| Instant::now() + MACHINE_RETRY);
             }
             let processors = self.topology.processors(&mut self.procfs);
-            let processors = faults.require(processors, format_args!("the list of processors"));
+            let processors = self.require(processors, "the list of processors");
             formulas::put_machine(out, self.machine.as_ref(), processors, memory);
         }
         memory.unwrap_or_default()
+    }
+
+    fn require<T>(&self, read: Result<T, Fault>, file: &str) -> Option<T> {
+        if !self.has_procfs && matches!(read, Err(Fault::Missing)) {
+            self.faults.0.errors.count(ErrorKind::Read);
+            return None;
+        }
+        self.faults.require(read, format_args!("{file}"))
     }
 
     /// Adds the host's network, filesystems and ulimit to the current subject, the root cgroup.
@@ -179,10 +195,13 @@ impl System {
         let (all, sockets) = (0, Field::Present(0));
         let (mut total, mut has_any) = (Descriptors { all, sockets }, pids.is_empty());
         for &pid in pids {
-            let own =
-                Pid::new(pid).map_or(Err(Fault::Denied), |pid| self.own_procfs.descriptors(pid));
+            let Some(pid) = Pid::new(pid) else {
+                self.descriptor_causes[OUTSIDE] = true;
+                return Field::Faulty;
+            };
+            let own = self.own_procfs.descriptors(pid);
             if let Err(Fault::Denied) = own {
-                self.warn_of_descriptors();
+                self.descriptor_causes[FOLDER_DENIED] = true;
                 return Field::Faulty;
             }
             match self.faults.check(own, format_args!("/proc/{pid}/fd")) {
@@ -197,17 +216,25 @@ impl System {
                 Err(_) => return Field::Faulty,
             }
         }
-        if total.sockets == Field::Faulty {
-            self.warn_of_descriptors();
-        }
+        self.descriptor_causes[LINKS_DENIED] |= total.sockets == Field::Faulty;
         has_any.then_some(total).into()
     }
 
-    fn warn_of_descriptors(&mut self) {
-        if !std::mem::replace(&mut self.has_warned_of_descriptors, true) {
-            log::warn!(
-                "some descriptor and socket counts are left out: they need the host's PID namespace, CAP_DAC_READ_SEARCH and, for sockets, CAP_SYS_PTRACE"
-            );
+    /// Ends a scrape, with what has kept it from counting descriptors.
+    pub fn report_descriptors(&mut self) {
+        if !self.needs.has(Need::Processes) {
+            return;
+        }
+        let (missing, met) = (
+            &self.faults.0.missing,
+            std::mem::take(&mut self.descriptor_causes),
+        );
+        for (cause, is_met) in DESCRIPTOR_CAUSES.into_iter().zip(met) {
+            let message = format_args!("{cause}, or pass --no-collector.process");
+            match is_met {
+                true => missing.report(Topic::Descriptors, cause, message),
+                false => missing.clear(Topic::Descriptors, cause),
+            }
         }
     }
 

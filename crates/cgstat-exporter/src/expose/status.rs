@@ -13,17 +13,12 @@ const STYLE: &str = include_str!("status.css");
 const TOP_ROWS: usize = 10;
 /// A longer name or path is cut, since each client has a page of its own in memory.
 const MAX_NAME_CHARS: usize = 256;
-const NAMESPACED: &str = "only this container's own cgroups are visible; \
-    mount the host's /sys/fs/cgroup, or run in the host's cgroup namespace";
 
 pub fn log(snapshot: &Snapshot) {
     let summary = &snapshot.summary;
     log::info!("collectors: {}", collectors(snapshot, true));
     for runtime in &summary.runtimes {
         log::info!("{}: {}", runtime.name, naming(runtime));
-    }
-    if summary.is_namespaced {
-        log::warn!("{NAMESPACED}");
     }
     let (found, cost) = (found(summary), cost(snapshot));
     log::info!(

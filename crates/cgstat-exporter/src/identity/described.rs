@@ -12,6 +12,10 @@ use super::sources::Sources;
 use super::{guests, slurm};
 use crate::host::ProcessProof;
 use crate::model::{Identity, Name, Need, Needs, Pid, Role};
+use crate::telemetry::Topic;
+
+const NO_NUMBER: &str = "a Slurm job lacks its number, which is read from slurmstepd's title: \
+    run in the host's PID namespace (--pid=host), with a /proc that has no hidepid";
 
 #[derive(Default)]
 pub struct Described {
@@ -20,7 +24,7 @@ pub struct Described {
     pending: HashMap<usize, Pending>,
     /// By key, the guests that have network interfaces.
     networks: HashMap<usize, GuestNetwork>,
-    has_warned: bool,
+    has_job_without_number: bool,
 }
 
 struct Pending {
@@ -89,19 +93,22 @@ impl Described {
 
     pub fn complete(&mut self, sources: &mut Sources) {
         let mut answers = Answers::default();
+        let had_one = std::mem::take(&mut self.has_job_without_number);
         self.pending.retain(|&key, pending| {
             let identity = &mut self.all[key];
             pending.complete(identity, &mut answers, sources);
             // A job's cgroup is made a moment before its first process, which is not worth a warning.
             let is_late = !std::mem::take(&mut pending.is_first_attempt);
-            if is_late && lacks_number(identity) && !std::mem::replace(&mut self.has_warned, true) {
-                log::warn!(
-                    "a Slurm job lacks its number, which is read from slurmstepd's title: run in the host's PID namespace, with a /proc that has no hidepid"
-                );
-            }
+            self.has_job_without_number |= is_late && lacks_number(identity);
             identity.unknowns() > 0 || sources.users.was_faulty()
         });
         self.pending.shrink_to(self.pending.len() * 2);
+        let missing = &sources.context.telemetry.missing;
+        if self.has_job_without_number {
+            missing.report(Topic::Names, "slurm", format_args!("{NO_NUMBER}"));
+        } else if had_one {
+            missing.clear(Topic::Names, "slurm");
+        }
     }
 
     /// Chooses, for this scrape, the process that each guest's traffic is read through.

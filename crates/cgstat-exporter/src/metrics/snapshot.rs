@@ -50,8 +50,6 @@ pub struct Sample {
 pub struct Summary {
     /// `v1`, `v2` or `hybrid`.
     pub mode: &'static str,
-    /// The tree is a cgroup namespace's, so the host's other cgroups are hidden.
-    pub is_namespaced: bool,
     pub cgroups: usize,
     pub containers: usize,
     pub runtimes: Vec<RuntimeStatus>,

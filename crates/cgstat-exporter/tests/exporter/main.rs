@@ -9,6 +9,7 @@ mod http;
 mod lifecycle;
 mod load;
 mod logging;
+mod missing;
 mod recovery;
 mod support;
 mod tree;

@@ -24,13 +24,16 @@ impl Procfs {
 
     /// The procfs whose PIDs are those that `cgroup.procs` shows us.
     pub fn of_own_namespace(host: &Host) -> Self {
-        let hosts = host.path("/proc");
-        match hosts.join("self").read_link() {
-            Ok(pid) if pid != Path::new(&std::process::id().to_string()) => {
-                Self::at("/proc".into())
-            }
-            _ => Self::at(hosts),
+        match Self::has_other_pids(host) {
+            true => Self::at("/proc".into()),
+            false => Self::of_host(host),
         }
+    }
+
+    /// Whether the host's procfs is of another PID namespace than this process.
+    pub fn has_other_pids(host: &Host) -> bool {
+        let own = host.path("/proc").join("self").read_link();
+        own.is_ok_and(|pid| pid != Path::new(&std::process::id().to_string()))
     }
 
     fn at(path: PathBuf) -> Self {

@@ -55,7 +55,7 @@ impl Tree {
         let directory = self.0.path().join(cgroup);
         fs::create_dir_all(&directory).unwrap();
         for (file, contents) in [
-            ("cgroup.controllers", "cpu memory\n"),
+            ("cgroup.controllers", "cpu io memory pids\n"),
             ("cpu.stat", "usage_usec 1000000\n"),
             ("memory.current", "4096\n"),
         ] {

@@ -43,7 +43,10 @@ impl Rootfs {
     pub fn cgroup(&self, path: &str) -> String {
         for cgroup in Path::new(path).ancestors() {
             let folder = format!("/sys/fs/cgroup{}", cgroup.display());
-            self.write(&format!("{folder}/cgroup.controllers"), "memory\n");
+            self.write(
+                &format!("{folder}/cgroup.controllers"),
+                "cpu io memory pids\n",
+            );
             self.write(&format!("{folder}/memory.current"), "4096\n");
         }
         path.into()
