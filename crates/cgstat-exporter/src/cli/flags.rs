@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum, ValueHint::DirPath};
 
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
+use crate::engine::CpuPercent;
 use crate::logging;
 use crate::runtimes::{DEFAULT_MAX_STOPPED, Endpoint};
 use crate::serve::{self, Address};
@@ -107,6 +108,10 @@ pub struct Flags {
     /// inotify watches; 0 turns inotify off [default: a share of the user's limit]
     #[arg(long, value_name = "N", help_heading = RESOURCES)]
     pub max_watches: Option<usize>,
+    /// The share of one core that measuring layers, logs and volumes may take
+    #[arg(long = "disk.cpu-percent", value_name = "PERCENT", help_heading = RESOURCES)]
+    #[arg(default_value_t)]
+    pub disk_budget: CpuPercent,
 
     /// The least severity that is logged
     #[arg(long = "log.level", value_name = "LEVEL", help_heading = LOGGING)]

@@ -177,5 +177,6 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
         },
         max_held_files: flags.max_held_files,
         max_watches: flags.max_watches,
+        disk_budget: flags.disk_budget,
     }
 }

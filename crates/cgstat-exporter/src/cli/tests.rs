@@ -46,9 +46,9 @@ fn flags_are_pinned() {
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
         path.containers-storage path.containers-runroot docker.host cgroup.include cgroup.exclude \
         cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
-        max-held-files max-watches log.level log.format";
+        max-held-files max-watches disk.cpu-percent log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
-        info health exits machine filesystem percpu process hugetlb memory_numa disk";
+        info health exits machine filesystem disk percpu process hugetlb memory_numa";
     let switches = collectors
         .split(' ')
         .map(|it| format!(" collector.{it} no-collector.{it}"));
@@ -79,7 +79,7 @@ fn own_flags_reach_their_fields() {
         "--path.rootfs /r --path.cgroupfs=/c --path.docker /d --path.containerd /e \
          --path.containers-storage /s --path.containers-runroot docker.host /u --network.skip-shared \
          --cgroup.include /a --cgroup.include /b/* --cgroup.exclude /a/x --cgroup.max-depth 9 \
-         --cgroup.max-depth 3 --cgroup.max-count 4 --max-held-files 5 -max-watches 0 \
+         --cgroup.max-depth 3 --cgroup.max-count 4 --disk.cpu-percent 1.5 --max-held-files 5 -max-watches 0 \
          --web.listen-address a:1 --web.listen-address [::1]:2 --web.max-connections 7 \
          --web.config.file web.yml",
     );
@@ -104,6 +104,7 @@ fn own_flags_reach_their_fields() {
         },
         max_held_files: Some(5),
         max_watches: Some(0),
+        disk_budget: "1.5".parse().unwrap(),
     };
     assert_eq!(format!("{config:?}"), format!("{expected:?}"));
     assert_eq!(web.listen, addresses(&["a:1", "[::1]:2"]));
@@ -148,21 +149,21 @@ fn cadvisor_flags_reach_their_fields() {
 #[test]
 fn collectors_follow_both_kinds_of_flag() {
     for (line, expected) in [
-        ("--no-collector.cpu --collector.disk", "-cpu +disk"),
+        ("--no-collector.cpu --collector.percpu", "-cpu +percpu"),
         ("--no-collector.cpu --collector.cpu", ""),
-        ("--collector.disk --no-collector.disk", ""),
+        ("--collector.percpu --no-collector.percpu", ""),
         ("-enable_metrics=", ""),
         (
             "-disable_metrics=",
-            "+percpu +process +hugetlb +memory_numa +disk",
+            "+percpu +process +hugetlb +memory_numa",
         ),
         (
             "-disable_metrics=percpu,sched,tcp,disk,accelerator,hugetlb,process,memory",
-            "-memory -memory_detail -filesystem +memory_numa",
+            "-memory -memory_detail -filesystem -disk +memory_numa",
         ),
         (
             "-enable_metrics=cpu,memory,process -disable_metrics=cpu --collector.network",
-            "-oom_event -diskIO -pressure -filesystem +process",
+            "-oom_event -diskIO -pressure -filesystem -disk +process",
         ),
     ] {
         assert_eq!(switched(line), expected, "{line}");

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::disk::CpuPercent;
 use crate::cgroups::Selection;
 use crate::metrics::Collectors;
 use crate::runtimes;
@@ -19,4 +20,5 @@ pub struct Config {
     pub max_held_files: Option<usize>,
     /// `None` takes a share of the user's inotify limit; 0 turns inotify off.
     pub max_watches: Option<usize>,
+    pub disk_budget: CpuPercent,
 }

@@ -2,11 +2,11 @@
 
 mod config;
 mod dates;
+mod disk;
 mod exported;
 pub mod flight;
 mod health;
 mod held_files;
-mod layers;
 mod ledger;
 mod memory;
 mod missing;
@@ -24,6 +24,7 @@ mod walk;
 mod workloads;
 
 pub use config::Config;
+pub use disk::CpuPercent;
 #[cfg(test)]
 pub use scraper::ScrapeError;
 pub use scraper::Scraper;

@@ -9,6 +9,7 @@ use cgstat::{Controller, Dir, Hierarchy, Mode, v2};
 
 use super::config::Config;
 use super::dates::Dates;
+use super::disk::Sizes;
 use super::health::HealthChecks;
 use super::held_files::HeldFiles;
 use super::ledger::Ledger;
@@ -71,6 +72,7 @@ pub struct Scraper {
     system: System,
     stopped: StoppedSubjects,
     health: HealthChecks,
+    sizes: Option<Sizes>,
     buffers: Buffers,
     missing_files_retried: Instant,
     last: Arc<Snapshot>,
@@ -127,6 +129,8 @@ impl Scraper {
             system,
             stopped: StoppedSubjects::default(),
             health: HealthChecks::new(&config.runtimes, needs, &telemetry),
+            sizes: (needs.has(Need::Layers))
+                .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
             last: Arc::new(Snapshot::new(config.collectors)),
@@ -247,6 +251,10 @@ impl Scraper {
         walk.finish();
         self.stopped.collect(workloads.resolver.stopped(), out);
         self.health.collect(&self.stopped.exported, out);
+        // A single scrape would be over before any size is known.
+        if let Some(sizes) = self.sizes.as_mut().filter(|_| self.is_serving) {
+            sizes.collect(&self.stopped.exported, workloads.resolver.origins(), out);
+        }
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())
     }

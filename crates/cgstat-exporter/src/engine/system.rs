@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use cgstat::Device;
 
-use super::layers::Layers;
 use super::rows::{OWN_ROWS, RowBudget, SHARED_ROWS};
 use crate::host::{
     Descriptors, DeviceNames, Fault, FaultLog, Host, MountTable, Procfs, Topology,
@@ -13,7 +12,7 @@ use crate::host::{
 use crate::identity::Processes;
 use crate::metrics::formulas::{self, MachineSubjects};
 use crate::metrics::{Snapshot, Subject};
-use crate::model::{Field, HostMemory, Identity, IoCounter, Machine, Need, Needs, Pid};
+use crate::model::{Field, HostMemory, IoCounter, Machine, Need, Needs, Pid};
 use crate::telemetry::{ErrorKind, Topic};
 
 /// How long it takes to notice that one of the machine's IDs or versions has become readable.
@@ -50,7 +49,6 @@ pub struct System {
     /// Those of the current cgroup. Reused, so that a scrape does not allocate.
     listed_devices: Vec<Device>,
     interface_rows: RowBudget,
-    layers: Option<Layers>,
     /// Which of [`DESCRIPTOR_CAUSES`] this scrape has met.
     descriptor_causes: [bool; DESCRIPTOR_CAUSES.len()],
     /// Without one, its files are counted as errors but not logged one by one.
@@ -79,7 +77,6 @@ impl System {
             device_rows: RowBudget::default(),
             listed_devices: Vec::new(),
             interface_rows: RowBudget::default(),
-            layers: None,
             descriptor_causes: Default::default(),
             has_procfs: host.path("/proc").exists(),
             faults,
@@ -91,10 +88,6 @@ impl System {
         self.devices.begin_scrape();
         self.procfs.forget_interfaces();
         (self.device_rows, self.interface_rows) = Default::default();
-        // Not once for all, since the start of a thread can fail for a reason that passes.
-        if self.layers.is_none() && self.needs.has(Need::Layers) {
-            self.layers = Layers::start(self.faults.clone());
-        }
         out.begin(&self.unlabelled);
         formulas::put_no_scrape_error(out);
         let faults = &self.faults;
@@ -136,20 +129,6 @@ impl System {
         }
     }
 
-    /// Adds a cgroup's network, ulimit and writable layer to the current subject, if it has them.
-    pub fn collect_cgroup(&mut self, identity: &Identity, through: Processes, out: &mut Snapshot) {
-        self.collect_through(through, out);
-        if let Some(layers) = &self.layers
-            && let Some(layer) = identity.metadata().and_then(|it| it.layer.as_ref())
-            && let Some((device, space)) = layers.usage(layer)
-        {
-            match self.mounts.of_device(device, &self.faults) {
-                Some(mount) => formulas::put_space(out, &mount.source, space),
-                None => formulas::put_space(out, self.device_name(device).as_bytes(), space),
-            }
-        }
-    }
-
     /// Drops the counters of the devices that the scrape has no room for.
     pub fn limit_devices(&mut self, cgroup: &[u8], counters: &mut Vec<IoCounter>) {
         if self.device_rows.trim(counters, &mut self.listed_devices) > 0 {
@@ -165,7 +144,8 @@ impl System {
         self.faults.0.errors.report(ErrorKind::Read, message);
     }
 
-    fn collect_through(&mut self, processes: Processes, out: &mut Snapshot) {
+    /// Adds a cgroup's network and ulimit to the current subject, if it has them.
+    pub fn collect_through(&mut self, processes: Processes, out: &mut Snapshot) {
         if let Some(pid) = processes.network.filter(|_| self.needs.has(Need::Network)) {
             let (most, mut count) = (self.interface_rows.available(), 0);
             let read = self

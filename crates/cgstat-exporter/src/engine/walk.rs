@@ -229,7 +229,7 @@ impl<'a> Walk<'a> {
         formulas::put_identity(out, subject, times);
         match cgroup.is_root {
             true => system.collect_root(out),
-            false => system.collect_cgroup(identity, processes, out),
+            false => system.collect_through(processes, out),
         }
         let is_container = identity.workload() == Some(WorkloadKind::Container);
         out.summary.cgroups += 1;

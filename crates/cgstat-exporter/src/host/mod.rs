@@ -1,6 +1,7 @@
 //! The host's files other than cgroups: the kernel's, the administrator's and the runtimes'.
 
 pub mod bolt;
+mod boundary;
 mod devices;
 mod dir;
 mod fault;
@@ -19,6 +20,7 @@ mod root;
 pub mod sqlite;
 mod watch_budget;
 
+pub use boundary::{Boundary, FileFacts, mount_kind, open_place};
 pub use devices::DeviceNames;
 pub use dir::{Fingerprint, HostDir};
 pub use fault::{Fault, FaultLog, is_exhaustion, optional};
@@ -29,5 +31,6 @@ pub use mountinfo::MountTable;
 pub use own::{MemoryLimit, anonymous_bytes, descriptor_limit, release_free_memory};
 pub use passwd::Users;
 pub use procfs::{Descriptors, ProcessProof, Procfs};
+pub use reachable::Kind as MountKind;
 pub use root::Host;
 pub use watch_budget::{Purpose, WatchBudget};

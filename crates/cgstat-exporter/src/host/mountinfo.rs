@@ -96,14 +96,16 @@ impl MountTable {
 }
 
 pub struct Row<'a> {
-    id: u64,
+    pub id: u64,
     parent: u64,
-    device: Device,
+    pub device: Device,
     /// The directory of the filesystem that is mounted.
     pub root: &'a [u8],
-    point: &'a [u8],
+    pub point: &'a [u8],
     pub kind: &'a str,
-    source: &'a [u8],
+    pub source: &'a [u8],
+    /// Those of the filesystem, with commas between them.
+    pub options: &'a [u8],
 }
 
 impl<'a> Row<'a> {
@@ -124,6 +126,7 @@ impl<'a> Row<'a> {
             point,
             kind: str::from_utf8(fields.next()?).ok()?,
             source: fields.next()?,
+            options: fields.next().unwrap_or_default(),
         })
     }
 }
@@ -174,7 +177,7 @@ pub(super) fn select(entries: &[Entry]) -> Vec<Mount> {
 }
 
 /// Decodes the kernel's octal escapes, such as `\040`.
-fn unescape(escaped: &[u8]) -> Vec<u8> {
+pub(super) fn unescape(escaped: &[u8]) -> Vec<u8> {
     decode_escapes(escaped, b"\\", 3, 8)
 }
 

@@ -63,6 +63,8 @@ collectors! {
         [Machine HostMemory];
     Filesystem "filesystem" true "Space on the host's filesystems"
         [Filesystems];
+    Disk "disk" true "Sizes of containers' writable layers and logs, and of volumes"
+        [Layers];
     PerCpu "percpu" false "CPU time per processor, in place of the total of the cpu collector (v1)"
         [CpuPerProcessor];
     Process "process" false "Processes, descriptors and sockets"
@@ -71,8 +73,6 @@ collectors! {
         [Hugetlb];
     MemoryNuma "memory_numa" false "Memory per NUMA node"
         [Numa];
-    Disk "disk" false "Size of containers' writable layers"
-        [Layers];
 }
 
 /// The collectors that are on.

@@ -286,7 +286,7 @@ families! {
     }
     None => {
         FsUsage: Gauge Whole "container_fs_usage_bytes" ["device"]
-            "Space taken on a filesystem of the host (filesystem) or by a writable layer (disk).";
+            "Space taken on a filesystem of the host (filesystem) or by a container's writable layer and logs (disk).";
         FsLimit: Gauge Whole "container_fs_limit_bytes" ["device"]
             "Size of that filesystem.";
         FsInodesFree: Gauge Whole "container_fs_inodes_free" ["device"]

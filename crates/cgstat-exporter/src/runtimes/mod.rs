@@ -8,6 +8,7 @@ mod containerd;
 mod containerd_database;
 mod context;
 mod crio;
+pub mod disk;
 mod docker;
 mod dockerd;
 mod json;

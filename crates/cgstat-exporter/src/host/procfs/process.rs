@@ -10,7 +10,7 @@ use super::Procfs;
 use crate::host::dir::HostDir;
 use crate::host::fault::{Fault, optional};
 use crate::host::files::{open_file, word_after};
-use crate::host::mountinfo::for_each_row;
+use crate::host::mountinfo::{for_each_row, unescape};
 use crate::model::{ContainerId, Field, Pid, number};
 
 const SOCKET: [u8; 7] = *b"socket:";
@@ -76,6 +76,21 @@ impl Procfs {
             *proof = current;
         }
         is_in
+    }
+
+    /// Where the changes to its root filesystem go, if that is an overlay.
+    pub fn upper_dir(&mut self, pid: Pid) -> Option<Vec<u8>> {
+        let table = open_file(self.files.path(format_args!("{pid}/mountinfo"))).ok()?;
+        let mut of_root = None;
+        let read = for_each_row(table, |mount| {
+            // A later row is something that the process has mounted on top.
+            if mount.point == b"/" && of_root.is_none() {
+                let mut options = mount.options.split(|&byte| byte == b',');
+                let path = options.find_map(|option| option.strip_prefix(b"upperdir="));
+                of_root = Some(path.filter(|_| mount.kind == "overlay").map(unescape));
+            }
+        });
+        read.ok().and(of_root?)
     }
 
     /// The real user.

@@ -1,0 +1,14 @@
+//! Measures containers' layers, logs and volumes in the background. A scrape takes the last results.
+
+mod budget;
+mod links;
+mod queue;
+mod results;
+mod sizes;
+mod tasks;
+mod tools;
+mod walk;
+mod workers;
+
+pub use budget::CpuPercent;
+pub use sizes::Sizes;

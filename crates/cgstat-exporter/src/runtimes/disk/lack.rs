@@ -1,0 +1,110 @@
+//! Why something has no size, and what would cure that.
+
+use std::path::{Path, PathBuf};
+
+use crate::host::{Fault, Host};
+
+/// For each store.
+pub const MAX_VOLUMES: usize = 10_000;
+const MAX_DRIVER_BYTES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Layers,
+    Logs,
+    Volumes,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Layers, Self::Logs, Self::Volumes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Layers => "writable layers",
+            Self::Logs => "logs",
+            Self::Volumes => "volumes",
+        }
+    }
+}
+
+/// Its paths are those that this process would open. None is that of a single container, so all
+/// containers with the same trouble share one message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    /// It is being removed, or has no files yet. That is nobody's fault.
+    Gone,
+    NotMounted {
+        needed: PathBuf,
+        mount: PathBuf,
+    },
+    Unreadable(PathBuf, Fault),
+    Driver(Vec<u8>),
+    TooManyVolumes(PathBuf),
+}
+
+impl Lack {
+    /// For a fault with one container's or volume's files in `folder`.
+    pub fn within(folder: &Path, fault: Fault) -> Self {
+        match fault {
+            Fault::Missing => Self::Gone,
+            fault => Self::Unreadable(folder.into(), fault),
+        }
+    }
+
+    /// For a fault with something that all containers need, and that is in the folder `mount`.
+    pub fn of_shared(needed: &Path, mount: &Path, fault: Fault) -> Self {
+        match fault {
+            Fault::Missing => Self::NotMounted {
+                needed: needed.into(),
+                mount: mount.into(),
+            },
+            fault => Self::Unreadable(mount.into(), fault),
+        }
+    }
+
+    pub fn will_pass(&self) -> bool {
+        matches!(self, Self::Unreadable(_, fault) if *fault == Fault::Busy || fault.is_shortage())
+    }
+
+    pub fn message(&self, part: Part, host: &Host) -> Option<String> {
+        let cause_and_cure = match self {
+            Self::Gone => return None,
+            Self::NotMounted { needed, mount } => format!(
+                "{} is not there: mount it with -v {}:{}:ro,rslave, or",
+                needed.display(),
+                on_host(mount, host).display(),
+                mount.display()
+            ),
+            Self::Unreadable(folder, Fault::Denied) => format!(
+                "permission is denied in {}: give the exporter CAP_DAC_READ_SEARCH (--cap-add DAC_READ_SEARCH), or",
+                folder.display()
+            ),
+            Self::Unreadable(folder, Fault::TooLarge) => format!(
+                "a tree in {} is too deep, or a record too large: remove it, or",
+                folder.display()
+            ),
+            Self::Unreadable(folder, fault) => format!(
+                "a file in {} cannot be read ({fault}): repair it, or",
+                folder.display()
+            ),
+            Self::Driver(name) => format!(
+                "the storage driver {} is not measured: to do without sizes,",
+                name[..name.len().min(MAX_DRIVER_BYTES)].escape_ascii()
+            ),
+            Self::TooManyVolumes(root) => format!(
+                "{} has more than {MAX_VOLUMES} named ones: remove some, or",
+                root.display()
+            ),
+        };
+        let part = part.name();
+        Some(format!(
+            "some {part} have no size, because {cause_and_cure} pass --no-collector.disk"
+        ))
+    }
+}
+
+/// What the host calls a path that this process can open.
+pub fn on_host(path: &Path, host: &Host) -> PathBuf {
+    let below = host.roots().find_map(|root| path.strip_prefix(root).ok());
+    Path::new("/").join(below.unwrap_or(path))
+}
