@@ -49,13 +49,13 @@ impl Tracker<'_> {
         Ok(())
     }
 
-    /// Starts over with the cgroups that were found before their claim, and with those below them.
+    /// Starts over with the cgroups whose claim is new or has moved, and with those below them.
     fn follow_claims(&mut self, tree: &mut Tree<State>) {
         let mut claimed_depth = None;
         tree.for_each_state(|path, depth, state| {
             claimed_depth.take_if(|claimed| depth <= *claimed);
             let resolver = &mut self.workloads.resolver;
-            if claimed_depth.is_none() && resolver.has_new_claim(path, state.handle) {
+            if claimed_depth.is_none() && resolver.has_outdated_claim(path, state.handle) {
                 claimed_depth = Some(depth);
             }
             if claimed_depth.is_some() {

@@ -59,7 +59,7 @@ impl Workloads {
         let (sender, notices) = sync_channel(MAX_NOTICES);
         let this = &mut *lock(shared);
         // The watcher's filter judges each cgroup once.
-        this.resolver.read_claims();
+        this.resolver.read_claims_since(Instant::now());
         let watcher = Watcher::new(inotify, this.probe.clone(), this.filter.clone());
         let shared = Arc::downgrade(shared);
         let namer = thread::Builder::new().name("names".into()).spawn(move || {

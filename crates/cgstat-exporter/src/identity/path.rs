@@ -211,11 +211,9 @@ pub fn is_container_or_pod(path: &[u8]) -> bool {
 /// False if the name says what the cgroup is, or that it groups workloads, which would all lose
 /// their names inside a container.
 pub fn can_be_claimed(cgroup: Component<'_>) -> bool {
-    let is_of_pods = |it: Component<'_>| it.name == b"kubepods";
     let is_group = units::unit(cgroup).is_some() && !units::runs_a_program(cgroup)
         || slurm::holds_jobs(cgroup)
-        || is_of_pods(cgroup)
-        || cgroup.parent().is_some_and(is_of_pods);
+        || runtimes::is_usual_parent(cgroup);
     let is_known = container(cgroup).is_some()
         || pod_uid(cgroup).is_some()
         || guest(cgroup).is_some()

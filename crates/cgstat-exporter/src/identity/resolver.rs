@@ -91,8 +91,7 @@ impl Resolver {
 
     /// Learns which cgroups the runtimes' files claim now.
     pub fn read_claims(&mut self) {
-        self.claims.search(&mut self.sources, false);
-        self.claims.read(&mut self.sources);
+        self.claims.start_scrape(&mut self.sources);
     }
 
     /// Does so unless that has been done since `time`.
@@ -110,14 +109,18 @@ impl Resolver {
         self.claimed_id(path).is_some()
     }
 
-    /// Whether `handle` predates the claim to its cgroup. A claim that has gone leaves the cgroup
-    /// its name, as any record does.
-    pub fn has_new_claim(&self, path: &[u8], handle: Option<Handle>) -> bool {
-        self.claimed_id(path)
-            .is_some_and(|id| match handle.map(Handle::split) {
-                Some((Table::Containers, key)) => self.tracked.containers.all[key].id != id,
-                _ => true,
-            })
+    /// Whether the claim to the cgroup has come or moved since `handle` was made. A claim that has
+    /// only gone leaves the cgroup its name, as any record does.
+    pub fn has_outdated_claim(&self, path: &[u8], handle: Option<Handle>) -> bool {
+        let tracked = match handle.map(Handle::split) {
+            Some((Table::Containers, key)) => Some(&self.tracked.containers.all[key]),
+            _ => None,
+        };
+        let old = tracked.filter(|it| it.ending == Ending::None);
+        match self.claimed_id(path) {
+            Some(id) => old.is_none_or(|old| old.id != id),
+            None => old.is_some_and(|old| self.claims().has(&old.id)),
+        }
     }
 
     fn claimed_id(&self, path: &[u8]) -> Option<ContainerId> {
@@ -136,7 +139,7 @@ impl Resolver {
 
     /// Starts following the cgroup at `path`. `None` if its path means nothing. Reads no file.
     pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
-        self.claims.has_new_cgroups = true;
+        self.claims.expect_claim();
         let shape = self.classify(path)?;
         let handle = self.tracked.add(path, shape, &self.sources)?;
         self.tracked.announce(handle, &mut self.stopped);

@@ -79,6 +79,8 @@ impl Fleet {
     fn steady_scrape(&mut self, handles: &[Handle]) -> (u64, usize) {
         let resolver = &mut self.resolver;
         let mut scrape = || {
+            resolver.read_claims();
+            resolver.settle_claims();
             resolver.refresh();
             let facts = handles.iter().map(|&handle| {
                 let (identity, processes) = resolver.get(Some(handle));
@@ -89,7 +91,10 @@ impl Fleet {
         };
         scrape();
         std::thread::sleep(SETTLING_TIME);
-        scrape();
+        // The first few scrapes after a new cgroup search for stores.
+        for _ in 0..3 {
+            scrape();
+        }
         let (parses, mut facts) = (self.telemetry.metadata_parses.get(), 0);
         let allocations = measure(|| facts = scrape()).count_total;
         assert_eq!(self.telemetry.metadata_parses.get(), parses);
@@ -138,6 +143,24 @@ fn unchanged_pods_cost_no_allocation() {
             ]
         };
         (2..count + 2).flat_map(add).collect()
+    });
+}
+
+#[test]
+fn unchanged_bundles_cost_no_allocation() {
+    assert_flat_cost(3, |fleet, count| {
+        let add = |index: usize| {
+            let path = format!("/n{}/c{index}", index % 50);
+            let bundle = format!("run/containerd/io.containerd.runtime.v2.task{path}");
+            let config = format!(r#"{{"linux":{{"cgroupsPath":"{path}"}}}}"#);
+            fleet.write(&format!("{bundle}/config.json"), &config);
+            fleet.write(&format!("{bundle}/init.pid"), &index.to_string());
+            fleet.write(&format!("proc/{index}/cgroup"), &format!("0::{path}\n"));
+            path
+        };
+        let paths: Vec<_> = (2..count + 2).map(add).collect();
+        fleet.resolver.read_claims();
+        paths.iter().map(|path| fleet.track(path)).collect()
     });
 }
 

@@ -13,7 +13,7 @@ use super::locate::{self, Locator};
 use super::oci::Spec;
 use super::record::{CONTAINER_NAME, POD_NAME, POD_NAMESPACE, Record};
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
-use super::whereabouts::{Whereabouts, is_vm_overhead};
+use super::whereabouts::{Whereabouts, is_vm_helper};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
 use crate::model::{Component, ContainerId};
 
@@ -58,7 +58,7 @@ impl Runtime for Containerd {
     }
 
     fn is_helper(&self, cgroup: Component<'_>) -> bool {
-        is_vm_overhead(cgroup)
+        is_vm_helper(cgroup)
     }
 
     fn locator(&self) -> &'static dyn Locator {
@@ -146,8 +146,10 @@ impl Runtime for Containerd {
             None => look_up(dir, &folder, context).unwrap_or_else(|(root, fault)| {
                 if fault.is_transient() {
                     seen.fingerprint = Fingerprint::default();
+                }
                 // CRI's annotations have all that most queries need.
-                } else if !(is_cri && matches!(fault, Fault::Missing | Fault::Denied)) {
+                let is_optional = is_cri && matches!(fault, Fault::Missing | Fault::Denied);
+                if !(is_optional || fault == Fault::Busy || fault.is_shortage()) {
                     bundle.complaint = Some(no_database(&root, fault).into());
                 }
                 None

@@ -27,7 +27,7 @@ impl Runtime for Crio {
     }
 
     fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim> {
-        (cgroup.prefix == b"crio-").then_some(Claim::Certain)
+        (cgroup.prefix == b"crio-" || cgroup.prefix.ends_with(b":crio:")).then_some(Claim::Certain)
     }
 
     fn is_helper(&self, cgroup: Component<'_>) -> bool {

@@ -29,7 +29,7 @@ pub use locate::Root;
 pub use placement::Placement;
 pub use record::{Gap, Network, Record};
 pub use runtime::{Candidate, Runtime, Seen, Store};
-pub use whereabouts::{Whereabouts, without_vm_prefix};
+pub use whereabouts::{Whereabouts, is_usual_parent, without_vm_prefix};
 
 /// Stores are searched, and problems are listed, in this order.
 pub const ALL: &[&dyn Runtime] = &[

@@ -5,6 +5,14 @@ use crate::model::Component;
 
 /// Kata Containers puts this before the last name of a path that is not systemd's.
 const KATA_PREFIX: &[u8] = b"kata_";
+const USUAL_PARENTS: [&str; 6] = [
+    "/default",
+    "/docker",
+    "/k8s.io",
+    "/libpod_parent",
+    "/lxc",
+    "/machine",
+];
 /// As long as a path that the kernel takes.
 const MAX_PATH_BYTES: usize = 4096;
 
@@ -77,17 +85,23 @@ fn split_systemd(text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     (parts.next().is_none() && !text.contains(&b'/')).then_some(found)
 }
 
+/// Whether a runtime or kubelet puts its workloads below this cgroup when it does not use systemd.
+pub fn is_usual_parent(cgroup: Component<'_>) -> bool {
+    let is_of_pods = cgroup.name == b"kubepods" || cgroup.parent_name() == b"kubepods";
+    is_of_pods || USUAL_PARENTS.iter().any(|it| it.as_bytes() == cgroup.path)
+}
+
 /// What comes before the ID in a cgroup's name, without Kata's addition.
 pub fn without_vm_prefix(prefix: &[u8]) -> &[u8] {
     prefix.strip_prefix(KATA_PREFIX).unwrap_or(prefix)
 }
 
-/// Whether the cgroup has the threads of a Kata sandbox other than its virtual CPUs. It is named by
-/// the sandbox's ID, but the sandbox's own cgroup is elsewhere.
-pub fn is_vm_overhead(cgroup: Component<'_>) -> bool {
+/// Whether Kata has named the cgroup by a sandbox's ID although no bundle leads to it. It has the
+/// sandbox's threads other than its virtual CPUs, or a sandbox that has no `config.json`.
+pub fn is_vm_helper(cgroup: Component<'_>) -> bool {
     matches!(
         cgroup.parent_name(),
-        b"kata_overhead" | b"kata-overhead.slice"
+        b"kata_overhead" | b"kata-overhead.slice" | b"kata_sandboxed_pod"
     )
 }
 

@@ -93,6 +93,11 @@ impl Procfs {
         read.ok().and(of_root?)
     }
 
+    /// A line for each hierarchy, which ends in the process's cgroup as our namespace shows it.
+    pub fn cgroups(&mut self, pid: Pid) -> Result<&[u8], Fault> {
+        self.files.read(format_args!("{pid}/cgroup"))
+    }
+
     /// The real user.
     pub fn uid(&mut self, pid: Pid) -> Option<u32> {
         parse_uid(self.files.read(format_args!("{pid}/status")).ok()?)

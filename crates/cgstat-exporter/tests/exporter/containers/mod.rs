@@ -1,5 +1,6 @@
 //! Names of containers, pods, units and jobs, and the families that come from outside cgroupfs.
 
+mod bundles;
 mod captures;
 mod docker;
 mod host;

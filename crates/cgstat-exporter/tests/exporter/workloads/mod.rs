@@ -1,6 +1,7 @@
 //! Workloads: subtrees of cgroups with one head each, on every kind of kernel.
 
 mod after_the_end;
+mod bundles;
 mod counted_once;
 mod guests;
 mod heads;
