@@ -4,7 +4,7 @@
 //! kernel's figure includes what the allocator keeps for reuse and what other processes in our
 //! cgroup use, and leaving cgroups out would lower neither.
 
-use crate::metrics::{Snapshot, Standing};
+use crate::metrics::{Snapshot, Standing, Subject};
 use crate::page::page_bytes;
 
 /// The program's code, stacks and buffers.
@@ -16,8 +16,9 @@ const SNAPSHOTS: usize = 3;
 /// A cgroup's node and identity, and a workload's history, beside their text.
 const CGROUP_BYTES: usize = 512;
 const HEAD_BYTES: usize = 1024;
-/// A container with as many labels as it may have, which are kept both plain and escaped.
-const LARGEST_CGROUP_BYTES: usize = 72 << 10;
+/// A container with as many labels as it may have, which are kept plain, and escaped for its
+/// cgroup and for its state.
+const LARGEST_CGROUP_BYTES: usize = 104 << 10;
 const SMALLEST_CGROUP_BYTES: usize = 2 << 10;
 /// A workload with the usual samples, without its text.
 const USUAL_CGROUP_BYTES: usize = 4 << 10;
@@ -53,14 +54,14 @@ impl Use {
     /// `cgroups` is the size of the tree, with those that have no series.
     pub fn of(snapshot: &Snapshot, cgroups: usize) -> Self {
         let subjects = snapshot.subjects().iter();
-        let text: usize = subjects.map(|subject| subject.bytes()).sum();
+        let text: usize = subjects.map(text_bytes).sum();
         let is_kept = |it: &&Standing| matches!(it, Standing::Head | Standing::Other);
         let histories = snapshot.standings().iter().filter(is_kept).count();
         let snapshot_bytes = snapshot.bytes();
         let records = cgroups * CGROUP_BYTES + histories * HEAD_BYTES;
         Self {
             cgroups,
-            bytes: records + 2 * text + SNAPSHOTS * snapshot_bytes,
+            bytes: records + text + SNAPSHOTS * snapshot_bytes,
             snapshot_bytes,
         }
     }
@@ -69,6 +70,13 @@ impl Use {
     fn per_cgroup(&self) -> usize {
         (self.bytes / self.cgroups.max(1) * 9 / 8).max(SMALLEST_CGROUP_BYTES)
     }
+}
+
+/// Labels are kept escaped in the subject, and plain in its identity.
+fn text_bytes(subject: &Subject) -> usize {
+    // The subject of a running container's state has the identity of its cgroup's.
+    let is_second = subject.identity().is_head && !subject.path().starts_with(b"/");
+    subject.bytes() * if is_second { 1 } else { 2 }
 }
 
 /// What the kernel may be asked to keep for us.
@@ -100,7 +108,7 @@ impl Intake {
         if is_container && self.unread > 0 {
             (self.unread, surety) = (self.unread - 1, LARGEST_CGROUP_BYTES);
         } else if is_container && expected <= self.room {
-            expected = USUAL_CGROUP_BYTES + 2 * text();
+            expected = USUAL_CGROUP_BYTES + 3 * text();
         }
         let left = self.room.checked_sub(expected + surety);
         self.room = left.unwrap_or(0);
@@ -158,7 +166,8 @@ impl Memory {
 
     /// The most stopped containers, given the text of the labels of each of the last ones.
     pub fn stopped_containers(&self, average_text: Option<usize>) -> usize {
-        let each = average_text.map_or(LARGEST_CGROUP_BYTES, |text| 2 * text + HEAD_BYTES);
+        // What is remembered of one of Podman's has its labels too.
+        let each = average_text.map_or(LARGEST_CGROUP_BYTES, |text| 3 * text + 2 * HEAD_BYTES);
         (self.usable).map_or(usize::MAX, |usable| (usable / STOPPED_SHARE / each).max(1))
     }
 
@@ -270,7 +279,7 @@ mod tests {
         settle(&mut memory, 3_000, 2048);
         let mut intake = memory.intake().unwrap();
         let offered = (0..20_000).filter(|_| intake.admits(b"/docker/a", true, || 30_000));
-        let bytes = offered.count() * (USUAL_CGROUP_BYTES + 60_000);
+        let bytes = offered.count() * (USUAL_CGROUP_BYTES + 90_000);
         assert!((LIMIT * 6 / 10..LIMIT * 8 / 10).contains(&bytes), "{bytes}");
     }
 
@@ -286,7 +295,7 @@ mod tests {
     #[test]
     fn stopped_containers_take_a_small_share() {
         let counts = [None, Some(2_000), Some(30_000)].map(|it| limited().stopped_containers(it));
-        assert_eq!(counts, [355, 5217, 429]);
+        assert_eq!(counts, [246, 3257, 284]);
     }
 
     #[test]

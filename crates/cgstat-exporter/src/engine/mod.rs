@@ -11,6 +11,7 @@ mod ledger;
 mod memory;
 mod missing;
 mod processes;
+mod record_watcher;
 mod resources;
 mod rows;
 mod scraper;

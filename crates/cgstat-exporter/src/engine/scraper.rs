@@ -141,6 +141,7 @@ impl Scraper {
     /// Makes this scraper follow the tree between scrapes too, and catch exits.
     pub fn serve(&mut self) {
         self.is_serving = true;
+        (self.stopped.watcher).serve(&self.resources.watches, &self.telemetry);
     }
 
     /// Starts the threads that do not run yet. A shortage may have kept them from it so far.
@@ -249,7 +250,7 @@ impl Scraper {
         let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);
         self.tree.walk(|visit| walk.visit(visit))?;
         walk.finish();
-        self.stopped.collect(workloads.resolver.stopped(), out);
+        self.stopped.collect(&workloads.resolver, out);
         self.health.collect(&self.stopped.exported, out);
         // A single scrape would be over before any size is known.
         if let Some(sizes) = self.sizes.as_mut().filter(|_| self.is_serving) {

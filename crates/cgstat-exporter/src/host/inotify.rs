@@ -10,7 +10,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cgstat::Dir;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 // nix allocates for each event, and its buffer cannot hold one for a name of 4,095 bytes.
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -32,7 +31,7 @@ pub struct Watch(NonZeroI32);
 pub enum Unwatched {
     /// The file is not there.
     Absent,
-    /// The kernel refused it, for lack of permission as a rule. That has been reported.
+    /// The kernel refused it, for lack of permission as a rule. For a cgroup, that has been reported.
     Refused,
     /// The budget or the kernel has no room for it now.
     NoRoom,
@@ -97,7 +96,7 @@ impl Inotify {
     /// adding, that queues no event, so recovering from an overflow cannot cause the next.
     pub fn add(
         &mut self,
-        (dir, name): (&Dir, &str),
+        (dir, name): (&impl AsFd, &str),
         mask: WatchFlags,
         old: Option<Watch>,
     ) -> Result<Watch, Unwatched> {
@@ -128,7 +127,9 @@ impl Inotify {
                 Unwatched::NoRoom
             }
             errno => {
-                report(&self.telemetry, "cannot watch a cgroup", errno);
+                if self.purpose != Purpose::Records {
+                    report(&self.telemetry, "cannot watch a cgroup", errno);
+                }
                 Unwatched::Refused
             }
         })

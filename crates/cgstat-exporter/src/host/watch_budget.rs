@@ -29,12 +29,18 @@ pub enum Purpose {
     Exits,
     /// These only save CPU time.
     Changes,
+    /// On containers' records, which lose an exit code when the container starts again.
+    Records,
 }
+
+const PURPOSES: usize = 3;
+/// Records may take one part in this many.
+const RECORDS_SHARE: usize = 4;
 
 pub struct WatchBudget {
     shares: Mutex<Shares>,
     /// For each purpose, wakes its thread when there are watches to give back or to take.
-    bells: [EventFd; 2],
+    bells: [EventFd; PURPOSES],
     telemetry: Arc<Telemetry>,
 }
 
@@ -48,8 +54,8 @@ struct Shares {
     checked: Option<usize>,
     is_counting: bool,
     /// By purpose.
-    used: [usize; 2],
-    is_short: [bool; 2],
+    used: [usize; PURPOSES],
+    is_short: [bool; PURPOSES],
     /// The exit watcher may not watch some cgroup.
     is_refused: bool,
 }
@@ -65,11 +71,11 @@ impl WatchBudget {
                 shortage: None,
                 checked: None,
                 is_counting: false,
-                used: [0; 2],
-                is_short: [false; 2],
+                used: [0; PURPOSES],
+                is_short: [false; PURPOSES],
                 is_refused: false,
             }),
-            bells: [bell()?, bell()?],
+            bells: [bell()?, bell()?, bell()?],
             telemetry,
         })
     }
@@ -216,8 +222,10 @@ impl WatchBudget {
         if may_grow || shares.excess(Purpose::Exits) > 0 {
             self.ring(Purpose::Exits);
         }
-        if shares.excess(Purpose::Changes) > 0 {
-            self.ring(Purpose::Changes);
+        for purpose in [Purpose::Changes, Purpose::Records] {
+            if shares.excess(purpose) > 0 {
+                self.ring(purpose);
+            }
         }
     }
 
@@ -231,8 +239,9 @@ impl Shares {
         self.used.iter().sum()
     }
 
+    /// Whether some cgroup lacks a watch.
     fn is_any_short(&self) -> bool {
-        self.is_short.contains(&true)
+        self.is_short[..Purpose::Records as usize].contains(&true)
     }
 
     /// Watches are lacking because of the limit, and not for want of an inotify instance.
@@ -250,12 +259,18 @@ impl Shares {
 
     fn share(&self, purpose: Purpose) -> usize {
         let (limit, exits) = (self.limit(), Purpose::Exits as usize);
+        let (most_records, records) = (limit / RECORDS_SHARE, Purpose::Records as usize);
+        let for_records = match self.is_short[records] {
+            true => most_records,
+            false => self.used[records],
+        };
         match purpose {
             Purpose::Exits => limit,
-            Purpose::Changes if self.is_short[exits] => 0,
-            Purpose::Changes if self.used[exits] == 0 => limit,
+            _ if self.is_short[exits] => 0,
+            Purpose::Records => most_records.min(limit.saturating_sub(self.used[exits])),
+            Purpose::Changes if self.used[exits] == 0 => limit.saturating_sub(for_records),
             // A new cgroup may end at any moment, so its watches cannot wait for ours to go.
-            Purpose::Changes => (limit - limit / 8).saturating_sub(self.used[exits]),
+            Purpose::Changes => (limit - limit / 8).saturating_sub(self.used[exits] + for_records),
         }
     }
 
@@ -400,10 +415,10 @@ mod tests {
     #[test]
     fn exits_come_before_changes() {
         let mut shares = User::new(0, 0).shares;
-        shares.used = [3000, 584];
+        shares.used = [3000, 584, 0];
         let rooms = [Purpose::Exits, Purpose::Changes].map(|purpose| shares.room(purpose));
         assert_eq!(rooms, [512, 0]);
-        shares.is_short = [true, false];
+        shares.is_short = [true, false, false];
         assert_eq!(shares.excess(Purpose::Changes), 584);
     }
 }

@@ -64,6 +64,15 @@ impl Containers {
             .is_ok()
     }
 
+    /// The cgroup that stands for the container, as of the last refresh.
+    pub fn chosen(&self, id: &ContainerId) -> Option<&Container> {
+        let first = (self.by_id).partition_point(|&key| self.all[key as usize].id < *id);
+        let from_first = self.by_id[first..]
+            .iter()
+            .map(|&key| &self.all[key as usize]);
+        (from_first.take_while(|it| it.id == *id)).find(|it| it.is_chosen())
+    }
+
     /// Whether the tracked cgroup with this ID at this place stands for no container.
     pub fn is_passed_over(&self, id: &ContainerId, place: &Place) -> bool {
         let id_of = |&key: &u32| self.all.get(key as usize).map(|container| container.id);

@@ -12,6 +12,8 @@ mod finder;
 mod guests;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
+mod lacks;
+mod liveness;
 mod path;
 mod pods;
 mod processes;
@@ -29,4 +31,4 @@ mod units;
 pub use finder::Processes;
 pub use path::{is_container_or_pod, is_inner};
 pub use resolver::{Handle, Resolver};
-pub use stopped::{CgroupFilter, Stopped};
+pub use stopped::CgroupFilter;

@@ -12,6 +12,7 @@ use super::containers::Containers;
 use super::described::Described;
 use super::discovery;
 use super::finder::{ProcessFinder, Processes};
+use super::lacks;
 use super::path::{Ending, Shape};
 use super::pods::{self, Pods};
 use super::processes;
@@ -169,8 +170,9 @@ impl Resolver {
             .update(tables.containers.iter(), problems, sources);
         if sources.context.needs.has(Need::StoppedContainers) {
             discovery::discover_idle(sources);
-            self.stopped.refresh(&tables.containers, sources);
+            self.stopped.refresh(&mut tables.containers, sources);
         }
+        lacks::report(sources);
     }
 
     /// A changed identity is always a new `Arc`, as long as the caller keeps a clone of the old one.
@@ -202,6 +204,23 @@ impl Resolver {
     /// As of the last refresh.
     pub fn stopped(&self) -> impl Iterator<Item = &Stopped> {
         self.stopped.iter()
+    }
+
+    /// The identity of a container that is between its cgroup and its record: the first was there
+    /// at the last refresh and is not left out, or the second could not be read.
+    pub fn while_stopping<'a>(
+        &'a self,
+        id: &ContainerId,
+        last: &'a Arc<Identity>,
+    ) -> Option<&'a Arc<Identity>> {
+        let Some(container) = self.tracked.containers.chosen(id) else {
+            return self.stopped.is_unread(id).then_some(last);
+        };
+        let hex = id.hex();
+        let [id, suffix] = container.ending.of(&hex);
+        let path = [&container.place.stem, id, suffix].concat();
+        let passes = self.stopped.filter.as_ref().is_none_or(|it| it(&path));
+        (passes && container.identity.metadata().is_some()).then_some(&container.identity)
     }
 
     /// Keeps no more than there is memory for, from the next refresh on.

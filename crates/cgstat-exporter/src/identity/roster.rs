@@ -17,12 +17,15 @@ pub type Rank = (u64, ContainerId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// No record says that it has ended.
+    /// It has no usable record, or runs in a cgroup that is left out.
     Waiting,
     /// Its cgroup is followed.
     Running,
+    /// Its record says that it runs, but it has no cgroup.
+    Unconfined,
     /// Its cgroup would not be exported.
     Filtered,
+    /// It does not run, and has not since that Unix time.
     Ended(u64),
 }
 
@@ -54,6 +57,7 @@ impl Entry {
     pub fn count_check(&mut self) {
         self.checks = match self.phase {
             Phase::Waiting => self.checks.saturating_sub(1),
+            Phase::Unconfined => 1,
             _ => 0,
         };
     }
@@ -90,6 +94,11 @@ struct Listing {
 impl Roster {
     pub fn surplus(&self) -> usize {
         self.listings.iter().map(|listing| listing.surplus).sum()
+    }
+
+    pub fn get(&self, id: &ContainerId) -> Option<&Entry> {
+        let position = self.entries.binary_search_by_key(id, |entry| entry.id);
+        Some(&self.entries[position.ok()?])
     }
 
     pub fn expect_change(&mut self, id: &ContainerId) {

@@ -354,7 +354,7 @@ fn running_out_of_descriptors_is_not_remembered() {
 impl Fleet {
     fn stopped_names(&mut self) -> Vec<String> {
         self.resolver.refresh();
-        let name = |it: &super::Stopped| String::from_utf8(it.identity.title()).unwrap();
+        let name = |it: &super::stopped::Stopped| String::from_utf8(it.identity.title()).unwrap();
         self.resolver.stopped().map(name).collect()
     }
 }

@@ -216,9 +216,9 @@ families! {
         CgroupInfo: Gauge Whole "cgstat_cgroup_info" ["kind", "unit", "slice", "uid", "user", "slurm_job", "slurm_sluid", "slurm_step", "guest"]
             "Always 1. Says which systemd unit, Slurm job or guest the cgroup is, to join on id.";
         ContainerRestarts: Counter Whole "cgstat_container_restarts_total" []
-            "Times that Docker restarted the container.";
+            "Times that Docker or Podman restarted the container. Its id changes when it stops.";
         ContainerExitCode: Gauge Signed "cgstat_container_exit_code" []
-            "Exit code of a Docker container that is stopped.";
+            "Exit code of a Docker or Podman container that is stopped.";
         ContainerState: Gauge Whole "cgstat_container_state" ["state", "uid", "user"]
             "1 for the present state of a Docker or Podman container: created, running, paused, restarting, exited or dead.";
         AutoRestarts: Counter Whole "cgstat_container_auto_restarts_total" []

@@ -62,6 +62,10 @@ impl Subject {
         &self.0.identity
     }
 
+    pub fn shared_identity(&self) -> &Arc<Identity> {
+        &self.0.identity
+    }
+
     /// Whether it was made from this very identity, and so need not be made again.
     pub fn is_of(&self, identity: &Arc<Identity>) -> bool {
         Arc::ptr_eq(&self.0.identity, identity)

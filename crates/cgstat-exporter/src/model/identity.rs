@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::health::HealthRecord;
+use super::life::Life;
 use super::origin::Origin;
 use super::path::ContainerId;
 
@@ -133,6 +134,8 @@ pub struct Metadata {
     pub created: Option<u64>,
     pub started: Option<u64>,
     pub restarts: Option<u64>,
+    /// Only from a runtime that keeps a record of stopped containers.
+    pub life: Option<Life>,
     pub health: HealthRecord,
     pub origin: Option<Arc<Origin>>,
     /// Its folder in the origin's `dir`, if that is not named by the [`ContainerId`]. The name is

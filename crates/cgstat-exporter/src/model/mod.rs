@@ -6,6 +6,7 @@ mod field;
 mod health;
 mod host;
 mod identity;
+mod life;
 mod needs;
 mod origin;
 mod path;
@@ -21,6 +22,7 @@ pub use identity::{
     Container, ContainerLabels, Guest, Identity, Job, Layer, Metadata, Name, PodName, Role, Unit,
     User, WorkloadKind,
 };
+pub use life::{ExitReason, LastExit, Life, RunState};
 pub use needs::{Need, Needs};
 pub use origin::Origin;
 pub use path::{Component, ContainerId, PodUid, paths_down_to};

@@ -1,11 +1,11 @@
 //! Docker, which keeps a `config.v2.json` for each container.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::context::Context;
+use super::docker_state::{RECORD, State};
 use super::dockerd;
 use super::json::{Few, Pairs, Text, unix_time};
 use super::locate::{self, Locator};
@@ -13,17 +13,12 @@ use super::placement::Placement;
 use super::record::{Gap, Network, Record};
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use crate::host::{Fault, Fingerprint, HostDir, optional};
-use crate::model::{ContainerId, HealthRecord, Layer, Need, Pid};
+use crate::model::{ContainerId, HealthRecord, Need, Pid};
 
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode, so shared traffic is not left out",
     file: "containers/ID/hostconfig.json",
     cure: "mount it read-only",
-};
-const NO_LAYER: Gap = Gap {
-    part: "the size of their writable layer",
-    file: "image/overlay2/layerdb/mounts/ID/mount-id",
-    cure: "mount the whole root read-only",
 };
 
 #[derive(Default, Deserialize)]
@@ -31,8 +26,8 @@ const NO_LAYER: Gap = Gap {
 struct Container {
     name: Text,
     created: Text,
-    driver: Text,
     restart_count: Option<u64>,
+    has_been_manually_stopped: bool,
     config: Config,
     state: State,
 }
@@ -57,17 +52,6 @@ impl Config {
         let kind = self.healthcheck.as_ref().and_then(|it| it.test.first());
         kind.is_some_and(|kind| matches!(&**kind, b"CMD" | b"CMD-SHELL"))
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct State {
-    running: bool,
-    restarting: bool,
-    pid: u32,
-    exit_code: Option<i64>,
-    started_at: Text,
-    finished_at: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,7 +98,7 @@ impl Runtime for Docker {
 
     fn cgroup(
         &self,
-        store: &Store,
+        store: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
         placement: &Placement,
@@ -138,13 +122,13 @@ impl Runtime for Docker {
 
     fn load(
         &self,
-        store: &mut Store,
+        _: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
         seen: &mut Seen,
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
-        let path = format_args!("{id}/config.v2.json");
+        let path = format_args!("{id}/{RECORD}");
         let Some(container) =
             context.json_if_changed::<Container>(dir, path, &mut seen.fingerprint)?
         else {
@@ -165,33 +149,21 @@ impl Runtime for Docker {
         let has_check = config.has_check();
         record.metadata.health = HealthRecord::InDaemon { has_check };
         record.pid = Pid::new(state.pid);
-        record.finished = unix_time(&state.finished_at);
-        let has_run = record.metadata.started.or(record.finished).is_some();
-        // One that was only created has the exit code 0, and one that failed to start has another.
-        record.exit_code = state
-            .exit_code
-            .filter(|&code| (!state.running || state.restarting) && (has_run || code != 0));
+        record.metadata.life = Some(state.life(container.has_been_manually_stopped));
+        record.exit_code = state.exit_code();
 
-        // A second file that stays unusable must not cost the name.
-        let mut without = |gap, fault: Fault| {
-            record.gap = Some((gap, fault));
-            if fault.is_transient() {
-                Err(fault)
-            } else {
-                Ok(())
-            }
-        };
         record.network = match kubernetes_type {
             b"container" => Network::Joined,
-            _ => network(dir, id, context)
-                .or_else(|fault| without(&NO_NETWORK_MODE, fault).map(|()| Network::Own))?,
+            _ => match network(dir, id, context) {
+                Ok(network) => network,
+                Err(fault) if fault.is_transient() => return Err(fault),
+                // A second file that stays unusable must not cost the name.
+                Err(fault) => {
+                    record.gap = Some((&NO_NETWORK_MODE, fault));
+                    Network::Own
+                }
+            },
         };
-        if context.needs.has(Need::Layers) && *container.driver == *b"overlay2" {
-            match layer(&store.root.path, id, context) {
-                Ok(layer) => record.metadata.layer = Some(layer),
-                Err(fault) => without(&NO_LAYER, fault)?,
-            }
-        }
         Ok(Some(record))
     }
 }
@@ -217,13 +189,4 @@ fn network(dir: &HostDir, id: &ContainerId, context: &mut Context) -> Result<Net
     } else {
         Network::Own
     })
-}
-
-fn layer(root: &Path, id: &ContainerId, context: &mut Context) -> Result<Arc<Layer>, Fault> {
-    let path = format_args!("image/overlay2/layerdb/mounts/{id}/mount-id");
-    let (mount, _) = context.word(&HostDir::open(root)?, path)?;
-    Ok(Arc::new(Layer {
-        root: root.into(),
-        path: [b"overlay2/", mount, b"/diff"].concat(),
-    }))
 }

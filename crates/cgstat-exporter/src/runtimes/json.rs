@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 
@@ -100,8 +100,13 @@ pub fn embedded<T: DeserializeOwned + Default>(text: &[u8]) -> Result<T, Fault> 
     Ok(serde_json::from_slice::<Option<T>>(text)?.unwrap_or_default())
 }
 
-/// Unix seconds of an RFC 3339 time. Go's zero time, which means "never", gives `None`.
+/// Unix seconds of an RFC 3339 time.
 pub fn unix_time(text: &[u8]) -> Option<u64> {
+    Some(since_epoch(text)?.as_secs())
+}
+
+/// An RFC 3339 time. Go's zero time, which means "never", gives `None`.
+pub fn since_epoch(text: &[u8]) -> Option<Duration> {
     // humantime knows only UTC, and CRI-O and Podman can write local time.
     let (clock, seconds_behind) = match *text {
         [ref clock @ .., sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => {
@@ -111,8 +116,9 @@ pub fn unix_time(text: &[u8]) -> Option<u64> {
         _ => (text.strip_suffix(b"Z")?, 0),
     };
     let time = humantime::parse_rfc3339_weak(str::from_utf8(clock).ok()?).ok()?;
-    let seconds = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
-    seconds.checked_add_signed(seconds_behind)
+    let time = time.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    let seconds = time.as_secs().checked_add_signed(seconds_behind)?;
+    Some(Duration::new(seconds, time.subsec_nanos()))
 }
 
 /// Labels or annotations, in the order of their keys.

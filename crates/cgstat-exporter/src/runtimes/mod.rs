@@ -10,6 +10,7 @@ mod context;
 mod crio;
 pub mod disk;
 mod docker;
+pub mod docker_state;
 mod dockerd;
 mod json;
 mod libpod;
@@ -28,8 +29,13 @@ pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
 pub use locate::Root;
 pub use placement::Placement;
 pub use record::{Gap, Network, Record};
-pub use runtime::{Candidate, Runtime, Seen, Store};
+pub use runtime::{Cache, Candidate, Runtime, Seen, Store};
 pub use whereabouts::{Whereabouts, is_usual_parent, without_vm_prefix};
+
+/// Whether the store has a record of its containers when they do not run.
+pub fn lists_stopped(origin: &crate::model::Origin) -> bool {
+    (ALL.iter()).any(|runtime| runtime.lists_stopped() && runtime.name() == origin.runtime)
+}
 
 /// Stores are searched, and problems are listed, in this order.
 pub const ALL: &[&dyn Runtime] = &[

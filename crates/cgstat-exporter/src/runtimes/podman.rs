@@ -1,33 +1,31 @@
-//! Podman: names from the storage library's lists, and labels from its SQLite database.
+//! Podman: names from the storage library's lists, and all else from its own database.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use memchr::memmem;
 use serde::Deserialize;
 
 use super::context::Context;
-use super::json::{Pairs, Text, embedded, unix_time};
+use super::json::{Text, embedded, unix_time};
+use super::libpod::{self, Database, HealthLog, Lacks, Marks, Rows};
 use super::lists::{Bookmark, Listed, Lists};
 use super::locate::{self, Locator};
 use super::oci::Spec;
+use super::placement::Placement;
 use super::record::{Gap, Network, Record};
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use super::storage;
-use crate::host::{Fault, Fingerprint, HostDir, sqlite};
-use crate::model::{Component, ContainerId, ContainerLabels, Need};
+use crate::host::{Fault, Fingerprint, HostDir};
+use crate::model::{Component, ContainerId, Health, HealthRecord, Need, Origin, RunState};
+use crate::telemetry::Topic;
 
-const DATABASE: &str = "db.sql";
-const CONFIGS: sqlite::Column = sqlite::Column {
-    file: DATABASE,
-    table: "ContainerConfig",
-    name: "JSON",
-};
 const POD_MARK: &[u8] = b"libpod_pod_";
 
 const NO_LABELS: Gap = Gap {
     part: "their labels",
-    file: DATABASE,
-    cure: "mount it read-only (a BoltDB database is not read)",
+    file: "db.sql or libpod/bolt_state.db",
+    cure: "mount it read-only",
 };
 const NO_IMAGE: Gap = Gap {
     part: "their image",
@@ -89,18 +87,43 @@ impl Runtime for Podman {
         true
     }
 
+    fn lists_stopped(&self) -> bool {
+        true
+    }
+
+    fn cgroup(
+        &self,
+        store: &mut Store,
+        _: &HostDir,
+        id: &ContainerId,
+        _: &Placement,
+        context: &mut Context,
+    ) -> Result<Vec<u8>, Fault> {
+        let user = store.user;
+        let shared = store.cache.get::<Shared>()?;
+        let config = database(&mut shared.database, &store.origin, context).config(id)?;
+        libpod::cgroup(&config, id, user)
+    }
+
+    fn take_lack(&self, store: &mut Store, topic: Topic, context: &Context) -> Option<String> {
+        let shared = store.cache.get::<Shared>().ok()?;
+        (shared.lacks).take(topic, shared.database.as_ref()?, &store.origin, context)
+    }
+
     /// Asking the lists is cheap, so the result never claims that nothing was added.
     fn begin(&self, store: &mut Store, dir: &HostDir) -> Result<Fingerprint, Fault> {
         let run_dir = store.open_run_dir();
-        let lists = &mut store.cache.get::<Shared>()?.lists;
-        lists.begin(dir, run_dir.as_ref().map_err(|&fault| fault));
+        let shared = store.cache.get::<Shared>()?;
+        (shared.lists).begin(dir, run_dir.as_ref().map_err(|&fault| fault));
+        shared.run_dir = Some(run_dir);
         Ok(Fingerprint::default())
     }
 
     fn end(&self, store: &mut Store) {
         if let Ok(shared) = store.cache.get::<Shared>() {
             shared.lists.end();
-            shared.database = Database::default();
+            shared.run_dir = None;
+            shared.database.iter_mut().for_each(Database::close);
         }
     }
 
@@ -117,27 +140,56 @@ impl Runtime for Podman {
         context: &mut Context,
     ) -> Result<Option<Record>, Fault> {
         let shared = store.cache.get::<Shared>()?;
-        let known = seen.cache.get::<Known>()?;
-        if !shared.lists.is_current(&known.bookmark) {
-            // The record is given again once the list is mended, even if the entry is as before.
-            let listed = shared.lists.read(id, &mut known.bookmark);
-            let listed = listed.inspect_err(|_| seen.fingerprint = Fingerprint::default())?;
-            let entry = Entry::new(listed);
-            if known.entry.as_ref() != Some(&entry) {
-                context.telemetry.metadata_parses.inc();
-                known.entry = Some(entry);
+        let database = database(&mut shared.database, &store.origin, context);
+        let needs = context.needs;
+        let wants_state = needs.has(Need::StoppedContainers);
+        let mark = match wants_state {
+            true => shared.marks.get(database, id),
+            false => Ok(Fingerprint::of(())),
+        };
+        if seen.lacks_cgroup {
+            // Buildah and CRI-O keep containers in the same store, which have no row.
+            mark.map_err(|it| shared.lacks.of_stopped(it))?;
+            if seen.cache.peek::<Known>().is_none() && mark == Ok(seen.fingerprint) {
+                return Ok(None);
             }
         }
+
+        let known = seen.cache.get::<Known>()?;
+        // The record is given again once the list is mended, even if the entry is as before.
+        (known.update_entry(id, &mut shared.lists, context))
+            .inspect_err(|_| seen.fingerprint = Fingerprint::default())?;
+        let rows = &mut known.rows;
+        if wants_state {
+            rows.update_state(database, id, mark, context);
+        }
+        if wants_state || context.wants_labels() || needs.has(Need::Health) {
+            rows.update_config(database, id, context);
+        }
+        let fault = rows.state_fault.or(rows.config_fault);
+        if seen.lacks_cgroup {
+            fault.map_or(Ok(()), |it| Err(shared.lacks.of_stopped(it)))?;
+        } else {
+            if let Some(fault) = fault {
+                shared.lacks.note_running(fault, database.version().is_ok());
+            }
+            // Its network never changes, so it is read until it is known.
+            if known.network.value.is_none() && needs.has(Need::Network) {
+                read_network(dir, id, &mut known.network, context);
+            }
+        }
+        let health = match needs.has(Need::Health) && !seen.lacks_cgroup {
+            true => known.health(id, shared, context),
+            false => None,
+        };
+
         let entry = known.entry.as_ref().ok_or(Fault::Missing)?;
-        // Neither its labels nor its network ever change, so each is read until it is known.
-        if known.labels.value.is_none() && context.wants_labels() {
-            (shared.database).read_labels(&store.root.path, id, &mut known.labels, context);
-        }
-        if known.network.value.is_none() && context.needs.has(Need::Network) {
-            read_network(dir, id, &mut known.network, context);
-        }
+        let rows = &known.rows;
         let gaps = [
-            (&NO_LABELS, known.labels.fault),
+            (
+                &NO_LABELS,
+                rows.config_fault.filter(|_| context.wants_labels()),
+            ),
             (&NO_IMAGE, entry.image.as_ref().err().copied()),
             (&NO_NETWORK_MODE, known.network.fault),
         ];
@@ -147,20 +199,48 @@ impl Runtime for Podman {
             .filter_map(|(gap, fault)| Some((gap, fault?))))
         .min_by_key(|&(_, fault)| fault == Fault::Missing);
         let image = entry.image.as_deref().unwrap_or_default();
-        let parts = (known.labels.value.is_some(), known.network.value.is_some());
-        let state = Fingerprint::of((&*entry.name, image, parts, gap));
-        if std::mem::replace(&mut seen.fingerprint, state) == state {
+        let parts = (rows.config_mark, known.network.value.is_some(), health);
+        let given = Fingerprint::of((&*entry.name, image, parts, gap));
+        // The row of state alone stands for a container of which nothing else is remembered.
+        let mark = Some(rows.mark).filter(|&it| it != Fingerprint::default());
+        let mark = mark.unwrap_or(Fingerprint::of(()));
+        let last = (seen.fingerprint, known.given);
+        (seen.fingerprint, known.given) = (mark, given);
+        if last == (mark, given) {
             return Ok(None);
         }
 
         let mut record = Record::new(&entry.name, image, false)?;
-        record.metadata.labels = known.labels.value.clone().unwrap_or_default();
         record.metadata.created = entry.created;
+        record.metadata.health = health.map_or(HealthRecord::Unknown, HealthRecord::Known);
         record.network = known.network.value.unwrap_or_default();
-        if context.needs.has(Need::Layers) {
-            record.metadata.layer = Some(storage::layer(store, &entry.layer));
-        }
+        describe(&mut record, rows, seen.lacks_cgroup);
         Ok(Some(Record { gap, ..record }))
+    }
+}
+
+fn database<'a>(
+    kept: &'a mut Option<Database>,
+    origin: &Arc<Origin>,
+    context: &Context,
+) -> &'a mut Database {
+    kept.get_or_insert_with(|| Database::new(origin, &context.host, &context.telemetry))
+}
+
+/// Without the settings there is no state either, since its series would lack their labels.
+fn describe(record: &mut Record, rows: &Rows, lacks_cgroup: bool) {
+    let Some(config) = &rows.config else { return };
+    record.metadata.labels = config.labels.clone();
+    let Some(state) = rows.state else { return };
+    let life = state.life(config.restarts_after_success);
+    record.metadata.life = Some(life);
+    record.metadata.restarts = Some(state.restarts);
+    let has_ended = !(life.state.has_process() || life.state == RunState::Created);
+    record.exit_code = life.last_exit.code.filter(|_| has_ended);
+    // One that has a cgroup gets both from its PID file, which is written first.
+    if lacks_cgroup {
+        record.metadata.started = state.started.map(|time| time.as_secs());
+        record.pid = state.pid;
     }
 }
 
@@ -170,17 +250,15 @@ struct ListedMetadata {
     image_name: Text,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Config {
-    labels: Pairs,
-}
-
 /// The files that all containers of a store are in.
 #[derive(Default)]
 struct Shared {
     lists: Lists,
-    database: Database,
+    database: Option<Database>,
+    marks: Marks,
+    /// Open during a round.
+    run_dir: Option<Result<HostDir, Fault>>,
+    lacks: Lacks,
 }
 
 /// What has been read of one container.
@@ -188,15 +266,55 @@ struct Shared {
 struct Known {
     bookmark: Bookmark,
     entry: Option<Entry>,
-    labels: Attempt<ContainerLabels>,
+    rows: Rows,
     network: Attempt<Network>,
+    log: HealthLog,
+    /// Stands for all of the last record but its state.
+    given: Fingerprint,
+}
+
+impl Known {
+    fn update_entry(
+        &mut self,
+        id: &ContainerId,
+        lists: &mut Lists,
+        context: &Context,
+    ) -> Result<(), Fault> {
+        if !lists.is_current(&self.bookmark) {
+            let entry = Entry::new(lists.read(id, &mut self.bookmark)?);
+            if self.entry.as_ref() != Some(&entry) {
+                context.telemetry.metadata_parses.inc();
+                self.entry = Some(entry);
+            }
+        }
+        Ok(())
+    }
+
+    fn health(
+        &mut self,
+        id: &ContainerId,
+        shared: &mut Shared,
+        context: &mut Context,
+    ) -> Option<Health> {
+        let config = self.rows.config.as_ref()?;
+        if !config.has_check {
+            return Some(Health::NoCheck);
+        }
+        let run_dir = shared.run_dir.as_ref()?.as_ref().map_err(|&fault| fault);
+        let chosen_dir = config.health_dir.as_deref();
+        if let Err(fault) = self.log.update(id, run_dir, chosen_dir, context)
+            && self.rows.state.is_none_or(|state| state.pid.is_some())
+        {
+            shared.lacks.note_health(fault, chosen_dir);
+        }
+        self.log.health
+    }
 }
 
 #[derive(PartialEq)]
 struct Entry {
     name: Text,
     image: Result<Text, Fault>,
-    layer: Text,
     created: Option<u64>,
 }
 
@@ -205,7 +323,6 @@ impl Entry {
         Self {
             name: listed.names.first().cloned().unwrap_or_default(),
             image: embedded::<ListedMetadata>(&listed.metadata).map(|it| it.image_name),
-            layer: listed.layer,
             created: unix_time(&listed.created),
         }
     }
@@ -240,57 +357,5 @@ fn read_network(
         Ok(Some(spec)) => (into.value, into.fault) = (Some(spec.network()), None),
         Ok(None) => {}
         Err(fault) => into.fail(fault),
-    }
-}
-
-/// Looked at only when a container's labels are wanted, and kept open for the rest of that round.
-#[derive(Default)]
-struct Database {
-    state: Option<Result<Fingerprint, Fault>>,
-    reader: Option<Result<sqlite::Reader, Fault>>,
-}
-
-impl Database {
-    fn read_labels(
-        &mut self,
-        root: &Path,
-        id: &ContainerId,
-        into: &mut Attempt<ContainerLabels>,
-        context: &Context,
-    ) {
-        let state = || sqlite::state(&database_dir(root)?, DATABASE);
-        let state = *self.state.get_or_insert_with(state);
-        // A query that failed would fail again, until the database changes.
-        if state == Ok(into.fingerprint) && into.fingerprint != Fingerprint::default() {
-            return;
-        }
-        let labels = state.and_then(|_| self.query(root, id, context));
-        into.fault = labels.as_ref().err().copied();
-        let will_last = into.fault.is_some_and(|fault| !fault.is_transient());
-        into.fingerprint = state.ok().filter(|_| will_last).unwrap_or_default();
-        into.value = labels.ok();
-    }
-
-    fn query(
-        &mut self,
-        root: &Path,
-        id: &ContainerId,
-        context: &Context,
-    ) -> Result<ContainerLabels, Fault> {
-        let open = || Ok(sqlite::Reader::new(database_dir(root)?, CONFIGS));
-        let reader = self.reader.get_or_insert_with(open);
-        let config = reader.as_mut().map_err(|fault| *fault)?.get(&id.hex())?;
-        context.telemetry.metadata_parses.inc();
-        let config = serde_json::from_slice::<Config>(&config)?;
-        Ok(context.select_labels(&config.labels))
-    }
-}
-
-/// The database is in the graph root, unless Podman was given a static directory.
-fn database_dir(root: &Path) -> Result<HostDir, Fault> {
-    let root = HostDir::open(root)?;
-    match root.stamp(format_args!("{DATABASE}")) {
-        Err(Fault::Missing) => root.child("libpod"),
-        _ => Ok(root),
     }
 }

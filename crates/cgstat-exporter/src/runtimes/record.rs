@@ -16,10 +16,8 @@ pub const POD_NAMESPACE: &str = "io.kubernetes.pod.namespace";
 #[derive(Debug, Default)]
 pub struct Record {
     pub metadata: Metadata,
-    /// Set once a container has run and ended.
+    /// Set while a container that has ended does not run again.
     pub exit_code: Option<i64>,
-    /// When it last ended, in Unix seconds.
-    pub finished: Option<u64>,
     pub pid: Option<Pid>,
     pub network: Network,
     /// Whether it is the container that holds a Kubernetes pod's namespaces open.

@@ -11,6 +11,7 @@ use super::record::Record;
 use super::whereabouts::Whereabouts;
 use crate::host::{Fault, Fingerprint, HostDir};
 use crate::model::{Component, ContainerId, Origin, Pid, number};
+use crate::telemetry::Topic;
 
 /// The methods with a body suit a runtime that keeps a directory for each container.
 pub trait Runtime: Sync {
@@ -102,10 +103,17 @@ pub trait Runtime: Sync {
         Ok(Placement::default())
     }
 
+    /// For such a runtime: what has kept its containers from having a state, or health, since it
+    /// was last asked, and what would cure that.
+    fn take_lack(&self, _: &mut Store, _: Topic, _: &Context) -> Option<String> {
+        None
+    }
+
     /// For such a runtime: the path of the cgroup that a container would have if it ran.
+    /// [`Fault::Missing`] if it would have none.
     fn cgroup(
         &self,
-        _: &Store,
+        _: &mut Store,
         _: &HostDir,
         _: &ContainerId,
         _: &Placement,
@@ -163,6 +171,8 @@ pub struct Store {
 pub struct Seen {
     pub fingerprint: Fingerprint,
     pub cache: Cache,
+    /// It was found in the store, and not through a cgroup. Only the fingerprint may then be kept.
+    pub lacks_cgroup: bool,
 }
 
 /// Whatever a runtime remembers of one store or container between rounds.

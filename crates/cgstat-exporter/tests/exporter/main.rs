@@ -11,6 +11,7 @@ mod load;
 mod logging;
 mod missing;
 mod recovery;
+mod state;
 mod support;
 mod tree;
 mod v1_sources;

@@ -22,12 +22,6 @@ pub fn put_workload(out: &mut Snapshot, head: &Subject) {
     put_info(out, Family::WorkloadInfo, head.workload());
 }
 
-pub fn put_stopped(out: &mut Snapshot, container: &Subject, exit_code: i64) {
-    out.put(Family::ContainerExitCode, exit_code.cast_unsigned());
-    let restarts = container.identity().metadata().and_then(|it| it.restarts);
-    out.put(Family::ContainerRestarts, restarts);
-}
-
 fn put_info(out: &mut Snapshot, family: Family, labels: &[u8]) {
     if !labels.is_empty() {
         let detail = out.escaped_detail(labels);

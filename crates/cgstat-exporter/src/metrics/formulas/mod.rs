@@ -7,6 +7,7 @@ mod cpu;
 mod host;
 mod identity;
 mod io;
+mod life;
 mod memory;
 mod spec;
 
@@ -15,4 +16,5 @@ pub use counts::{put_counts, put_exit, put_last_kills, put_processes};
 pub use host::{
     MachineSubjects, put_machine, put_no_scrape_error, put_open_files_limit, put_space, put_traffic,
 };
-pub use identity::{put_identity, put_stopped, put_workload};
+pub use identity::{put_identity, put_workload};
+pub use life::{LifeLabels, put_life, put_stopped};
