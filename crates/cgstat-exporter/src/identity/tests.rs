@@ -187,6 +187,42 @@ fn unchanged_podman_containers_cost_no_allocation() {
     });
 }
 
+/// A third run, a third have stopped, and the rest are another tool's. Few stopped ones are exported.
+#[test]
+fn unchanged_states_of_podman_cost_no_allocation() {
+    let [few, many] = [9, 300].map(|count| {
+        let mut fleet = Fleet::with(&Options {
+            max_stopped: count / 6,
+            ..Options::default()
+        });
+        let store = "var/lib/containers/storage/overlay-containers";
+        let entry = |index| {
+            fleet.write(&format!("{store}/{index:064x}/userdata/x"), "");
+            format!(r#"{{"id":"{index:064x}","names":["c{index}"]}}"#)
+        };
+        let entries: Vec<_> = (1..=count).map(entry).collect();
+        let list = format!("[{}]", entries.join(","));
+        fleet.write(&format!("{store}/containers.json"), &list);
+        let rows = format!(
+            "PRAGMA synchronous = OFF;
+            CREATE TABLE ContainerState AS
+                WITH RECURSIVE row(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM row LIMIT {count})
+                SELECT printf('%064x', n) AS ID, json_object('state', n % 3 * 3) AS JSON
+                FROM row WHERE n % 3 > 0;
+            CREATE TABLE ContainerConfig AS SELECT ID, '{{}}' AS JSON FROM ContainerState"
+        );
+        let database =
+            rusqlite::Connection::open(fleet.root.path().join(store).with_file_name("db.sql"));
+        database.unwrap().execute_batch(&rows).unwrap();
+        let track = |index| fleet.track(&format!("/machine.slice/libpod-{index:064x}.scope"));
+        let handles: Vec<_> = (1..=count).step_by(3).map(track).collect();
+        let (allocations, facts) = fleet.steady_scrape(&handles);
+        assert_eq!(facts, count / 3 + count / 6 + 1);
+        allocations
+    });
+    assert_eq!(many, few);
+}
+
 #[test]
 fn containers_without_metadata_cost_no_allocation() {
     assert_flat_cost(0, |fleet, count| {
@@ -342,7 +378,7 @@ fn running_out_of_descriptors_is_not_remembered() {
         fleet.resolver.refresh();
     };
     refresh_starved(&mut fleet);
-    assert_eq!(fleet.stopped_names(), ["moved"]);
+    assert_eq!(fleet.stopped_names(), ["c2", "moved"]);
     fleet.write(&format!("cgroup/docker/{:064x}/cgroup.procs", 2), "2\n");
     fleet.track(&format!("/docker-{:064x}.scope", 2));
     let populated = fleet.track(&format!("/docker/{:064x}", 2));

@@ -266,7 +266,7 @@ fn a_start_reads_as_little_among_5000_records_as_among_50() {
         host.write(&list, format!("[{}]", entries.join(",")));
         // The oldest one still runs.
         start(100);
-        let exporter = host.start(&[]);
+        let exporter = host.start(&["--no-collector.disk"]);
 
         let before = bytes_read(&exporter);
         for number in 10..15 {
