@@ -349,6 +349,8 @@ mod tests {
             ("/kubepods/podU-/kata_ID", "containerd in pod"),
             ("/kubepods/podU-/kata_crio-ID", "cri-o in pod"),
             ("/docker/kata_ID", "docker"),
+            ("/system.slice:docker:ID", "docker"),
+            ("/kubepods-podU_.slice:crio:ID", "cri-o in pod"),
             ("/machine.slice/libpod-ID.scope", "podman"),
             (
                 "/machine.slice/machine-libpod_pod_OTHER.slice/libpod-ID.scope",

@@ -235,7 +235,7 @@ impl Bundle {
         let id = own.or_else(|| id_at_end(layout.cgroups_path()));
         self.is_dockers = id.is_some_and(|id| is_dockers(&layout, &id));
         self.id = id.unwrap_or_else(|| own_id(folder, origin));
-        self.whereabouts = Whereabouts::of(layout.cgroups_path(), origin.user);
+        self.whereabouts = Whereabouts::of(name, layout.cgroups_path(), origin.user);
         true
     }
 }
@@ -288,4 +288,51 @@ fn is_dockers(layout: &Layout, id: &ContainerId) -> bool {
     ends_in(layout.cgroups_path(), format!("/docker/{id}"))
         || ends_in(layout.cgroups_path(), format!(":docker:{id}"))
         || (layout.mount_sources()).any(|it| ends_in(it, format!("/containers/{id}/hostname")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn origin(state: &TempDir) -> Origin {
+        Origin {
+            runtime: "",
+            root: state.path().into(),
+            run: None,
+            dir: "".into(),
+            user: None,
+        }
+    }
+
+    #[test]
+    fn too_many_namespaces_are_a_fault_until_some_have_gone() {
+        let (state, mut bundles) = (TempDir::new().unwrap(), Bundles::default());
+        let folder = |index: usize| state.path().join(index.to_string());
+        let mut scan = || {
+            bundles.scan(&HostDir::open(state.path()).unwrap(), &origin(&state));
+            (bundles.all().count(), bundles.fault())
+        };
+        (0..=MAX_NAMESPACES).for_each(|it| fs::create_dir_all(folder(it).join("a")).unwrap());
+        assert_eq!(scan(), (MAX_NAMESPACES, Some(Fault::TooLarge)));
+        (0..2).for_each(|it| fs::remove_dir_all(folder(it)).unwrap());
+        assert_eq!(scan(), (MAX_NAMESPACES - 1, None));
+    }
+
+    #[test]
+    fn a_namespace_keeps_no_more_bundles_than_there_is_room_for() {
+        let state = TempDir::new().unwrap();
+        for name in ["a", "b", "c", ".removed"] {
+            fs::create_dir_all(state.path().join("shop").join(name)).unwrap();
+        }
+        let dir = HostDir::open(state.path()).unwrap();
+        let mut namespace = Namespace::new(&origin(&state), "shop");
+        for (room, fault) in [(2, Some(Fault::TooLarge)), (3, None)] {
+            assert!(namespace.scan(&dir, "shop", room, &mut Vec::new()));
+            assert_eq!((namespace.bundles.len(), namespace.fault), (room, fault));
+        }
+    }
 }

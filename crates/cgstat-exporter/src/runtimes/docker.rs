@@ -69,7 +69,8 @@ impl Runtime for Docker {
     }
 
     fn claim(&self, cgroup: &Candidate<'_>) -> Option<Claim> {
-        if cgroup.prefix == b"docker-" {
+        // Kata can take systemd's `SLICE:docker:ID` for a plain name.
+        if cgroup.prefix == b"docker-" || cgroup.prefix.ends_with(b":docker:") {
             return Some(Claim::Certain);
         }
         let claim = if cgroup.is_in_pod {
@@ -114,10 +115,6 @@ impl Runtime for Docker {
         })?;
         let parent = config.unwrap_or_default().cgroup_parent;
         Ok(dockerd::cgroup(id, &parent, store.user, placement))
-    }
-
-    fn unnamed_remark(&self) -> &'static str {
-        " (those of nerdctl and ctr look alike, and cannot be named)"
     }
 
     fn load(

@@ -1,7 +1,7 @@
 //! Where a bundle's `cgroupsPath` puts its container.
 
 use super::placement::{clean_path, slice_path};
-use crate::model::Component;
+use crate::model::{Component, ContainerId};
 
 /// Kata Containers puts this before the last name of a path that is not systemd's.
 const KATA_PREFIX: &[u8] = b"kata_";
@@ -28,11 +28,19 @@ pub enum Whereabouts {
 }
 
 impl Whereabouts {
-    /// Every cgroup that a runtime may make of `cgroups_path`. `user` owns a rootless one.
-    pub fn of(cgroups_path: &[u8], user: Option<u32>) -> Vec<Self> {
+    /// Every cgroup that a runtime may make of the `cgroups_path` of the bundle called `name`.
+    /// `user` owns a rootless runtime.
+    pub fn of(name: &str, cgroups_path: &[u8], user: Option<u32>) -> Vec<Self> {
         let clean = clean_path(cgroups_path);
         if cgroups_path.is_empty() {
-            return vec![Self::NamedById];
+            if ContainerId::parse(name.as_bytes()).is_some() {
+                return vec![Self::NamedById];
+            }
+            // What runc chooses, without systemd and with it.
+            let chosen = [format!("/{name}"), format!("/runc-{name}.scope")];
+            return chosen
+                .map(|it| Self::EndsWith(it.into_bytes().into()))
+                .into();
         }
         let Some(last) = Component::last_of(&clean).filter(|_| clean.len() <= MAX_PATH_BYTES)
         else {
@@ -115,14 +123,14 @@ mod tests {
             Whereabouts::EndsWith(names) => format!("*{}", names.escape_ascii()),
             Whereabouts::NamedById => "ID".into(),
         };
-        let all = Whereabouts::of(cgroups_path.as_bytes(), user);
+        let all = Whereabouts::of("web", cgroups_path.as_bytes(), user);
         Vec::from_iter(all.into_iter().map(describe)).join(" ")
     }
 
     #[test]
     fn reads_each_form_of_path() {
         for (cgroups_path, expected) in [
-            ("", "ID"),
+            ("", "*/web */runc-web.scope"),
             ("/", ""),
             ("/a/..", ""),
             ("/a//b/", "/a/b /a/kata_b"),

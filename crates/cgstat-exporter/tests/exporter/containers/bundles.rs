@@ -80,6 +80,7 @@ fn each_form_of_path_makes_a_container_with_traffic() {
         ("web", ":ctr:web", "/system.slice/ctr-web.scope"),
         ("web", "a.slice:ctr:web", "/system.slice/a.slice:ctr:web"),
         ("web", "/web.service/inner", "/web.service/inner"),
+        ("web", "", "/web"),
         ("web", "/vm/web", "/vm/kata_web"),
         ("web", &format!("/a/{other}"), &format!("/a/{other}")),
         (&hex, &format!("/shop/{hex}"), &format!("/shop/{hex}")),
