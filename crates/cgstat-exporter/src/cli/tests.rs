@@ -77,7 +77,7 @@ fn no_flags_give_the_defaults() {
 fn own_flags_reach_their_fields() {
     let (config, web) = serving(
         "--path.rootfs /r --path.cgroupfs=/c --path.docker /d --path.containerd /e \
-         --path.containers-storage /s --path.containers-runroot docker.host /u --network.skip-shared \
+         --path.containers-storage /s --path.containers-runroot /u --network.skip-shared \
          --cgroup.include /a --cgroup.include /b/* --cgroup.exclude /a/x --cgroup.max-depth 9 \
          --cgroup.max-depth 3 --cgroup.max-count 4 --disk.cpu-percent 1.5 --max-held-files 5 -max-watches 0 \
          --web.listen-address a:1 --web.listen-address [::1]:2 --web.max-connections 7 \

@@ -237,7 +237,7 @@ families! {
     Some(Disk) => {
         LogBytes: Gauge Whole "cgstat_container_log_bytes" []
             "Size of the container's log files, rotated ones included.";
-        ContainerDiskAge: Gauge Whole "cgstat_container_disk_age_seconds" []
+        DiskAge: Gauge Whole "cgstat_container_disk_age_seconds" []
             "Time since the container's files were last measured.";
         VolumeInfo: Gauge Whole "cgstat_container_volume_info" ["volume", "runtime", "uid"]
             "Always 1. Marks a named volume that the container mounts, to join on volume.";

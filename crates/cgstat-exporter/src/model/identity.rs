@@ -1,6 +1,5 @@
 //! What a cgroup is: a container, a pod, a unit, a job or a guest.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::health::HealthRecord;
@@ -141,21 +140,12 @@ pub struct Metadata {
     /// Its folder in the origin's `dir`, if that is not named by the [`ContainerId`]. The name is
     /// then the ID that its runtime knows it by.
     pub folder: Option<Box<str>>,
-    pub layer: Option<Arc<Layer>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodName {
     pub namespace: Name,
     pub name: Name,
-}
-
-/// The directory that holds what a container has written.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layer {
-    pub root: PathBuf,
-    /// Comes from the runtime's files, and so must not be followed out of `root`.
-    pub path: Vec<u8>,
 }
 
 /// A container's own keys and values. They share one buffer, since a container may have dozens.

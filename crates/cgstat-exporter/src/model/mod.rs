@@ -19,8 +19,8 @@ pub use field::Field;
 pub use health::{Health, HealthRecord};
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{
-    Container, ContainerLabels, Guest, Identity, Job, Layer, Metadata, Name, PodName, Role, Unit,
-    User, WorkloadKind,
+    Container, ContainerLabels, Guest, Identity, Job, Metadata, Name, PodName, Role, Unit, User,
+    WorkloadKind,
 };
 pub use life::{ExitReason, LastExit, Life, RunState};
 pub use needs::{Need, Needs};

@@ -8,7 +8,7 @@ use super::record::{CONTAINER_NAME, Gap, Network, POD_NAME, POD_NAMESPACE, Recor
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use super::storage;
 use crate::host::{Fault, HostDir};
-use crate::model::{Component, ContainerId, Need};
+use crate::model::{Component, ContainerId};
 
 const NAME: &str = "io.kubernetes.cri-o.Name";
 /// On a sandbox, [`NAME`] is the pod's name and this is the container's.
@@ -48,7 +48,7 @@ impl Runtime for Crio {
 
     fn load(
         &self,
-        store: &mut Store,
+        _: &mut Store,
         dir: &HostDir,
         id: &ContainerId,
         seen: &mut Seen,
@@ -87,14 +87,6 @@ impl Runtime for Crio {
             b"false" if is_sandbox => Network::Own,
             _ => spec.pod_network(is_sandbox),
         };
-        if context.needs.has(Need::Layers) {
-            let layer = spec
-                .root
-                .path
-                .strip_suffix(b"/merged")
-                .and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-            record.metadata.layer = layer.map(|layer| storage::layer(store, layer));
-        }
         Ok(Some(Record { gap, ..record }))
     }
 }

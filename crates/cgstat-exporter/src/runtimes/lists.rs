@@ -59,13 +59,12 @@ pub struct Bookmark {
 pub struct Lists([List; FILES.len()]);
 
 impl Lists {
-    /// For a thread that has only the store's origin. The files stay open until this is dropped.
-    pub fn open(origin: &Origin) -> Result<Self, Fault> {
+    /// For a thread that has only the store's origin. It begins a round as [`Self::begin`] does.
+    pub fn open(&mut self, origin: &Origin) -> Result<(), Fault> {
         let open = |root: &Path| HostDir::open(root)?.child(origin.dir.as_os_str().as_bytes());
         let run_dir = open(origin.run.as_ref().unwrap_or(&origin.root));
-        let mut lists = Self::default();
-        lists.begin(&open(&origin.root)?, run_dir.as_ref().map_err(|&it| it));
-        Ok(lists)
+        self.begin(&open(&origin.root)?, run_dir.as_ref().map_err(|&it| it));
+        Ok(())
     }
 
     /// Looks at each file once, and forgets what it knew of those that have changed.

@@ -3,6 +3,7 @@
 mod access;
 mod captures;
 mod containers;
+mod disk;
 mod health;
 mod host_size;
 mod http;

@@ -6,6 +6,8 @@ mod queue;
 mod results;
 mod sizes;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod walk;
 mod workers;

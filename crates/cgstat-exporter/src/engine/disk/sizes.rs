@@ -266,10 +266,7 @@ fn put_container(
     out.put(Family::LogBytes, logs.map(|(&bytes, _)| bytes));
     let times = [usage.map(|it| it.1), logs.map(|it| it.1)];
     let oldest = times.into_iter().flatten().min();
-    out.put(
-        Family::ContainerDiskAge,
-        oldest.map(|at| (now - at).as_secs()),
-    );
+    out.put(Family::DiskAge, oldest.map(|at| (now - at).as_secs()));
     lacks.note(Part::Volumes, sizes.volumes_lack.as_ref());
     for name in &sizes.volumes {
         let detail = volume_detail(name, &results.container.origin, out);

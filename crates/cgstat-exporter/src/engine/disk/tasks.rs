@@ -112,6 +112,10 @@ impl Task {
             let sum = sum(&totals);
             (sum.inodes > 0).then_some(sum.length)
         });
+        // Only a new search can tell that the cause is over.
+        if lock(&results.sizes).volumes_lack.is_some() {
+            self.folders = None;
+        }
         let outcome = outcome(bytes, Part::Logs, tools);
         Some(
             outcome
@@ -138,7 +142,13 @@ impl Task {
     }
 
     fn measure_volume(&mut self, results: &VolumeResults, tools: &mut Tools) -> Next {
-        let find = || Ok(Vec::from_iter(results.volume.folder()?));
+        let find = || {
+            let folder = results.volume.folder()?;
+            if folder.is_none() {
+                tools.note_passed_over(&results.volume.name);
+            }
+            Ok(Vec::from_iter(folder))
+        };
         let Some(totals) = self.advance(find).transpose() else {
             return Next::Slice;
         };

@@ -15,6 +15,7 @@ use crate::runtimes::disk::{Finder, Folder};
 
 /// A number can be given to another device, so names are looked up again when they are this old.
 const MAX_NAME_AGE: Duration = Duration::from_secs(5 * 60);
+const MAX_NOTED_VOLUMES: usize = 16;
 
 #[derive(Clone)]
 pub struct Filesystem {
@@ -26,6 +27,7 @@ pub struct Tools {
     pub finder: Finder,
     names: HashMap<Device, Arc<[u8]>>,
     names_since: Instant,
+    passed_over: Vec<Box<str>>,
 }
 
 impl Tools {
@@ -34,6 +36,19 @@ impl Tools {
             finder: Finder::new(context),
             names: HashMap::new(),
             names_since: Instant::now(),
+            passed_over: Vec::new(),
+        }
+    }
+
+    /// This is no warning, because nothing is wrong and nothing would cure it.
+    pub fn note_passed_over(&mut self, volume: &str) {
+        let noted = &mut self.passed_over;
+        if noted.len() < MAX_NOTED_VOLUMES && !noted.iter().any(|it| **it == *volume) {
+            noted.push(volume.into());
+            log::info!(
+                "the volume {} has no size while it is a network or FUSE mount, a symlink, or on a device that is not mounted",
+                volume.escape_debug()
+            );
         }
     }
 

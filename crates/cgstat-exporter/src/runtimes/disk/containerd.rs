@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::folder::Folder;
 use super::lack::Lack;
-use super::layout::{Attachments, Container, Layout};
-use super::snapshots::{Snapshots, Wanted};
+use super::layout::{Attachments, Clues, Container, Layout};
+use super::snapshots::Wanted;
 use crate::host::Host;
 use crate::model::number;
 use crate::runtimes::context::Context;
@@ -33,7 +33,7 @@ impl Layout for Containerd {
     fn usage(
         &self,
         container: &Container,
-        snapshots: &mut Snapshots,
+        clues: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack> {
         let pid = container.folder().read("init.pid").ok();
@@ -44,7 +44,7 @@ impl Layout for Containerd {
             pid: pid.and_then(|pid| number(pid.trim_ascii())),
             likely_root: root_of(container, &context.host),
         };
-        let mut folders = vec![snapshots.find(&wanted, context)?];
+        let mut folders = vec![clues.snapshots.find(&wanted, context)?];
         folders.extend(logs(container, &context.host)?);
         Ok(folders)
     }

@@ -2,9 +2,8 @@
 
 use super::folder::Folder;
 use super::lack::Lack;
-use super::layout::{Attachments, Container, Layout};
+use super::layout::{Attachments, Clues, Container, Layout};
 use super::podman::storage_layer;
-use super::snapshots::Snapshots;
 use crate::host::Host;
 use crate::runtimes::context::Context;
 use crate::runtimes::oci::Spec;
@@ -21,7 +20,7 @@ impl Layout for Crio {
     fn usage(
         &self,
         container: &Container,
-        _: &mut Snapshots,
+        _: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack> {
         let spec: Spec = container.folder().record(BUNDLE)?;

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::folder::{Folder, top_folder};
 use super::lack::Lack;
-use super::layout::{Attachments, Container, Layout};
-use super::snapshots::{Snapshots, Wanted};
+use super::layout::{Attachments, Clues, Container, Layout};
+use super::snapshots::Wanted;
 use super::volume::{VOLUMES, Volumes, chosen_name};
 use crate::model::{Origin, Pid};
 use crate::runtimes::context::Context;
@@ -65,7 +65,7 @@ impl Layout for Docker {
     fn usage(
         &self,
         container: &Container,
-        snapshots: &mut Snapshots,
+        clues: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack> {
         let record: Record = container.folder().record("config.v2.json")?;
@@ -78,7 +78,7 @@ impl Layout for Docker {
                 pid: Pid::new(record.state.pid),
                 likely_root: Some(container.origin.root.join(OWN_CONTAINERD)),
             };
-            snapshots.find(&wanted, context)
+            clues.snapshots.find(&wanted, context)
         };
         let layer = match GRAPH_DRIVERS.iter().find(|it| it.0.as_bytes() == driver) {
             // A snapshotter has this name too.

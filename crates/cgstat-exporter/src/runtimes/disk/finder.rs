@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::folder::Folder;
 use super::lack::Lack;
-use super::layout::{Attachments, Container, Layout};
-use super::snapshots::Snapshots;
+use super::layout::{Attachments, Clues, Container, Layout};
 use super::volume::Volumes;
 use super::{containerd, crio, docker, podman};
 use crate::model::Origin;
@@ -29,18 +28,18 @@ pub fn has_volumes(origin: &Origin) -> bool {
 
 pub struct Finder {
     pub context: Context,
-    snapshots: Snapshots,
+    clues: Clues,
 }
 
 impl Finder {
     pub fn new(context: Context) -> Self {
-        let snapshots = Snapshots::default();
-        Self { context, snapshots }
+        let clues = Clues::default();
+        Self { context, clues }
     }
 
     /// The writable layer, and then whatever else counts with it. Empty without a layer.
     pub fn usage(&mut self, container: &Container) -> Result<Vec<Folder>, Lack> {
-        layout(container.origin.runtime)?.usage(container, &mut self.snapshots, &self.context)
+        layout(container.origin.runtime)?.usage(container, &mut self.clues, &self.context)
     }
 
     pub fn attachments(&self, container: &Container) -> Result<Attachments, Lack> {

@@ -8,6 +8,7 @@ use super::snapshots::Snapshots;
 use super::volume::Volumes;
 use crate::model::{ContainerId, Metadata, Origin};
 use crate::runtimes::context::Context;
+use crate::runtimes::lists::Lists;
 
 pub trait Layout: Sync {
     /// As in an [`Origin`].
@@ -17,7 +18,7 @@ pub trait Layout: Sync {
     fn usage(
         &self,
         container: &Container,
-        snapshots: &mut Snapshots,
+        clues: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack>;
 
@@ -30,6 +31,14 @@ pub trait Layout: Sync {
     fn volumes(&self, _: &Arc<Origin>, _: &Context) -> Volumes {
         Volumes::default()
     }
+}
+
+/// What the search for one container's layer leaves for the next.
+#[derive(Default)]
+pub struct Clues {
+    pub snapshots: Snapshots,
+    /// Those of the last store that had any, which remember where their entries are.
+    pub lists: Lists,
 }
 
 pub struct Container {

@@ -8,15 +8,14 @@ use serde::Deserialize;
 
 use super::folder::{Folder, top_folder};
 use super::lack::Lack;
-use super::layout::{Attachments, Container, Layout};
-use super::snapshots::Snapshots;
+use super::layout::{Attachments, Clues, Container, Layout};
 use super::volume::{DATA, VOLUMES, Volumes, chosen_name};
-use crate::host::{FileFacts, Host, HostDir};
+use crate::host::{Host, HostDir, open_place};
 use crate::model::Origin;
 use crate::runtimes::context::Context;
 use crate::runtimes::json::{Few, Pairs, Text};
 use crate::runtimes::libpod::Database;
-use crate::runtimes::lists::{Bookmark, Lists};
+use crate::runtimes::lists::Bookmark;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -51,12 +50,14 @@ impl Layout for Podman {
     fn usage(
         &self,
         container: &Container,
-        _: &mut Snapshots,
+        clues: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack> {
         let origin = &container.origin;
-        let listed = Lists::open(origin)
-            .and_then(|mut lists| lists.read(&container.id, &mut Bookmark::default()));
+        let lists = &mut clues.lists;
+        let listed =
+            (lists.open(origin)).and_then(|()| lists.read(&container.id, &mut Bookmark::default()));
+        lists.end();
         let layer = match listed {
             Ok(listed) if !listed.layer.is_empty() => listed.layer,
             Err(fault) if fault.is_transient() => return Err(Lack::within(&origin.root, fault)),
@@ -156,7 +157,7 @@ fn parent_of_volume(
     host: &Host,
 ) -> Result<PathBuf, Lack> {
     if let Ok(usual) = usual
-        && HostDir::open(usual).is_ok_and(|dir| FileFacts::of(dir, name.as_bytes()).is_ok())
+        && HostDir::open(usual).is_ok_and(|dir| open_place(dir, name.as_bytes()).is_ok())
     {
         return Ok(usual.clone());
     }

@@ -1,6 +1,7 @@
 //! Named volumes, which Docker and Podman both keep as `NAME/_data`.
 
 use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use super::folder::{Folder, top_folder};
@@ -36,9 +37,7 @@ impl Volume {
             let within = Boundary::default().open(&dir, name)?;
             is_mounted = within.is_none();
             dir = within.map_or_else(|| open_place(&dir, name), Ok)?;
-            if is_mounted && mount_kind(&dir)? == MountKind::MayHang
-                || !FileFacts::of(&dir, b"")?.kind.is_dir()
-            {
+            if is_mounted && mount_kind(&dir)? == MountKind::MayHang || !is_dir(&dir)? {
                 return Ok(false);
             }
         }
@@ -63,13 +62,20 @@ impl Volumes {
     ) -> Self {
         let mut volumes = Self::default();
         let listed = top_folder(origin, VOLUMES, host).and_then(|parent| {
-            let dir = HostDir::open(&parent);
+            let (dir, mut boundary) = (HostDir::open(&parent), Boundary::default());
             let listed = dir.and_then(|dir| {
                 dir.for_each_name(|name| {
-                    if let Some(name) = chosen_name(name).filter(|&it| it != "lost+found")
-                        && FileFacts::of(&dir, name.as_bytes()).is_ok_and(|it| it.kind.is_dir())
-                    {
-                        volumes.add(&parent, name, needs_mount(&parent, name));
+                    let Some(name) = chosen_name(name).filter(|&it| it != "lost+found") else {
+                        return;
+                    };
+                    match boundary.open(&dir, name.as_bytes()) {
+                        // A look into a mount could hang the whole list.
+                        Ok(None) => volumes.add(&parent, name, false),
+                        Ok(Some(place)) if is_dir(&place) == Ok(true) => {
+                            volumes.add(&parent, name, needs_mount(&parent, name));
+                        }
+                        Ok(Some(_)) | Err(Fault::Missing) => {}
+                        Err(fault) => volumes.lack = Some(Lack::within(&parent, fault)),
                     }
                 })
             });
@@ -93,6 +99,10 @@ impl Volumes {
             self.lack = Some(Lack::TooManyVolumes(parent.into()));
         }
     }
+}
+
+fn is_dir(place: &OwnedFd) -> Result<bool, Fault> {
+    Ok(FileFacts::of(place, b"")?.kind.is_dir())
 }
 
 /// `None` for an anonymous volume, whose name looks like a container's ID.

@@ -8,7 +8,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{geteuid, mkfifo};
 
 use super::*;
-use crate::support::{BINARY, eventually};
+use crate::support::BINARY;
 
 const ROOT: &str = "/var/lib/docker";
 
@@ -372,50 +372,6 @@ fn many_containers_need_few_descriptors() {
     }
     let scrape = Exporter::start_after("ulimit -n 64", &[&host.flag()]).scrape();
     assert_eq!(values_of(&scrape, RECEIVED, "name").len(), 100);
-}
-
-#[test]
-fn the_writable_layer_is_measured_only_on_request() {
-    let host = Rootfs::new();
-    host.docker(10, "web");
-    host.write(
-        &format!("{ROOT}/image/overlay2/layerdb/mounts/{}/mount-id", id(10)),
-        "layer",
-    );
-    let data = host.write(
-        &format!("{ROOT}/overlay2/layer/diff/deep/data"),
-        vec![1; 300_000],
-    );
-    fs::hard_link(&data, data.with_file_name("again")).unwrap();
-    symlink(host.path("/sys"), data.with_file_name("link")).unwrap();
-    let usage = "container_fs_usage_bytes";
-    assert_eq!(
-        host.start(&[]).scrape().value(usage, &[("name", "web")]),
-        None
-    );
-
-    let exporter = host.start(&["--collector.disk"]);
-    eventually("the layer is measured", || {
-        exporter.scrape().value(usage, &[("name", "web")]).is_some()
-    });
-    let du = Command::new("du")
-        .args(["-sx", "-B1"])
-        .arg(host.path(&format!("{ROOT}/overlay2/layer/diff")))
-        .output()
-        .unwrap();
-    let bytes = String::from_utf8(du.stdout)
-        .unwrap()
-        .split('\t')
-        .next()
-        .unwrap()
-        .parse()
-        .ok();
-    let scrape = exporter.scrape();
-    assert_eq!(scrape.value(usage, &[("name", "web")]), bytes);
-    assert_eq!(
-        scrape.value("container_fs_inodes_total", &[("name", "web")]),
-        Some(4.0)
-    );
 }
 
 #[test]
