@@ -14,12 +14,19 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
     ports: ["127.0.0.1:8080:8080"]
+    # For the sizes of folders that belong to other users than root.
+    cap_add: [DAC_READ_SEARCH]
     volumes:
       - /sys/fs/cgroup:/rootfs/sys/fs/cgroup:ro
       # For network counters.
       - /proc:/rootfs/proc:ro
-      # For names, images and labels.
-      - ${DOCKER_DATA_ROOT:-/var/lib/docker}/containers:/rootfs/var/lib/docker/containers:ro
+      # For users' names.
+      - /etc/passwd:/rootfs/etc/passwd:ro
+      # For names, states and sizes. Without rslave, the exporter would keep the filesystems of
+      # other containers mounted after they have stopped.
+      - ${DOCKER_DATA_ROOT:-/var/lib/docker}:/rootfs/var/lib/docker:ro,rslave
+      # For the writable layers of Docker's containerd image store.
+      - ${CONTAINERD_ROOT:-/var/lib/containerd}:/rootfs/var/lib/containerd:ro
 
   prometheus:
     <<: *confined

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
+import re
 import secrets
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from harness.exporter import REPOSITORY, binary, scrape
+from harness.exporter import REPOSITORY, Exporter, binary, scrape
 from harness.server import LOOPBACK, Server, free_port
-from harness.wait import until
+from harness.wait import eventually, until
 
 DEPLOY = REPOSITORY / "deploy"
 ALERTS = DEPLOY / "prometheus/alerts.yml"
@@ -54,6 +55,45 @@ def test_systemd_has_no_complaint_about_the_units(tmp_path):
 def test_the_service_is_confined():
     # The scale runs from 0 to 100.
     run("systemd-analyze", "security", "--offline=true", "--threshold=15", SERVICE)
+
+
+def test_the_mounts_of_the_compose_file_give_every_size(tmp_path):
+    """Lays out a host, and copies from it only what the file mounts."""
+    host, seen, container = tmp_path / "host", tmp_path / "seen", "ab" * 32
+    layer = "var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/7/fs"
+    record = {"Name": "/web", "Driver": "overlayfs", "State": {"Running": True, "Pid": 5}}
+    for path, text in {
+        "etc/passwd": "",
+        "sys/fs/cgroup/cgroup.controllers": "cpu io memory pids",
+        f"sys/fs/cgroup/docker/{container}/cgroup.controllers": "",
+        "proc/5/cgroup": f"0::/docker/{container}",
+        "proc/5/mountinfo": f"2 1 0:9 / / rw - overlay overlay upperdir=/{layer}",
+        f"{layer}/file": "written",
+        f"srv/docker/containers/{container}/config.v2.json": json.dumps(record),
+        f"srv/docker/containers/{container}/{container}-json.log": "logged",
+        "srv/docker/volumes/data/_data/file": "kept",
+    }.items():
+        (host / path).parent.mkdir(parents=True, exist_ok=True)
+        (host / path).write_text(text)
+    service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["exporter"]
+    assert service["cap_add"] == ["DAC_READ_SEARCH"]
+    variables = {"DOCKER_DATA_ROOT": "/srv/docker"}
+    for mount in service["volumes"]:
+        expanded = re.sub(r"\${(\w+):-(.*?)}", lambda it: variables.get(*it.groups()), mount)
+        source, target, options = expanded.split(":")
+        assert options == ("ro,rslave" if source == "/srv/docker" else "ro")
+        Path(f"{seen}{target}").parent.mkdir(parents=True, exist_ok=True)
+        run("cp", "-r", f"{host}{source}", f"{seen}{target}")
+
+    def check():
+        metrics = exporter.scrape()
+        assert metrics.value("container_fs_usage_bytes", name="web")
+        assert metrics.value("cgstat_container_log_bytes", name="web") == len("logged")
+        assert metrics.value("cgstat_volume_usage_bytes", volume="data")
+        assert "sizes" not in metrics.missing()
+
+    with Exporter(f"--path.rootfs={seen}/rootfs") as exporter:
+        eventually(check)
 
 
 def test_a_connection_activates_the_exporter():
@@ -125,6 +165,8 @@ def test_an_api_server_accepts_the_manifests(kubectl):
     pod = daemon_set["spec"]["template"]
     assert service["spec"]["selector"] == pod["metadata"]["labels"]
     [container] = pod["spec"]["containers"]
+    # It has neither the capability nor the mounts that sizes take, and would warn of them.
+    assert "--no-collector.disk" in container["args"]
     assert service["spec"]["ports"][0]["targetPort"] == container["ports"][0]["name"]
     assert container["image"].replace(":", " ") == run(binary(), "--version").stdout.strip()
 

@@ -15,6 +15,9 @@ spec:
       containers:
         - name: exporter
           image: cgstat-exporter
+          # Sizes would take a capability and every container's files, and kubelet already walks
+          # those to enforce its limits on ephemeral storage. docs/deploy.md says how to have them.
+          args: [--no-collector.disk]
           ports:
             - {name: metrics, containerPort: 8080}
           readinessProbe:
@@ -44,6 +47,9 @@ spec:
               mountPath: /rootfs/proc
               readOnly: true
               recursiveReadOnly: IfPossible
+            - name: containerd-database
+              mountPath: /rootfs/var/lib/containerd/io.containerd.metadata.v1.bolt
+              readOnly: true
             - name: containerd
               mountPath: /rootfs/run/containerd/io.containerd.runtime.v2.task
               readOnly: true
@@ -57,7 +63,9 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: proc
           hostPath: {path: /proc, type: Directory}
-        # Neither holds a runtime's API socket. The one that a node lacks is made, and stays empty.
+        # None holds a runtime's API socket. Those that a node lacks are made, and stay empty.
+        - name: containerd-database
+          hostPath: {path: /var/lib/containerd/io.containerd.metadata.v1.bolt, type: DirectoryOrCreate}
         - name: containerd
           hostPath: {path: /run/containerd/io.containerd.runtime.v2.task, type: DirectoryOrCreate}
         - name: cri-o
