@@ -1,7 +1,11 @@
 //! The host's files other than cgroups: the kernel's, the administrator's and the runtimes'.
 
+mod account;
+mod arguments;
+mod binds;
 pub mod bolt;
 mod boundary;
+mod census;
 mod devices;
 mod dir;
 mod fault;
@@ -14,13 +18,18 @@ mod machine;
 mod mountinfo;
 mod own;
 mod passwd;
+mod privilege;
 mod procfs;
 mod reachable;
 mod root;
 pub mod sqlite;
+mod traces;
 mod watch_budget;
 
+pub use account::{Account, Hazards, MAX_USERS, owner_of};
+pub use arguments::Arguments;
 pub use boundary::{Boundary, FileFacts, mount_kind, open_place};
+pub use census::{Census, Daemon};
 pub use devices::DeviceNames;
 pub use dir::{Fingerprint, HostDir};
 pub use fault::{Fault, FaultLog, is_exhaustion, optional};
@@ -30,7 +39,9 @@ pub use machine::{Topology, read_machine};
 pub use mountinfo::MountTable;
 pub use own::{MemoryLimit, anonymous_bytes, descriptor_limit, release_free_memory};
 pub use passwd::Users;
+pub use privilege::cure_for_denial;
 pub use procfs::{Descriptors, ProcessProof, Procfs};
 pub use reachable::Kind as MountKind;
-pub use root::Host;
+pub use root::{Daemons, Host};
+pub use traces::{MountViews, Traces};
 pub use watch_budget::{Purpose, WatchBudget};

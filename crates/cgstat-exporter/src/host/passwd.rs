@@ -10,6 +10,7 @@ use super::fault::{Fault, FaultLog};
 use super::files::lines;
 use super::root::Host;
 use crate::model::{User, number};
+use crate::telemetry::Topic;
 
 const PASSWD: &str = "/etc/passwd";
 
@@ -23,7 +24,7 @@ pub struct Users {
     is_current: bool,
     has_been_read: bool,
     was_faulty: bool,
-    has_warned: bool,
+    is_missing: bool,
 }
 
 impl Users {
@@ -36,7 +37,7 @@ impl Users {
             is_current: false,
             has_been_read: false,
             was_faulty: false,
-            has_warned: false,
+            is_missing: false,
         }
     }
 
@@ -49,12 +50,27 @@ impl Users {
     pub fn user(&mut self, uid: u32) -> User {
         let (name, _) = self.current().find(uid).unwrap_or_default();
         let name = name.into();
+        if self.is_missing {
+            let mount = self.host.mount_option(PASSWD);
+            let message = format_args!(
+                "users have no names, because {PASSWD} was not found; mount the host's with {mount}"
+            );
+            (self.faults.0.missing).report(Topic::Names, PASSWD, message);
+        }
         User { uid, name }
+    }
+
+    pub fn name(&mut self, uid: u32) -> Option<&str> {
+        str::from_utf8(self.current().find(uid)?.0).ok()
     }
 
     pub fn home(&mut self, uid: u32) -> Option<&Path> {
         let (_, home) = self.current().find(uid)?;
-        Some(Path::new(OsStr::from_bytes(home?)))
+        Some(Path::new(OsStr::from_bytes(home?))).filter(|home| home.is_absolute())
+    }
+
+    pub fn uids(&mut self) -> impl Iterator<Item = u32> {
+        self.current().starts.iter().map(|&(uid, _)| uid)
     }
 
     /// Whether the file could not be read when it was last tried, so that names may be missing.
@@ -69,17 +85,14 @@ impl Users {
                 (self.accounts, self.seen) = Default::default();
             }
             self.has_been_read |= read.is_ok();
+            let was_missing = std::mem::replace(&mut self.is_missing, read == Err(Fault::Missing));
+            if was_missing && !self.is_missing {
+                self.faults.0.missing.clear(Topic::Names, PASSWD);
+            }
             self.was_faulty = match self.faults.check(read, format_args!("{PASSWD}")) {
                 Ok(Some(())) => false,
-                Ok(None) => {
-                    if !std::mem::replace(&mut self.has_warned, true) {
-                        log::warn!(
-                            "users have no names, because {PASSWD} was not found; mount the host's read-only"
-                        );
-                    }
-                    // A file that was there once is likely to come back.
-                    self.has_been_read
-                }
+                // A file that was there once is likely to come back.
+                Ok(None) => self.has_been_read,
                 Err(_) => true,
             };
         }

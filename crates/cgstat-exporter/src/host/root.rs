@@ -1,13 +1,20 @@
 //! Where the host's files are, seen from this process.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
+use super::binds::Binds;
+use super::census::Daemon;
 use super::dir::{HostDir, Stamp};
 use super::fault::Fault;
 use super::files::read_file;
+use crate::model::Pid;
 
-/// Deployments made for cAdvisor mount the host here.
-const CONVENTIONAL_ROOTFS: &str = "/rootfs";
+/// Where deployments mount the host: those made for cAdvisor, and those made for other agents.
+const CONVENTIONAL_ROOTS: [&str; 4] = ["/rootfs", "/host/root", "/host", "/hostfs"];
+/// One directory on the host, of which a container is often given only one name.
+const RUN_DIRS: [&str; 2] = ["/run", "/var/run"];
 /// As many as Linux follows in one path.
 const MAX_SYMLINKS: usize = 40;
 /// Stands for a path whose symlinks loop. Opening it, or anything below it, fails with an error.
@@ -19,19 +26,33 @@ pub struct Host {
     preferred: PathBuf,
     /// Tried second, so that single directories mounted at their own paths are found too.
     fallback: Option<PathBuf>,
+    /// Shared by all clones, since finding them takes a search of `/proc`.
+    pub daemons: Arc<Mutex<Option<Daemons>>>,
+}
+
+/// The runtimes' daemons, as they were last found.
+#[derive(Debug)]
+pub struct Daemons {
+    /// `None` if the host's processes are out of sight.
+    pub running: Option<Vec<Daemon>>,
+    /// What their PID files said then.
+    pub expected: Vec<Pid>,
 }
 
 impl Host {
     pub fn new(rootfs: Option<&Path>) -> Self {
-        let mounted = Path::new(CONVENTIONAL_ROOTFS);
+        let mounted = || {
+            let mut roots = CONVENTIONAL_ROOTS.map(Path::new).into_iter();
+            roots.find(|root| root.join("proc/1").exists())
+        };
         let (preferred, fallback) = match rootfs {
             Some(rootfs) => (rootfs, None),
-            None if mounted.join("proc/1").exists() => (mounted, Some("/".into())),
-            None => (Path::new("/"), None),
+            None => mounted().map_or((Path::new("/"), None), |it| (it, Some("/".into()))),
         };
         Self {
             preferred: preferred.into(),
             fallback,
+            daemons: Arc::default(),
         }
     }
 
@@ -40,19 +61,69 @@ impl Host {
         std::iter::once(self.preferred.as_path()).chain(self.fallback.as_deref())
     }
 
+    /// Each root, with each name that a path of the host may have below it.
+    pub(super) fn places(&self, on_host: &Path) -> impl Iterator<Item = (&Path, PathBuf)> {
+        let [run, var_run] = RUN_DIRS;
+        let renamed = move |from, to| Some(Path::new(to).join(on_host.strip_prefix(from).ok()?));
+        self.roots().flat_map(move |root| {
+            let alias = std::iter::once_with(move || {
+                let alias = renamed(run, var_run).or_else(|| renamed(var_run, run))?;
+                (!root.join(&var_run[1..]).is_symlink()).then_some(alias)
+            });
+            let names = [on_host.to_owned()].into_iter().chain(alias.flatten());
+            names.map(move |name| (root, name))
+        })
+    }
+
     /// Where a path of the host would be below each of the roots.
     pub fn candidates(&self, on_host: &Path) -> impl Iterator<Item = PathBuf> {
-        self.roots().map(|root| resolve(root, on_host))
+        (self.places(on_host)).map(|(root, name)| resolve(root, &name))
     }
 
     /// Translates a path of the host, whether or not it exists.
     pub fn path(&self, on_host: impl AsRef<Path>) -> PathBuf {
-        let mut candidates = self.candidates(on_host.as_ref());
+        let mut candidates = self.candidates(on_host.as_ref()).peekable();
         let preferred = candidates.next().unwrap_or_default();
-        match candidates.next() {
-            Some(fallback) if !preferred.exists() && fallback.exists() => fallback,
-            _ => preferred,
+        match candidates.peek().is_none() || preferred.exists() {
+            true => preferred,
+            false => candidates.find(|it| it.exists()).unwrap_or(preferred),
         }
+    }
+
+    /// A directory in the mount namespace of a process, unless a symlink could lead out of that.
+    pub fn as_seen_by(&self, pid: Pid, path: &Path) -> Option<PathBuf> {
+        let root = self.path("/proc").join(format!("{pid}/root"));
+        let below = path.strip_prefix("/").ok()?;
+        let dir =
+            HostDir::open(&root).and_then(|it| it.child(below.as_os_str().as_encoded_bytes()));
+        matches!(dir, Ok(_) | Err(Fault::Denied)).then(|| root.join(below))
+    }
+
+    /// The option that would put a path of the host where it is looked for.
+    pub fn mount_option(&self, on_host: impl AsRef<Path>) -> String {
+        let source: PathBuf = Path::new("/").join(on_host).components().collect();
+        let names = self
+            .preferred
+            .components()
+            .chain(source.components().skip(1));
+        let target: PathBuf = names.collect();
+        let mount = format!("{}:{}:ro", source.display(), target.display());
+        format!("-v {}", quoted(mount))
+    }
+
+    /// The mounts of this process.
+    pub(super) fn own_mounts(&self) -> Result<Binds, Fault> {
+        let table = self.path("/proc").join("self/mountinfo");
+        let Ok(file) = table.metadata() else {
+            return Binds::read(Path::new("/proc/self/mountinfo"));
+        };
+        let mut binds = Binds::read(&table)?;
+        // Files of procfs have no size. A copy's paths are those of the host it was taken from.
+        for bind in binds.0.iter_mut().filter(|_| file.len() > 0) {
+            let below = bind.point.components().skip(1);
+            bind.point = self.preferred.components().chain(below).collect();
+        }
+        Ok(binds)
     }
 
     /// For a file that is read seldom, and that a person may have edited.
@@ -78,27 +149,63 @@ impl Host {
 
 /// Follows symlinks as the host would: an absolute one starts again at `root`, and none leaves it.
 fn resolve(root: &Path, on_host: &Path) -> PathBuf {
-    fn walk(root: &Path, reached: &mut PathBuf, path: &Path, symlinks: &mut usize) -> Option<()> {
-        for component in path.components() {
-            match component {
-                Component::RootDir => *reached = root.into(),
-                Component::ParentDir if reached != root => drop(reached.pop()),
-                Component::Normal(name) => match reached.join(name).read_link() {
-                    Ok(target) => {
-                        *symlinks = symlinks.checked_sub(1)?;
-                        walk(root, reached, &target, symlinks)?;
-                    }
-                    Err(_) => reached.push(name),
-                },
-                _ => {}
-            }
-        }
-        Some(())
-    }
     // The kernel does the same for our own root, without a system call for each name.
     if root == Path::new("/") {
         return root.join(on_host);
     }
-    let (mut reached, mut symlinks) = (root.into(), MAX_SYMLINKS);
-    walk(root, &mut reached, on_host, &mut symlinks).map_or(DEAD_END.into(), |()| reached)
+    resolve_with(root, on_host, &|_| true).unwrap_or(DEAD_END.into())
+}
+
+/// `None` if the symlinks loop, or if the way leads to a path that `may_enter` refuses. That path
+/// is not touched.
+pub(super) fn resolve_with(
+    root: &Path,
+    on_host: &Path,
+    may_enter: &dyn Fn(&Path) -> bool,
+) -> Option<PathBuf> {
+    let (mut reached, mut symlinks) = (root.to_owned(), MAX_SYMLINKS);
+    let mut ahead = on_host.to_owned();
+    // Below a name that is not there, no other is.
+    let mut missing: Option<PathBuf> = None;
+    'path: loop {
+        let mut components = ahead.components();
+        while let Some(component) = components.next() {
+            match component {
+                Component::RootDir => reached = root.into(),
+                Component::ParentDir if reached != root => drop(reached.pop()),
+                Component::Normal(name) => {
+                    reached.push(name);
+                    may_enter(&reached).then_some(())?;
+                    if missing.as_ref().is_some_and(|it| reached.starts_with(it)) {
+                        continue;
+                    }
+                    match reached.read_link() {
+                        Ok(target) => {
+                            symlinks = symlinks.checked_sub(1)?;
+                            reached.pop();
+                            ahead = target.join(components.as_path());
+                            continue 'path;
+                        }
+                        Err(error) if error.kind() == ErrorKind::NotFound => {
+                            missing = Some(reached.clone());
+                        }
+                        Err(_) => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        return Some(reached);
+    }
+}
+
+/// Quotes a word for a shell, unless it needs none.
+fn quoted(word: String) -> String {
+    match word
+        .chars()
+        .all(|it| it.is_alphanumeric() || "/:._-@+".contains(it))
+    {
+        true => word,
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }

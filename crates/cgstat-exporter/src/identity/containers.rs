@@ -81,7 +81,7 @@ impl Containers {
             .iter()
             .take_while(|key| id_of(key) == Some(*id));
         (same_id.map(|&key| &self.all[key as usize]))
-            .any(|it| *it.place == *place && !it.is_chosen())
+            .any(|it| it.place.stem == place.stem && !it.is_chosen())
     }
 
     /// Chooses one cgroup for each ID, if cgroups have come or gone. On v1 a container can have

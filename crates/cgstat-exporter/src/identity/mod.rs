@@ -3,6 +3,8 @@
 //! A path gives the shape ([`path`]), and a runtime's files give the names ([`containers`]). Each
 //! scrape checks those files for changes and parses only what has changed.
 
+mod accounts;
+mod causes;
 mod claims;
 mod container;
 mod containers;
@@ -10,6 +12,7 @@ mod described;
 mod discovery;
 mod finder;
 mod guests;
+mod inquiry;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
 mod lacks;

@@ -10,8 +10,9 @@ use slab::Slab;
 use super::claims::{self, ClaimReader, Claims};
 use super::containers::Containers;
 use super::described::Described;
-use super::discovery;
+use super::discovery::{self, IdleSearch};
 use super::finder::{ProcessFinder, Processes};
+use super::inquiry::Inquiry;
 use super::lacks;
 use super::path::{Ending, Shape};
 use super::pods::{self, Pods};
@@ -54,6 +55,8 @@ pub struct Resolver {
     stopped: StoppedContainers,
     sources: Sources,
     claims: ClaimReader,
+    inquiry: Inquiry,
+    idle_search: IdleSearch,
     status: Status,
     /// Shared by all cgroups whose path means nothing.
     plain: Arc<Identity>,
@@ -71,10 +74,13 @@ impl Resolver {
                 procfs: Procfs::of_host(&context.host),
                 finder: ProcessFinder::new(cgroupfs),
                 users: Users::new(&context.host, faults.clone()),
+                accounts: Default::default(),
                 faults,
                 context,
             },
             claims: ClaimReader::default(),
+            inquiry: Inquiry::default(),
+            idle_search: IdleSearch::default(),
             status: Status::default(),
             plain: Arc::default(),
         }
@@ -138,11 +144,11 @@ impl Resolver {
         self.claims().read(|paths| paths.classify(path))
     }
 
-    /// Starts following the cgroup at `path`. `None` if its path means nothing. Reads no file.
+    /// Starts following the cgroup at `path`. `None` if its path means nothing.
     pub fn track(&mut self, path: &[u8]) -> Option<Handle> {
         self.claims.expect_claim();
         let shape = self.classify(path)?;
-        let handle = self.tracked.add(path, shape, &self.sources)?;
+        let handle = self.tracked.add(path, shape, &mut self.sources)?;
         self.tracked.announce(handle, &mut self.stopped);
         Some(handle)
     }
@@ -162,14 +168,22 @@ impl Resolver {
         trim(&mut tables.containers.all);
         trim(&mut tables.pods.all);
         trim(&mut tables.described.all);
-        let problems = tables.refresh(sources);
+        let mut problems = tables.refresh(sources);
+        let unnamed = || tables.containers.iter().filter(|it| it.found().is_none());
+        if self.inquiry.make_if_due(unnamed, sources) {
+            problems = tables.refresh(sources);
+        }
         claims::report(sources);
         processes::choose(&mut tables.containers, &mut tables.pods, sources);
         tables.described.choose_processes(sources);
-        self.status
-            .update(tables.containers.iter(), problems, sources);
+        self.status.update(
+            tables.containers.iter(),
+            problems,
+            &self.inquiry.causes,
+            sources,
+        );
         if sources.context.needs.has(Need::StoppedContainers) {
-            discovery::discover_idle(sources);
+            self.idle_search.advance(sources);
             self.stopped.refresh(&mut tables.containers, sources);
         }
         lacks::report(sources);
@@ -186,7 +200,8 @@ impl Resolver {
     /// Finds one cgroup's identity now, without following it or warning of a missing name.
     pub fn look_up(&mut self, path: &[u8]) -> Arc<Identity> {
         let mut tables = Tables::default();
-        let handle = (self.classify(path)).and_then(|shape| tables.add(path, shape, &self.sources));
+        let handle =
+            (self.classify(path)).and_then(|shape| tables.add(path, shape, &mut self.sources));
         let Some(handle) = handle.filter(|_| !self.is_passed_over(path)) else {
             return self.plain.clone();
         };
@@ -250,9 +265,16 @@ struct Tables {
 }
 
 impl Tables {
-    fn add(&mut self, path: &[u8], shape: Shape<'_>, sources: &Sources) -> Option<Handle> {
+    fn add(&mut self, path: &[u8], shape: Shape<'_>, sources: &mut Sources) -> Option<Handle> {
         match shape {
-            Shape::Container { id, ending, place } => {
+            Shape::Container {
+                id,
+                ending,
+                mut place,
+            } => {
+                place.user = place
+                    .user
+                    .or_else(|| discovery::delegate(path, &mut sources.finder));
                 Handle::new(Table::Containers, self.containers.add(id, ending, place))
             }
             Shape::Pod(uid) => Handle::new(Table::Pods, self.pods.add(uid)),

@@ -1,5 +1,6 @@
 //! Everything that identities are read from.
 
+use super::accounts::Accounts;
 use super::finder::ProcessFinder;
 use super::stores::Stores;
 use crate::host::{FaultLog, Procfs, Users};
@@ -11,5 +12,6 @@ pub struct Sources {
     pub procfs: Procfs,
     pub finder: ProcessFinder,
     pub users: Users,
+    pub accounts: Accounts,
     pub faults: FaultLog,
 }

@@ -1,27 +1,31 @@
-//! Counts what could not be named, and says once what would mend it.
+//! Counts what could not be named, and says what would mend it.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
+use super::causes::Cause;
 use super::container::{Container, State};
 use super::sources::Sources;
 use super::stores::Stores;
-use crate::host::Fault;
+use crate::host::{Fault, cure_for_denial};
 use crate::model::{ContainerId, RuntimeStatus};
 use crate::runtimes::{self, Gap, Runtime, Store};
+use crate::telemetry::Topic;
 
 const RUNTIMES: usize = runtimes::ALL.len();
+/// Each runtime has a row on the status page, and all users' runtimes share one after those.
+const ROWS: usize = RUNTIMES + 1;
+const ROOTLESS: &str = "rootless";
+const CURE_FOR_NAMESPACE: &str = "it is in the daemon's mount namespace, so give the exporter CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (--cap-add SYS_PTRACE --cap-add DAC_READ_SEARCH)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Problem {
-    /// No store of the runtime was found.
-    NoStore,
-    /// The runtime's store is there, but has nothing on a container.
-    NoRecord,
     Unusable {
         store: u16,
         container: Option<ContainerId>,
         fault: Fault,
     },
+    /// No store has the container. It is an index into the causes.
+    Unknown(usize),
     Incomplete {
         store: u16,
         gap: &'static Gap,
@@ -30,82 +34,65 @@ enum Problem {
 }
 
 impl Problem {
-    /// The same for problems that have one remedy.
-    fn cause(mut self) -> Self {
-        if let Self::Unusable { container, .. } = &mut self {
-            *container = None;
-        }
-        self
-    }
-
     /// A missing name matters more than a missing part, and a broken file more than an absent one.
-    fn weight(self) -> (bool, bool) {
-        (
-            matches!(self, Self::Unusable { .. }),
-            self.fault() != Some(Fault::Missing),
-        )
+    fn weight(self) -> (u8, usize) {
+        match self {
+            Self::Unusable { fault, .. } => (2, (fault != Fault::Missing).into()),
+            Self::Unknown(rank) => (1, usize::MAX - rank),
+            Self::Incomplete { fault, .. } => (0, (fault != Fault::Missing).into()),
+        }
     }
 
     fn fault(self) -> Option<Fault> {
         match self {
             Self::Unusable { fault, .. } | Self::Incomplete { fault, .. } => Some(fault),
-            Self::NoStore | Self::NoRecord => None,
+            Self::Unknown(_) => None,
         }
     }
 
-    fn explain(self, runtime: &dyn Runtime, sources: &Sources) -> String {
-        let (name, remark) = (runtime.name(), runtime.unnamed_remark());
-        let usual_path = || {
-            let root = runtime.locator().roots(&sources.context).into_iter().next();
-            root.map(|root| root.path.join(runtime.store_dirs()[0]))
-                .unwrap_or_default()
-        };
-        let store_at = |index: u16| &sources.stores.known[usize::from(index)];
-        let remedy = match self.fault() {
-            Some(Fault::Denied) => {
-                "run as root, which needs no capabilities, or with CAP_DAC_READ_SEARCH"
+    fn explain(self, causes: &[Cause], sources: &Sources) -> String {
+        let (index, fault) = match self {
+            Self::Unknown(rank) => return causes[rank].message.clone(),
+            Self::Unusable { store, fault, .. } | Self::Incomplete { store, fault, .. } => {
+                (usize::from(store), fault)
             }
-            _ => "it is tried again on every scrape",
         };
-        match self {
-            Self::NoStore => format!(
-                "{name} containers have no names: {} was not found; mount it read-only, or name the runtime's root with a flag{remark}",
-                usual_path().display()
-            ),
-            Self::NoRecord => format!(
-                "some {name} containers have no names: {} has no metadata for them; if the runtime's root is elsewhere, mount it read-only and name it with a flag{remark}",
-                usual_path().display()
-            ),
-            Self::Unusable {
-                store,
-                container,
-                fault,
-            } => {
-                let store = store_at(store);
-                let path = container.map_or(store.path(), |id| runtime.record_path(store, &id));
-                format!(
-                    "cannot read {name}'s metadata in {}: {fault}; {remedy}",
-                    path.display()
-                )
+        let store = &sources.stores.known[index];
+        let name = store.runtime.name();
+        let root = (store.runtime.locator()).part_to_mount(&sources.stores.on_host[index]);
+        let mount = sources.context.host.mount_option(root);
+        let cure = match (fault, self) {
+            (Fault::Denied, _) if store.root.seen_by.is_some() => CURE_FOR_NAMESPACE.into(),
+            (Fault::Denied, _) => cure_for_denial(store.user.is_none()).into(),
+            (Fault::Missing, Self::Incomplete { gap, .. }) if !gap.cure.starts_with("mount") => {
+                gap.cure.into()
             }
-            Self::Incomplete { store, gap, fault } => format!(
-                "{name} containers lack {}: {} in {}: {fault}; {}",
-                gap.part,
-                gap.file,
-                store_at(store).root.path.display(),
-                if fault == Fault::Missing {
-                    gap.cure
-                } else {
-                    remedy
-                }
-            ),
+            (Fault::Missing, _) => format!("mount the whole root with {mount}"),
+            _ => "it is tried again on every scrape".to_owned(),
+        };
+        if let Self::Incomplete { gap, .. } = self {
+            let (part, file, root) = (gap.part, gap.file, store.root.path.display());
+            return format!("{name} containers lack {part}: {file} in {root}: {fault}; {cure}");
         }
+        let path = match self {
+            Self::Unusable {
+                container: Some(id),
+                ..
+            } => store.runtime.record_path(store, &id),
+            _ => store.path(),
+        };
+        let path = path.display();
+        format!("cannot read {name}'s metadata in {path}: {fault}; {cure}")
     }
 }
 
-/// The worst problem of each runtime in one refresh.
+/// The worst problems of one refresh.
 #[derive(Default)]
-pub struct Problems([Option<Problem>; RUNTIMES]);
+pub struct Problems {
+    worst: [Option<Problem>; ROWS],
+    /// By runtime and user. Such a store matters only if no other has the container.
+    closed: HashMap<(&'static str, Option<u32>), Problem>,
+}
 
 impl Problems {
     /// Takes a container that `store` has just been asked about.
@@ -115,117 +102,142 @@ impl Problems {
             container,
             fault,
         };
-        let (problem, is_its_runtime) = match &container.state {
-            State::Blocked(fault) => (
-                Some(unusable(None, *fault)),
-                container.place.likely_runtime().name() == store.runtime.name(),
-            ),
-            State::Found(found) => match found.fault.filter(|&fault| fault != Fault::Missing) {
-                Some(fault) => (Some(unusable(Some(container.id), fault)), true),
-                None => {
-                    let store = index;
-                    let incomplete = |(gap, fault)| Problem::Incomplete { store, gap, fault };
-                    (found.gap.map(incomplete), true)
-                }
-            },
-            _ => return,
-        };
-        let worst = &mut self.0[position(store.runtime)];
-        if is_its_runtime && problem.map(Problem::weight) > worst.map(Problem::weight) {
-            *worst = problem;
+        match &container.state {
+            State::Blocked(fault) => {
+                let key = (store.runtime.name(), store.user);
+                self.closed.entry(key).or_insert(unusable(None, *fault));
+            }
+            State::Found(found) => {
+                let problem = match found.fault.filter(|&fault| fault != Fault::Missing) {
+                    // Whatever closes one record closes all.
+                    Some(Fault::Denied) => Some(unusable(None, Fault::Denied)),
+                    Some(fault) => Some(unusable(Some(container.id), fault)),
+                    None => found.gap.map(|(gap, fault)| Problem::Incomplete {
+                        store: index,
+                        gap,
+                        fault,
+                    }),
+                };
+                self.add(row(store.runtime, store.user.is_some()), problem);
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, row: usize, problem: Option<Problem>) {
+        if problem.map(Problem::weight) > self.worst[row].map(Problem::weight) {
+            self.worst[row] = problem;
+        }
+    }
+
+    /// Takes a container that no store has owned up to.
+    fn note_unknown(&mut self, container: &Container, causes: &[Cause]) {
+        let (runtime, user) = (container.place.likely_runtime(), container.place.user);
+        let rank = causes.iter().position(|cause| cause.id == container.id);
+        let user = user.filter(|&uid| uid != 0 && rank.is_none_or(|it| causes[it].is_rootless));
+        if let State::Blocked(_) = container.state
+            && let Some(&problem) = self.closed.get(&(runtime.name(), user))
+        {
+            self.add(row(runtime, user.is_some()), Some(problem));
+        } else if let Some(rank) = rank {
+            let row = row(causes[rank].runtime, causes[rank].is_rootless);
+            self.add(row, Some(Problem::Unknown(rank)));
         }
     }
 }
 
 #[derive(Default)]
-struct RuntimeState {
-    named: usize,
-    unnamed: usize,
-    problem: Option<(Problem, Arc<str>)>,
-    logged: Vec<Problem>,
+pub struct Status {
+    /// For each runtime, the containers with a name and without.
+    counts: [(usize, usize); RUNTIMES],
+    rows: [Option<Row>; ROWS],
 }
 
-#[derive(Default)]
-pub struct Status([RuntimeState; RUNTIMES]);
+struct Row {
+    problem: Problem,
+    message: String,
+}
 
 impl Status {
     pub fn update<'a>(
         &mut self,
         containers: impl Iterator<Item = &'a Container>,
-        problems: Problems,
+        mut problems: Problems,
+        causes: &[Cause],
         sources: &Sources,
     ) {
-        for state in &mut self.0 {
-            (state.named, state.unnamed) = (0, 0);
-        }
+        self.counts = Default::default();
         for container in containers {
-            let runtime = container
-                .found()
-                .map_or(container.place.likely_runtime(), |found| {
-                    sources.stores.known[usize::from(found.store)].runtime
-                });
-            let state = &mut self.0[position(runtime)];
-            match container.identity.metadata() {
-                Some(_) => state.named += 1,
-                None => state.unnamed += 1,
-            }
-        }
-        for ((state, problem), &runtime) in self.0.iter_mut().zip(problems.0).zip(runtimes::ALL) {
-            let absence = match sources.stores.has(runtime) {
-                true => Problem::NoRecord,
-                false => Problem::NoStore,
+            let runtime = match container.found() {
+                Some(found) => sources.stores.known[usize::from(found.store)].runtime,
+                None => {
+                    problems.note_unknown(container, causes);
+                    container.place.likely_runtime()
+                }
             };
-            match problem.or((state.unnamed > 0).then_some(absence)) {
-                Some(problem) => state.report(problem, runtime, sources),
-                None => state.problem = None,
+            let (named, unnamed) = &mut self.counts[row(runtime, false)];
+            match container.identity.metadata() {
+                Some(_) => *named += 1,
+                None => *unnamed += 1,
             }
         }
-        let unnamed: usize = self.0.iter().map(|state| state.unnamed).sum();
-        (sources.context.telemetry.unnamed_containers).set(unnamed as i64);
+        let telemetry = &sources.context.telemetry;
+        let unnamed: usize = self.counts.iter().map(|&(_, unnamed)| unnamed).sum();
+        telemetry.unnamed_containers.set(unnamed as i64);
+
+        let names = runtimes::ALL.iter().map(|it| it.name()).chain([ROOTLESS]);
+        for ((row, problem), name) in self.rows.iter_mut().zip(problems.worst).zip(names) {
+            let Some(problem) = problem else {
+                if row.take().is_some() {
+                    telemetry.missing.clear(Topic::Names, name);
+                }
+                continue;
+            };
+            if let Some(fault) = problem.fault().filter(|&fault| fault != Fault::Missing) {
+                telemetry.errors.count(fault.metadata_kind());
+            }
+            // A cgroup is often a moment ahead of its metadata, which is not worth a warning.
+            let (may_pass, last) = match problem {
+                Problem::Unknown(rank) => {
+                    let cause = &causes[rank];
+                    (
+                        cause.may_pass,
+                        row.take().filter(|it| it.message == cause.message),
+                    )
+                }
+                _ => {
+                    let last = row.take().filter(|it| it.problem == problem);
+                    (problem.fault() == Some(Fault::Busy), last)
+                }
+            };
+            let lasts = last.is_some();
+            let message = last.map_or_else(|| problem.explain(causes, sources), |it| it.message);
+            match lasts || !may_pass {
+                true => (telemetry.missing).report(Topic::Names, name, format_args!("{message}")),
+                false => telemetry.missing.clear(Topic::Names, name),
+            }
+            *row = Some(Row { problem, message });
+        }
     }
 
     pub fn runtimes(&self, stores: &Stores) -> Vec<RuntimeStatus> {
         // Runtimes can share a store, so for most of them only a container shows which is in use.
-        let is_present = |(runtime, state): &(&&dyn Runtime, &RuntimeState)| {
-            runtime.lists_stopped() && stores.has(**runtime) || state.named + state.unnamed > 0
+        let has_own_store = |runtime: &dyn Runtime| {
+            runtime.lists_stopped() && runtime.locator().daemon().is_some() && stores.has(runtime)
         };
-        (runtimes::ALL.iter().zip(&self.0).filter(is_present))
-            .map(|(runtime, state)| RuntimeStatus {
+        (runtimes::ALL.iter().zip(self.counts))
+            .filter(|&(&runtime, counts)| counts != (0, 0) || has_own_store(runtime))
+            .map(|(runtime, (named, unnamed))| RuntimeStatus {
                 name: runtime.name(),
-                named: state.named,
-                unnamed: state.unnamed,
-                problem: state.problem.as_ref().map(|(_, text)| text.clone()),
+                named,
+                unnamed,
             })
             .collect()
     }
 }
 
-impl RuntimeState {
-    fn report(&mut self, problem: Problem, runtime: &dyn Runtime, sources: &Sources) {
-        let lasts = (self.problem.as_ref()).is_some_and(|(last, _)| *last == problem);
-        if !lasts {
-            self.problem = Some((problem, problem.explain(runtime, sources).into()));
-        }
-        if let Some(fault) = problem.fault().filter(|&fault| fault != Fault::Missing) {
-            sources
-                .context
-                .telemetry
-                .errors
-                .count(fault.metadata_kind());
-        }
-        // A cgroup is often a moment ahead of its metadata, which is not worth a warning.
-        let may_pass = problem == Problem::NoRecord || problem.fault() == Some(Fault::Busy);
-        if let Some((_, text)) = &self.problem
-            && (lasts || !may_pass)
-            && !self.logged.contains(&problem.cause())
-        {
-            self.logged.push(problem.cause());
-            log::warn!("{text}");
-        }
-    }
-}
-
-fn position(runtime: &dyn Runtime) -> usize {
+fn row(runtime: &dyn Runtime, is_rootless: bool) -> usize {
     let mut names = runtimes::ALL.iter().map(|known| known.name());
-    names.position(|name| name == runtime.name()).unwrap_or(0)
+    let position = names.position(|name| name == runtime.name());
+    position.filter(|_| !is_rootless).unwrap_or(RUNTIMES)
 }

@@ -1,7 +1,5 @@
 //! Facts that come from outside cgroupfs.
 
-use std::sync::Arc;
-
 /// From `/proc/meminfo`, in bytes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostMemory {
@@ -53,6 +51,4 @@ pub struct RuntimeStatus {
     pub name: &'static str,
     pub named: usize,
     pub unnamed: usize,
-    /// What is wrong and how to fix it.
-    pub problem: Option<Arc<str>>,
 }

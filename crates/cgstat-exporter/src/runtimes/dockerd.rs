@@ -1,63 +1,33 @@
-//! The settings of Docker's daemon: where it keeps its files, and where it puts cgroups.
+//! Where Docker's daemon puts cgroups.
 
-use std::path::{Path, PathBuf};
-
-use serde::Deserialize;
+use std::path::Path;
 
 use super::context::Context;
-use super::json::{Few, Text, embedded};
+use super::locate::dockerd::Dockerd;
 use super::placement::{Placement, clean_path, slice_path};
-use crate::host::{Fault, optional};
+use crate::host::Fault;
 use crate::model::ContainerId;
 
-const SETTINGS: &str = "/etc/docker/daemon.json";
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Storage {
-    data_root: Option<PathBuf>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Cgroups {
-    cgroup_parent: Text,
-    exec_opts: Few<Text>,
-}
-
-/// The defaults stand in for a file that stays unusable, but not during a shortage.
-fn settings<T: Default + serde::de::DeserializeOwned>(
-    what: &str,
-    context: &Context,
-) -> Result<T, Fault> {
-    let settings = optional(context.host.read(SETTINGS))
-        .and_then(|text| embedded(text.unwrap_or_default().trim_ascii()));
-    settings.or_else(|fault| {
-        let message = format_args!("cannot read {what} from {SETTINGS}: {fault}");
-        (context.telemetry.errors).report(fault.metadata_kind(), message);
-        context.unless_shortage(fault).map(|()| T::default())
-    })
-}
-
-pub fn data_root(context: &Context) -> Result<Option<PathBuf>, Fault> {
-    Ok(settings::<Storage>("data-root", context)?.data_root)
-}
-
-/// The daemon's flags are out of sight, so the tree has to show which driver is in use.
+/// If the daemon's settings choose no driver, the tree has to show which is in use.
 pub fn placement(cgroupfs: &Path, context: &Context) -> Result<Placement, Fault> {
-    let settings = settings::<Cgroups>("cgroup-parent", context)?;
-    let chosen = settings.exec_opts.iter().find_map(|option| {
-        let (key, value) = option.split_at(memchr::memchr(b'=', option)?);
-        (key.trim_ascii()
-            .eq_ignore_ascii_case(b"native.cgroupdriver"))
-        .then(|| value[1..].trim_ascii() == b"systemd")
+    context.met_shortage.set(false);
+    let daemon = Dockerd::of_system(context).swap_remove(0);
+    // The defaults stand in for a file that stays unusable, but not during a shortage.
+    if context.met_shortage.take() {
+        return Err(Fault::Busy);
+    }
+    let options = daemon.values(&["--exec-opt"], "exec-opts");
+    let chosen = options.iter().rev().find_map(|option| {
+        let (key, value) = option.split_once('=')?;
+        (key.trim().eq_ignore_ascii_case("native.cgroupdriver")).then(|| value.trim() == "systemd")
     });
+    let parent = daemon.values(&["--cgroup-parent"], "cgroup-parent").pop();
     let has = |name| cgroupfs.join(name).exists();
     // systemd's driver is the default on v2 under systemd. The other leaves its parent behind.
     let seems_systemd = || has("cgroup.controllers") && has("system.slice") && !has("docker");
     Ok(Placement {
         uses_systemd: chosen.unwrap_or_else(seems_systemd),
-        parent: settings.cgroup_parent.0,
+        parent: parent.unwrap_or_default().into(),
     })
 }
 

@@ -26,7 +26,7 @@ mod whereabouts;
 
 pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
-pub use locate::Root;
+pub use locate::{Root, daemons};
 pub use placement::Placement;
 pub use record::{Gap, Network, Record};
 pub use runtime::{Cache, Candidate, Runtime, Seen, Store};

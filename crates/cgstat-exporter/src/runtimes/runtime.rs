@@ -220,11 +220,23 @@ impl Store {
     }
 
     pub fn open(&self) -> Result<HostDir, Fault> {
-        HostDir::open(&self.root.path)?.child(self.dir)
+        self.open_below(&self.root.path)
     }
 
     pub fn open_run_dir(&self) -> Result<HostDir, Fault> {
-        HostDir::open(self.root.run.as_ref().unwrap_or(&self.root.path))?.child(self.dir)
+        self.open_below(self.root.run.as_ref().unwrap_or(&self.root.path))
+    }
+
+    /// A user can make the path lead elsewhere at any time, such as to another's store.
+    fn open_below(&self, root: &Path) -> Result<HostDir, Fault> {
+        let root = HostDir::open(root)?;
+        if self.root.owner.is_some() {
+            let owner = Some(nix::sys::stat::fstat(&root)?.st_uid);
+            if owner != self.root.owner && owner != self.user {
+                return Err(Fault::Irregular);
+            }
+        }
+        root.child(self.dir)
     }
 
     /// Calls [`Runtime::load`], and sees to it that a failed read is repeated.

@@ -9,6 +9,7 @@ mod host_size;
 mod http;
 mod lifecycle;
 mod load;
+mod locating;
 mod logging;
 mod missing;
 mod recovery;

@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::locator::{Locator, Root};
-use crate::host::HostDir;
-use crate::model::number;
-use crate::runtimes::context::Context;
-use crate::runtimes::dockerd;
+use super::daemons::DOCKERD;
+use super::dockerd::Dockerd;
+use super::locator::{self, Locator, Root};
+use super::settings::Settings;
+use crate::host::{Account, HostDir, Traces};
+use crate::model::{ContainerId, number};
+use crate::runtimes::context::{Context, Options};
 
 const USUAL_ROOTS: [&str; 2] = ["/var/lib/docker", "/var/snap/docker/common/var-lib-docker"];
 /// A daemon uses one, and leaves one behind for each earlier `userns-remap`.
@@ -17,19 +19,44 @@ const MAX_INNER_ROOTS: usize = 64;
 pub struct DataRoot;
 
 impl Locator for DataRoot {
+    fn flag<'a>(&self, options: &'a Options) -> (&'static str, Option<&'a Path>) {
+        ("--path.docker", options.docker_root.as_deref())
+    }
+
+    fn daemon(&self) -> Option<&'static str> {
+        Some(DOCKERD)
+    }
+
     fn roots(&self, context: &Context) -> Vec<Root> {
         if let Some(chosen) = &context.options.docker_root {
             return vec![Root::at(chosen)];
         }
-        (dockerd::data_root(context).into_iter().flatten())
-            .chain(USUAL_ROOTS.map(PathBuf::from))
-            .chain(context.options.docker_fallback_root.clone())
-            .map(Root::at)
+        let daemons = Dockerd::of_system(context);
+        let in_use = daemons.iter().filter_map(|daemon| {
+            let default = || daemon.is_running().then(|| USUAL_ROOTS[0].into());
+            daemon.data_root().or_else(default)
+        });
+        (in_use.map(Root::at))
+            .chain(USUAL_ROOTS.map(Root::guess))
+            .chain(context.options.docker_fallback_root.iter().map(Root::at))
             .collect()
     }
 
-    fn rootless_root(&self, _: u32, home: &Path) -> Option<Root> {
-        Some(Root::at(home.join(".local/share/docker")))
+    fn rootless_roots(&self, account: &Account<'_>, context: &Context) -> Vec<Root> {
+        let author = Some(account);
+        let daemons = Dockerd::all(Settings { context, author });
+        (daemons.iter().filter_map(Dockerd::data_root).map(Root::at))
+            .chain(account.in_home(".local/share/docker").map(Root::guess))
+            .collect()
+    }
+
+    fn traced_roots(&self, id: &ContainerId, traces: &Traces) -> Vec<Root> {
+        let above = |path| locator::above(path, "containers/ID", id);
+        let roots = traces.paths.iter().map(PathBuf::as_path).filter_map(above);
+        // A container that shares another's network has that one's files, but a layer of its own.
+        let of_layer =
+            (traces.upper.as_deref()).and_then(|it| locator::above(it, "overlay2/*/diff", id));
+        roots.chain(of_layer).map(Root::at).collect()
     }
 
     /// With `userns-remap`, the root is a directory named `UID.GID` in the usual one.
