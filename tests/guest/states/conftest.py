@@ -4,7 +4,7 @@ import pytest
 from harness.exporter import Exporter
 from harness.prometheus import Prometheus, job
 from harness.runtimes import DOCKER_HOST, IMAGE, RUNTIME, cli, start
-from harness.wait import until
+from harness.wait import eventually, until
 
 SLEEP = "exec sleep 86400"
 # Each line is long, so that few of them fill a log.
@@ -48,8 +48,13 @@ def staged(exporter):
 def raises_no_alarm(exporter):
     """Whatever a test did, nothing is missing afterwards."""
     yield
-    scrape = exporter.scrape()
-    assert (scrape.errors(), scrape.missing()) == ({}, set()), exporter.log()
+
+    def check():
+        scrape = exporter.scrape()
+        assert (scrape.errors(), scrape.missing()) == ({}, set()), exporter.log()
+
+    # On an emulated CPU a busy daemon can miss a deadline, and health is then missing for a while.
+    eventually(check, timeout=30)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 from harness import runtimes
 from harness.cgroups import MIB
 from harness.exporter import Exporter, scrape
-from harness.runtimes import cli, inspect
+from harness.runtimes import RUNTIME, cli, inspect
 from harness.wait import eventually
 from harness.workloads import output
 
@@ -33,6 +33,9 @@ def check_sizes():
     reports = inspect("web", "failed")
     layers = {name: runtimes.layer_bytes(name) for name in reports}
     logs = {name: log_bytes(report) for name, report in reports.items()}
+    # Podman 5 counts the log as part of the size.
+    if RUNTIME == "podman" and int(cli("version", "--format={{.Version}}").split(".")[0]) >= 5:
+        layers = {name: size - logs[name] for name, size in layers.items()}
     assert layers["web"] >= 2 * MIB and layers["failed"] >= 4 * MIB and logs["web"] > 2 * MIB
     folders = json.loads(cli("volume", "inspect", "data", "unused"))
     volumes = {volume["Name"]: du(volume["Mountpoint"]) for volume in folders}
