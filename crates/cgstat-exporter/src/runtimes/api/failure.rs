@@ -4,7 +4,9 @@ use std::error::Error;
 use std::{fmt, io};
 
 use hyper::StatusCode;
-use nix::libc::EAFNOSUPPORT;
+use nix::libc::{EACCES, EAFNOSUPPORT, EPERM};
+
+use crate::host::is_exhaustion;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -28,15 +30,20 @@ impl Failure {
     }
 }
 
+/// For an error that lies with the exporter's own rights and limits.
 fn cure_of_setup(error: &io::Error) -> Option<&'static str> {
-    if error.raw_os_error() == Some(EAFNOSUPPORT) {
-        return Some(
-            "allow the socket in the unit, with RestrictAddressFamilies=AF_UNIX or the drop-in of docs/health.md",
-        );
-    }
-    (error.kind() == io::ErrorKind::PermissionDenied).then_some(
-        "give the exporter the socket's group (group_add in Compose, SupplementaryGroups=docker in a unit), or use a proxy",
-    )
+    Some(match error.raw_os_error()? {
+        EAFNOSUPPORT => {
+            "in the exporter's unit, set RestrictAddressFamilies=AF_UNIX for a socket, \
+            or PrivateNetwork=no, RestrictAddressFamilies=AF_INET and IPAddressAllow=localhost for TCP"
+        }
+        EACCES | EPERM => {
+            "give the exporter the socket's group (group_add in Compose, \
+            SupplementaryGroups=docker in a unit), or use a proxy"
+        }
+        errno if is_exhaustion(errno) => "raise the exporter's limit on open files or memory",
+        _ => return None,
+    })
 }
 
 /// Follows "Docker at ENDPOINT".
