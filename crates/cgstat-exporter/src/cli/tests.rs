@@ -81,7 +81,7 @@ fn own_flags_reach_their_fields() {
          --cgroup.include /a --cgroup.include /b/* --cgroup.exclude /a/x --cgroup.max-depth 9 \
          --cgroup.max-depth 3 --cgroup.max-count 4 --disk.cpu-percent 1.5 --max-held-files 5 -max-watches 0 \
          --web.listen-address a:1 --web.listen-address [::1]:2 --web.max-connections 7 \
-         --web.config.file web.yml",
+         --web.config.file web.yml --docker.host tcp://p:1",
     );
     let expected = Config {
         rootfs: Some("/r".into()),
@@ -99,6 +99,7 @@ fn own_flags_reach_their_fields() {
             containerd_state: Some("/e".into()),
             containers_storage: Some("/s".into()),
             containers_runroot: Some("/u".into()),
+            daemon: "tcp://p:1".parse().ok(),
             skip_shared_networks: true,
             ..runtimes::Options::default()
         },

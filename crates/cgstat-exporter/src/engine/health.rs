@@ -31,6 +31,10 @@ impl HealthChecks {
         let running = containers.iter().filter_map(|it| it.cgroup.zip(it.parts()));
         daemon.look_up(|lookup| {
             for (cgroup, (id, metadata, _)) in running {
+                // A cgroup can outlast its container.
+                if metadata.life.is_some_and(|it| !it.state.has_process()) {
+                    continue;
+                }
                 let health = match metadata.health {
                     HealthRecord::Unknown => None,
                     HealthRecord::Known(health) => Some(health),

@@ -308,7 +308,12 @@ fn the_flag_is_asked_for_only_while_a_container_with_a_check_runs() {
         host.start(&["--no-collector.health"]).missing("health"),
         [""; 0]
     );
-    host.remove_cgroup(&format!("/system.slice/docker-{}.scope", id(1)));
+    let path = format!("/var/lib/docker/containers/{}/config.v2.json", id(1));
+    let record = fs::read_to_string(host.path(&path)).unwrap();
+    host.write(
+        &path,
+        record.replace("\"Running\":true", "\"Running\":false"),
+    );
     assert_eq!(exporter.missing("health"), [""; 0]);
 }
 
