@@ -68,7 +68,10 @@ impl Host {
         self.roots().flat_map(move |root| {
             let alias = std::iter::once_with(move || {
                 let alias = renamed(run, var_run).or_else(|| renamed(var_run, run))?;
-                (!root.join(&var_run[1..]).is_symlink()).then_some(alias)
+                // A symlink leads to the same place, and a name that is not there to none.
+                let kind = root.join(&var_run[1..]).symlink_metadata();
+                let is_apart = kind.map_or(alias.starts_with(run), |it| it.is_dir());
+                is_apart.then_some(alias)
             });
             let names = [on_host.to_owned()].into_iter().chain(alias.flatten());
             names.map(move |name| (root, name))

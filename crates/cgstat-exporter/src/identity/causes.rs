@@ -15,7 +15,7 @@ pub struct Cause {
     pub id: ContainerId,
     pub runtime: &'static dyn Runtime,
     pub is_rootless: bool,
-    /// The runtime has a store, so the container may only be a moment ahead of its record.
+    /// Its store may be in sight, and the container only a moment ahead of its record.
     pub may_pass: bool,
     pub message: String,
     /// The container itself has shown where its root is.
@@ -87,7 +87,7 @@ impl Subject<'_> {
             id,
             runtime,
             is_rootless: user.is_some(),
-            may_pass: has_store,
+            may_pass: has_store && (traced.as_deref()).is_none_or(|it| store_in(it, quest).1),
             message: match user {
                 Some(uid) => self.explain_for_user(quest, uid, root),
                 None => self.explain(quest, root?, traced.is_some()),

@@ -97,11 +97,14 @@ impl Inquiry {
 fn inquire(batch: &[&Container], sources: &mut Sources) -> Option<Vec<Cause>> {
     let context = &sources.context;
     let host = &context.host;
-    daemons::forget(context);
-    sources.accounts = Accounts::default();
     // An empty cgroup is one that its runtime has left behind, or has not yet started.
     let mut batch = batch.to_vec();
     batch.retain(|it| !causes::is_empty(it, &mut sources.finder));
+    if batch.is_empty() {
+        return Some(Vec::new());
+    }
+    daemons::forget(context);
+    sources.accounts = Accounts::default();
     let members = batch
         .iter()
         .map(|it| (it.id, it.member(&mut sources.finder)));

@@ -64,9 +64,6 @@ impl Problem {
         let cure = match (fault, self) {
             (Fault::Denied, _) if store.root.seen_by.is_some() => CURE_FOR_NAMESPACE.into(),
             (Fault::Denied, _) => cure_for_denial(store.user.is_none()).into(),
-            (Fault::Missing, Self::Incomplete { gap, .. }) if !gap.cure.starts_with("mount") => {
-                gap.cure.into()
-            }
             (Fault::Missing, _) => format!("mount the whole root with {mount}"),
             _ => "it is tried again on every scrape".to_owned(),
         };
