@@ -5,9 +5,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::dir::HostDir;
 use super::root::{Host, resolve_with};
+use crate::lock::lock;
 use crate::model::number;
 
 /// Where the homes are of accounts that only a directory service knows.
@@ -18,17 +20,19 @@ pub const MAX_USERS: usize = 4096;
 const MAX_PATH_BYTES: usize = 1024;
 
 /// The mount points that a user's path may not lead through, as this process names them.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Hazards(HashSet<PathBuf>);
 
 impl Hazards {
     /// Automounters, network filesystems, FUSE and the kernel's own.
-    pub fn read(host: &Host) -> Option<Self> {
-        match host.own_mounts() {
-            Ok(mounts) => Some(Self(mounts.hazards().map(Path::to_owned).collect())),
-            Err(fault) if fault.is_shortage() => None,
-            Err(_) => Some(Self::default()),
-        }
+    /// `None` during a shortage.
+    pub fn read(host: &Host) -> Option<Arc<Self>> {
+        let hazards = match host.own_mounts() {
+            Ok(mounts) => Self(mounts.hazards().map(Path::to_owned).collect()),
+            Err(fault) if fault.is_shortage() => return None,
+            Err(_) => Self::default(),
+        };
+        Some(lock(&host.hazards).insert(Arc::new(hazards)).clone())
     }
 
     /// Where the path is below each of the host's roots, with no symlink left in it.
@@ -66,6 +70,20 @@ impl Hazards {
             let _ = HostDir::open(&dir).and_then(|dir| dir.for_each_name(collect));
         }
         paths
+    }
+}
+
+impl Host {
+    /// Like [`Self::path`], for a path that `user` may have chosen. `None` if it is not safe to
+    /// reach, by the mounts as they were last read.
+    pub fn path_for(&self, user: Option<u32>, on_host: &Path) -> Option<PathBuf> {
+        if user.is_none() {
+            return Some(self.path(on_host));
+        }
+        let last = lock(&self.hazards).clone();
+        let hazards = last.or_else(|| Hazards::read(self))?;
+        let paths: Vec<_> = hazards.reach(self, on_host).collect();
+        (paths.iter().find(|it| it.exists()).or(paths.first())).cloned()
     }
 }
 

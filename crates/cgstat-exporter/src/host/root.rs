@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::account::Hazards;
 use super::binds::Binds;
 use super::census::Daemon;
 use super::dir::{HostDir, Stamp};
@@ -28,6 +29,7 @@ pub struct Host {
     fallback: Option<PathBuf>,
     /// Shared by all clones, since finding them takes a search of `/proc`.
     pub daemons: Arc<Mutex<Option<Daemons>>>,
+    pub(super) hazards: Arc<Mutex<Option<Arc<Hazards>>>>,
 }
 
 /// The runtimes' daemons, as they were last found.
@@ -53,6 +55,7 @@ impl Host {
             preferred: preferred.into(),
             fallback,
             daemons: Arc::default(),
+            hazards: Arc::default(),
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::host::{Account, Hazards, Host, MAX_USERS, Users};
 
 /// Each part is read when it is first needed, and kept until this is replaced.
 #[derive(Default)]
 pub struct Accounts {
-    hazards: Option<Hazards>,
+    hazards: Option<Arc<Hazards>>,
     /// For users whom `/etc/passwd` lacks.
     homes: Option<BTreeMap<u32, PathBuf>>,
 }
@@ -40,9 +41,9 @@ impl Accounts {
     }
 }
 
-fn hazards<'a>(known: &'a mut Option<Hazards>, host: &Host) -> Option<&'a Hazards> {
+fn hazards<'a>(known: &'a mut Option<Arc<Hazards>>, host: &Host) -> Option<&'a Hazards> {
     if known.is_none() {
         *known = Hazards::read(host);
     }
-    known.as_ref()
+    known.as_deref()
 }

@@ -94,11 +94,6 @@ impl Stores {
         (self.known.iter()).any(|store| store.runtime.name() == runtime.name())
     }
 
-    /// Whether a search has found a store of the runtime, and nothing kept it from finding more.
-    pub fn is_complete(&self, runtime: &dyn Runtime) -> bool {
-        self.has(runtime) && self.was_searched(runtime)
-    }
-
     pub fn was_searched(&self, runtime: &dyn Runtime) -> bool {
         self.searches.contains_key(&(runtime.name(), None))
     }

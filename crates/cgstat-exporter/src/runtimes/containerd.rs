@@ -14,7 +14,7 @@ use super::oci::Spec;
 use super::record::{CONTAINER_NAME, POD_NAME, POD_NAMESPACE, Record};
 use super::runtime::{Candidate, Claim, Runtime, Seen, Store};
 use super::whereabouts::{Whereabouts, is_vm_helper};
-use crate::host::{Fault, Fingerprint, HostDir, optional};
+use crate::host::{Fault, Fingerprint, Host, HostDir, cure_for_denial, optional};
 use crate::model::{Component, ContainerId};
 
 const KIND: &str = "io.kubernetes.cri.container-type";
@@ -31,8 +31,6 @@ const UNKNOWN_PAUSE_IMAGE: &[u8] = b"pause";
 const NERDCTL_NAME: &str = "nerdctl/name";
 /// That of nerdctl and `ctr`. It is also the parent of their cgroups, unless they use systemd.
 const DEFAULT_NAMESPACE: &str = "default";
-const CURE_FOR_DENIAL: &str =
-    "run as root, which needs no capabilities, or with CAP_DAC_READ_SEARCH";
 
 pub struct Containerd;
 
@@ -72,7 +70,8 @@ impl Runtime for Containerd {
     fn begin(&self, store: &mut Store, dir: &HostDir) -> Result<Fingerprint, Fault> {
         let bundles = store.cache.get::<Bundles>()?;
         bundles.scan(dir, &store.origin);
-        Ok(bundles.version())
+        // A rootless daemon's store gets another path, and starts counting again, at each restart.
+        Ok(Fingerprint::of((bundles.version(), &store.root.path)))
     }
 
     fn holds(&self, store: &mut Store, _: &HostDir, id: &ContainerId) -> Result<(), Fault> {
@@ -94,7 +93,9 @@ impl Runtime for Containerd {
     fn complaint(&self, store: &Store) -> Option<Arc<str>> {
         let bundles = store.cache.peek::<Bundles>()?;
         let cure = match bundles.fault() {
-            Some(Fault::Denied) if has_default_bundles(store) => CURE_FOR_DENIAL,
+            Some(Fault::Denied) if has_default_bundles(store) => {
+                cure_for_denial(store.user.is_none())
+            }
             Some(Fault::TooLarge) => "remove the bundles and namespaces that are left over",
             _ => return bundles.all().find_map(|(_, it)| it.complaint.clone()),
         };
@@ -150,7 +151,7 @@ impl Runtime for Containerd {
                 // CRI's annotations have all that most queries need.
                 let is_optional = is_cri && matches!(fault, Fault::Missing | Fault::Denied);
                 if !(is_optional || fault == Fault::Busy || fault.is_shortage()) {
-                    bundle.complaint = Some(no_database(&root, fault).into());
+                    bundle.complaint = Some(no_database(&root, fault, &context.host).into());
                 }
                 None
             }),
@@ -227,12 +228,13 @@ fn look_up(
     }
 }
 
-fn no_database(root: &Path, fault: Fault) -> String {
+fn no_database(root: &Path, fault: Fault, host: &Host) -> String {
     let folder = root.join(database::FOLDER);
+    let mount = host.mount_option(&folder);
     let (folder, file) = (folder.display(), database::FILE);
     let cure = match fault {
-        Fault::Missing => format!("mount it with -v {folder}:{folder}:ro"),
-        Fault::Denied => CURE_FOR_DENIAL.into(),
+        Fault::Missing => format!("mount it with {mount}"),
+        Fault::Denied => cure_for_denial(true).into(),
         _ => "it is read again for each new container".into(),
     };
     format!(

@@ -16,7 +16,6 @@ const SANDBOX_NAME: &str = "io.kubernetes.cri-o.ContainerName";
 const NO_LABELS: Gap = Gap {
     part: "their labels",
     file: "the annotation io.kubernetes.cri-o.Labels",
-    cure: "",
 };
 
 pub struct Crio;

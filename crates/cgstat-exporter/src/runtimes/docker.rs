@@ -18,7 +18,6 @@ use crate::model::{ContainerId, HealthRecord, Need, Pid};
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode, so shared traffic is not left out",
     file: "containers/ID/hostconfig.json",
-    cure: "mount it read-only",
 };
 
 #[derive(Default, Deserialize)]

@@ -25,17 +25,14 @@ const POD_MARK: &[u8] = b"libpod_pod_";
 const NO_LABELS: Gap = Gap {
     part: "their labels",
     file: "db.sql or libpod/bolt_state.db",
-    cure: "mount it read-only",
 };
 const NO_IMAGE: Gap = Gap {
     part: "their image",
     file: "the metadata of containers.json",
-    cure: "",
 };
 const NO_NETWORK_MODE: Gap = Gap {
     part: "their network mode",
     file: "ID/userdata/config.json",
-    cure: "",
 };
 
 pub struct Podman;
@@ -179,7 +176,7 @@ impl Runtime for Podman {
             }
         }
         let health = match needs.has(Need::Health) && !seen.lacks_cgroup {
-            true => known.health(id, shared, context),
+            true => known.health(id, store.user, shared, context),
             false => None,
         };
 
@@ -293,6 +290,7 @@ impl Known {
     fn health(
         &mut self,
         id: &ContainerId,
+        user: Option<u32>,
         shared: &mut Shared,
         context: &mut Context,
     ) -> Option<Health> {
@@ -302,7 +300,7 @@ impl Known {
         }
         let run_dir = shared.run_dir.as_ref()?.as_ref().map_err(|&fault| fault);
         let chosen_dir = config.health_dir.as_deref();
-        if let Err(fault) = self.log.update(id, run_dir, chosen_dir, context)
+        if let Err(fault) = self.log.update(id, run_dir, chosen_dir, user, context)
             && self.rows.state.is_none_or(|state| state.pid.is_some())
         {
             shared.lacks.note_health(fault, chosen_dir);

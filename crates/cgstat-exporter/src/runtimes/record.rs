@@ -45,8 +45,6 @@ pub struct Gap {
     pub part: &'static str,
     /// Where below the runtime's root the part comes from.
     pub file: &'static str,
-    /// What to do if that file is not there.
-    pub cure: &'static str,
 }
 
 impl Record {

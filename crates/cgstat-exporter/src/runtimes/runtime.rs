@@ -121,11 +121,6 @@ pub trait Runtime: Sync {
     ) -> Result<Vec<u8>, Fault> {
         Err(Fault::Missing)
     }
-
-    /// Ends the warning about containers that have no name.
-    fn unnamed_remark(&self) -> &'static str {
-        ""
-    }
 }
 
 /// A cgroup that is named `PREFIX` + ID, perhaps followed by `.scope`.

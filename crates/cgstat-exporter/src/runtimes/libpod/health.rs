@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -34,9 +34,10 @@ impl HealthLog {
         id: &ContainerId,
         run_dir: Result<&HostDir, Fault>,
         chosen_dir: Option<&[u8]>,
+        user: Option<u32>,
         context: &mut Context,
     ) -> Result<(), Fault> {
-        let results = self.read(id, run_dir, chosen_dir, context);
+        let results = self.read(id, run_dir, chosen_dir, user, context);
         let was_torn = std::mem::take(&mut self.was_torn);
         match results {
             Ok(None) if !was_torn => return Ok(()),
@@ -69,18 +70,22 @@ impl HealthLog {
         id: &ContainerId,
         run_dir: Result<&HostDir, Fault>,
         chosen_dir: Option<&[u8]>,
+        user: Option<u32>,
         context: &mut Context,
     ) -> Result<Option<Results>, Fault> {
         let seen = &mut self.fingerprint;
         if let Some(on_host) = chosen_dir {
             self.chosen_dir.take_if(|(known, _)| known != on_host);
-            let find = || {
-                (
-                    on_host.into(),
-                    context.host.path(OsStr::from_bytes(on_host)),
-                )
+            let (_, path) = match &mut self.chosen_dir {
+                Some(known) => known,
+                unknown => {
+                    let path = context
+                        .host
+                        .path_for(user, Path::new(OsStr::from_bytes(on_host)));
+                    unknown.insert((on_host.into(), path.ok_or(Fault::Missing)?))
+                }
             };
-            let dir = HostDir::open(&self.chosen_dir.get_or_insert_with(find).1)?;
+            let dir = HostDir::open(path)?;
             return context.json_if_changed(&dir, format_args!("{id}-healthcheck.log"), seen);
         }
         let dir = run_dir?;

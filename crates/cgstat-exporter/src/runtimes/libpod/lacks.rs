@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::database::Database;
-use crate::host::Fault;
+use crate::host::{Fault, cure_for_denial};
 use crate::model::{Need, Origin};
 use crate::runtimes::context::Context;
 use crate::telemetry::Topic;
@@ -125,7 +125,15 @@ impl Lacks {
             return None;
         };
         let dir = match &self.health_dir {
-            Some(on_host) => context.host.path(on_host),
+            Some(on_host) => match context.host.path_for(origin.user, on_host) {
+                Some(dir) => dir,
+                None => {
+                    return Some(format!(
+                        "podman containers have no health: {} is not read, since the way to it could hang; choose a local --health-log-destination",
+                        on_host.display()
+                    ));
+                }
+            },
             None => origin.run.as_ref().unwrap_or(&origin.root).clone(),
         };
         let cure = match fault {
@@ -143,9 +151,9 @@ impl Lacks {
     }
 }
 
-fn cure(fault: Fault, _origin: &Origin) -> &'static str {
+fn cure(fault: Fault, origin: &Origin) -> &'static str {
     match fault {
-        Fault::Denied => "run with CAP_DAC_READ_SEARCH",
+        Fault::Denied => cure_for_denial(origin.user.is_none()),
         Fault::Busy => "if Podman was killed while it wrote, `podman ps` mends that",
         _ => "it is tried again on every scrape",
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::host::{Fault, FaultLog, Host, HostDir, Users};
+use crate::host::{Fault, FaultLog, Host, HostDir, Users, read_settings};
 use crate::model::Origin;
 use crate::telemetry::Telemetry;
 
@@ -48,16 +48,18 @@ struct Engine {
 pub fn places(origin: &Origin, host: &Host, telemetry: &Arc<Telemetry>) -> Vec<(PathBuf, Format)> {
     let mut places = vec![(origin.root.clone(), Format::Sqlite)];
     let mut static_dirs = vec![origin.root.join("libpod")];
-    let mut tmp_dirs = vec![host.path(match origin.user {
+    let tmp_dir = match origin.user {
         Some(uid) => format!("/run/user/{uid}/libpod/tmp"),
         None => "/run/libpod".into(),
-    })];
+    };
+    let mut tmp_dirs = Vec::from_iter(host.path_for(origin.user, Path::new(&tmp_dir)));
     for Engine {
         static_dir,
         tmp_dir,
     } in settings(origin.user, host, telemetry)
     {
-        let on_host = |dir: Option<PathBuf>| Some(host.path(dir.filter(|it| it.is_absolute())?));
+        let on_host =
+            |dir: Option<PathBuf>| host.path_for(origin.user, &dir.filter(|it| it.is_absolute())?);
         static_dirs.extend(on_host(static_dir));
         tmp_dirs.extend(on_host(tmp_dir));
     }
@@ -74,25 +76,28 @@ fn settings(user: Option<u32>, host: &Host, telemetry: &Arc<Telemetry>) -> Vec<E
     let faults = FaultLog(telemetry.clone());
     let home = |uid| Some(Users::new(host, faults.clone()).home(uid)?.to_owned());
     let own = user.and_then(home).map(|home| home.join(USER_SETTINGS));
-    let dirs = SYSTEM_SETTINGS.into_iter().map(PathBuf::from).chain(own);
-    let read = |file: PathBuf| {
-        let file = file.to_str()?;
-        let parse = |text: Vec<u8>| toml::from_slice(&text).map_err(|_| Fault::Malformed);
-        let settings: Result<Settings, _> = host.read(file).and_then(parse);
+    let dirs = SYSTEM_SETTINGS.into_iter().map(|dir| (None, dir.into()));
+    let read = |(author, file): (Option<u32>, PathBuf)| {
+        let text = read_settings(&host.path_for(author, &file)?, author.is_some()).ok()?;
         // The database is nearly always in its usual place, so closed settings are no loss.
-        if matches!(settings, Err(Fault::Malformed)) {
-            faults.report(Fault::Malformed, format_args!("{file}"));
+        let settings = toml::from_str::<Settings>(&text).ok();
+        if settings.is_none() && author.is_none() {
+            faults.report(Fault::Malformed, format_args!("{}", file.display()));
         }
-        Some(settings.ok()?.engine)
+        Some(settings?.engine)
     };
-    let files = dirs.flat_map(|dir| files_in(&dir, host));
+    let files = (dirs.chain(own.map(|dir| (user, dir))))
+        .flat_map(|(author, dir)| std::iter::repeat(author).zip(files_in(&dir, author, host)));
     files.filter_map(read).collect()
 }
 
-fn files_in(dir: &Path, host: &Host) -> Vec<PathBuf> {
+fn files_in(dir: &Path, author: Option<u32>, host: &Host) -> Vec<PathBuf> {
     let mut files = vec![dir.join("containers.conf")];
     let drop_ins = dir.join("containers.conf.d");
-    if let Ok(listed) = HostDir::open(&host.path(&drop_ins)) {
+    if let Some(Ok(listed)) = host
+        .path_for(author, &drop_ins)
+        .map(|it| HostDir::open(&it))
+    {
         // What was listed before a fault is still of use.
         let _ = listed.for_each_name(|name| {
             if name.ends_with(b".conf") && files.len() <= MAX_DROP_INS {

@@ -5,13 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::host::files::{open_file, read_whole};
-use crate::host::{Account, Fault, HostDir};
+use crate::host::{Account, Fault, HostDir, read_settings};
 use crate::runtimes::context::Context;
 
-const MAX_BYTES: u64 = 1 << 20;
-/// A user could otherwise make each search slow.
-const MAX_USERS_BYTES: u64 = 64 << 10;
 const MAX_DROP_INS: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -41,23 +37,10 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// A byte order mark chooses between UTF-8 and UTF-16, as it does for `dockerd`.
-    fn text(self, on_host: &Path) -> Result<String, Fault> {
-        let (path, mut bytes) = (self.reach(on_host)?, Vec::new());
-        match (self.author, path.parent().zip(path.file_name())) {
-            (None, _) => read_whole(&open_file(&path)?, MAX_BYTES, &mut bytes)?,
-            (Some(_), Some((dir, name))) => {
-                let (file, _) = HostDir::open(dir)?.file(format_args!("{}", name.display()))?;
-                read_whole(&file, MAX_USERS_BYTES, &mut bytes)?;
-            }
-            (Some(_), None) => return Err(Fault::Irregular),
-        }
-        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-    }
-
     /// `None` for a file that is absent or unusable. The runtime's other traces stand in for it.
     fn parse<T>(self, on_host: &Path, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let parsed = (self.text(on_host)).and_then(|text| parse(&text).ok_or(Fault::Malformed));
+        let text = (self.reach(on_host)).and_then(|it| read_settings(&it, self.author.is_some()));
+        let parsed = text.and_then(|text| parse(&text).ok_or(Fault::Malformed));
         let fault = match parsed {
             Ok(settings) => return Some(settings),
             Err(fault) => fault,

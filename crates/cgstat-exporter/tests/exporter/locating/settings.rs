@@ -1,6 +1,7 @@
 //! Roots that a configuration file or a daemon's arguments name.
 
 use super::*;
+use crate::support::bolt::Bolt;
 
 const MOVED: &str = r#"{"data-root": "/srv/engine"}"#;
 
@@ -235,5 +236,37 @@ fn containerds_state_is_found_by_its_settings() {
         host.program(400, 0, command);
         host.containerd(state, 10, "web");
         assert_eq!(running(&host.once(&[])), ["web"], "{command} {text}");
+    }
+}
+
+#[test]
+fn containerds_database_is_found_by_its_settings() {
+    for (command, config, root) in [
+        ("", "root = '/srv/c'", "/srv/c"),
+        (
+            "containerd --root /srv/flag",
+            "root = '/srv/c'",
+            "/srv/flag",
+        ),
+        ("dockerd --data-root /srv/d", "", "/srv/d/containerd/daemon"),
+        ("", "", "/var/lib/rancher/k3s/agent/containerd"),
+    ] {
+        let host = Machine::new();
+        host.write("/etc/containerd/config.toml", config);
+        host.program(400, 0, command);
+        host.containerd("/run/containerd", 10, "web");
+        let key = ["v1", "default", "containers", &id(10), "image"];
+        host.write(
+            &format!("{root}/io.containerd.metadata.v1.bolt/meta.db"),
+            Bolt::default().put(&key, "shop:1").bytes(),
+        );
+        let scrape = host.once(&[]);
+        assert_eq!(
+            scrape
+                .select("container_last_seen", &[("image", "shop:1")])
+                .len(),
+            1,
+            "{root}"
+        );
     }
 }
