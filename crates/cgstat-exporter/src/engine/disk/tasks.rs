@@ -25,7 +25,7 @@ pub struct Task {
     target: Target,
     /// The container's count of changes when the last measurement began.
     changes: u64,
-    /// Kept from one measurement of a container to the next, until one fails.
+    /// Kept from one measurement of a running container to the next, until one fails.
     folders: Option<Vec<Folder>>,
     progress: Option<Box<Progress>>,
 }
@@ -197,7 +197,10 @@ impl Task {
         }
         match measure(self, &results, tools) {
             None => Next::Slice,
-            Some(true) if !results.is_running.load(Relaxed) => Next::After(STOPPED_PERIODS),
+            Some(true) if !results.is_running.load(Relaxed) => {
+                self.folders = None;
+                Next::After(STOPPED_PERIODS)
+            }
             Some(_) => Next::After(1),
         }
     }

@@ -9,8 +9,9 @@ use super::folder::Folder;
 use super::lack::Lack;
 use super::layout::{Attachments, Clues, Container, Layout};
 use super::snapshots::Wanted;
-use crate::host::Host;
+use crate::host::{Host, HostDir};
 use crate::model::number;
+use crate::runtimes::containerd_database;
 use crate::runtimes::context::Context;
 use crate::runtimes::json::Pairs;
 
@@ -42,6 +43,7 @@ impl Layout for Containerd {
             namespace: container.origin.dir.file_name().map(OsStrExt::as_bytes),
             snapshotter: None,
             pid: pid.and_then(|pid| number(pid.trim_ascii())),
+            user: container.origin.user,
             likely_root: root_of(container, &context.host),
         };
         let mut folders = vec![clues.snapshots.find(&wanted, context)?];
@@ -55,12 +57,17 @@ impl Layout for Containerd {
     }
 }
 
-/// A bundle's `work` points at a folder that is as deep in the root as the bundle is in the state.
 fn root_of(container: &Container, host: &Host) -> Option<PathBuf> {
     let origin = &container.origin;
-    let bundle = origin.root.join(&origin.dir).join(&*container.key);
-    let work = bundle.join("work").read_link().ok()?;
-    Some(host.path(work.ancestors().nth(3)?))
+    let bundles = HostDir::open(&origin.root.join(&origin.dir)).ok()?;
+    let root = containerd_database::root_of(&bundles, &container.key).ok()?;
+    // A rootless daemon's paths are those of its own mount namespace.
+    let procfs = host.path("/proc");
+    let mut above = origin.root.ancestors();
+    match above.find(|it| it.ancestors().nth(2) == Some(&procfs)) {
+        Some(own_top) => Some(own_top.join(root.strip_prefix("/").ok()?)),
+        None => Some(host.path(root)),
+    }
 }
 
 fn logs(container: &Container, host: &Host) -> Result<Option<Folder>, Lack> {

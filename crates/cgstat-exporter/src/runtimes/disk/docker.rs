@@ -76,6 +76,7 @@ impl Layout for Docker {
                 namespace: None,
                 snapshotter: Some(driver),
                 pid: Pid::new(record.state.pid),
+                user: container.origin.user,
                 likely_root: Some(container.origin.root.join(OWN_CONTAINERD)),
             };
             clues.snapshots.find(&wanted, context)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::{Fault, Host};
+use crate::host::{Fault, Host, cure_for_denial};
 
 /// For each store.
 pub const MAX_VOLUMES: usize = 10_000;
@@ -76,8 +76,9 @@ impl Lack {
                 mount.display()
             ),
             Self::Unreadable(folder, Fault::Denied) => format!(
-                "permission is denied in {}: give the exporter CAP_DAC_READ_SEARCH (--cap-add DAC_READ_SEARCH), or",
-                folder.display()
+                "permission is denied in {}: {}; or",
+                folder.display(),
+                cure_for_denial(false)
             ),
             Self::Unreadable(folder, Fault::TooLarge) => format!(
                 "a tree in {} is too deep, or a record too large: remove it, or",

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::folder::Folder;
 use super::lack::Lack;
-use crate::host::{Fault, HostDir, ProcessProof, Procfs, bolt, optional};
+use crate::host::{Fault, HostDir, ProcessProof, Procfs, bolt, optional, owner_of};
 use crate::model::{Pid, number};
+use crate::runtimes::containerd_database::{FILE, FOLDER};
 use crate::runtimes::context::Context;
 use crate::runtimes::locate::containerd::data_roots;
 
-const METADATA: &str = "io.containerd.metadata.v1.bolt";
 const SNAPSHOTTER: &str = "io.containerd.snapshotter.v1.";
 /// Each snapshotter whose database is read, and the name of the tree in a snapshot's folder.
 const SNAPSHOTTERS: [(&str, &str); 4] = [
@@ -31,6 +31,8 @@ pub struct Wanted<'a> {
     pub snapshotter: Option<&'a [u8]>,
     /// What the runtime recorded, which may be another process by now.
     pub pid: Option<Pid>,
+    /// The owner of a rootless runtime.
+    pub user: Option<u32>,
     /// Tried before the roots that are known anyway.
     pub likely_root: Option<PathBuf>,
 }
@@ -44,6 +46,9 @@ pub struct Snapshots {
 
 impl Snapshots {
     pub fn find(&mut self, wanted: &Wanted<'_>, context: &Context) -> Result<Folder, Lack> {
+        if let Some(user) = wanted.user {
+            return find_rootless(wanted, user, context);
+        }
         let mounted = match mounted_snapshot(wanted, context) {
             Some(folder) => match self.confirm(folder) {
                 Ok(folder) => return Ok(folder),
@@ -90,6 +95,17 @@ impl Snapshots {
     }
 }
 
+/// In the daemon's mount namespace, the user's root may be where the host has the system's. So only
+/// a folder of the user's own is believed.
+fn find_rootless(wanted: &Wanted<'_>, user: u32, context: &Context) -> Result<Folder, Lack> {
+    let is_own = |folder: &Folder| owner_of(&folder.root) == Some(user);
+    if let Some(folder) = mounted_snapshot(wanted, context).filter(is_own) {
+        return Ok(folder);
+    }
+    let root = wanted.likely_root.as_ref().ok_or(Lack::Gone)?;
+    look_up(root, wanted)?.filter(is_own).ok_or(Lack::Gone)
+}
+
 /// The upper directory of a running container's root. A container can mount an overlay of its own
 /// there and call its parts what it likes, so only a path that ends as a snapshot's is believed.
 fn mounted_snapshot(wanted: &Wanted<'_>, context: &Context) -> Option<Folder> {
@@ -104,7 +120,7 @@ fn mounted_snapshot(wanted: &Wanted<'_>, context: &Context) -> Option<Folder> {
 /// `None` if the containerd of that root has no such snapshot.
 fn look_up(root: &Path, wanted: &Wanted<'_>) -> Result<Option<Folder>, Lack> {
     let open = |dir: &str, file| bolt::Database::open(&HostDir::open(root)?.child(dir)?, file);
-    let metadata = open(METADATA, "meta.db").map_err(|it| Lack::of_shared(root, root, it))?;
+    let metadata = open(FOLDER, FILE).map_err(|it| Lack::of_shared(root, root, it))?;
     let unreadable = |fault| Lack::within(root, fault);
     let found = metadata.read(|top| name_of_snapshot(&top.bucket(b"v1")?, wanted));
     let Some((snapshotter, name)) = optional(found).map_err(unreadable)? else {

@@ -117,6 +117,43 @@ fn the_databases_stand_in_for_a_mount_that_cannot_be_believed_or_seen() {
 }
 
 #[test]
+fn a_rootless_container_is_never_given_the_systems_snapshot() {
+    let (host, me) = (Rootfs::new(), nix::unistd::geteuid());
+    // Whoever runs the tests stands for the user, unless that is root.
+    let uid = if me.is_root() { 54321 } else { me.as_raw() };
+    host.write(
+        "/etc/passwd",
+        format!("ann:x:{uid}:{uid}::/home/ann:/bin/sh\n"),
+    );
+    let home = "/home/ann/.local/share/docker";
+    let (root, folder) = (
+        format!("{home}/containerd/daemon"),
+        format!("{home}/containers/{}", id(10)),
+    );
+    let record =
+        json!({"Name": "/web", "Driver": "overlayfs", "State": {"Running": true, "Pid": 10}});
+    host.write(&format!("{folder}/config.v2.json"), record.to_string());
+    let slice = format!("/user.slice/user-{uid}.slice/user@{uid}.service/user.slice");
+    host.process(
+        10,
+        &host.cgroup(&format!("{slice}/docker-{}.scope", id(10))),
+    );
+    let own = host.snapshot(&root, 7);
+    host.databases(&root, Bolt::default(), &[("moby", &id(10), &[7])]);
+    std::os::unix::fs::chown(host.path(&format!("{root}/{SNAPSHOTTER}")), Some(uid), None).unwrap();
+    host.mount_root(10, &format!("{ROOT}/{SNAPSHOTTER}/snapshots/7/fs"));
+    if me.is_root() {
+        host.fill(&format!("{}/roots", host.snapshot(ROOT, 7)), 500_000);
+    }
+    wait_for(
+        &host.start(&[]),
+        USAGE,
+        ("name", "web"),
+        host.du(&[&own, &folder]),
+    );
+}
+
+#[test]
 fn a_root_that_is_not_mounted_is_named() {
     for (is_running, root) in [(true, "/data/containerd"), (false, ROOT)] {
         let host = Rootfs::new();
