@@ -104,7 +104,8 @@ def test_each_users_containers_have_states_and_sizes(exporter):
                 scrape.value("cgstat_volume_usage_bytes", volume="data", uid=uid),
             ]
             assert sizes == pytest.approx([2 * MIB, MIB], abs=128 << 10)
-        assert scrape.missing() == set()
+        # The manager of alice has no io controller.
+        assert scrape.missing() == {"controllers"}
 
     with Exporter() as latecomer:
         eventually(check)

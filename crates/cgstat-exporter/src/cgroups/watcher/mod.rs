@@ -225,6 +225,15 @@ impl Watcher {
         if ended.is_some_and(|last| !last.has_run() && watched.phase != Phase::Running) {
             return is_there;
         }
+        // The counters may be those of a first process that came after the cgroup was found empty.
+        let has_just_started = || {
+            let dir = opened.value().filter(|_| is_there);
+            watched.phase != Phase::Running
+                && dir.is_some_and(|(dir, _)| {
+                    self::is_populated(&self.probe, path, &dir) == Some(true)
+                })
+        };
+        let ended = ended.filter(|_| !has_just_started());
         watched.phase = ended.map_or(Phase::Running, |_| Phase::Ended);
         if watched.verdict != Verdict::OnTheWay {
             let (path, lineage) = (path.clone(), self.lineage(path));

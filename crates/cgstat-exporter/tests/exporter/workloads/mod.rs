@@ -10,6 +10,7 @@ mod layouts;
 mod long_running;
 mod random;
 mod slurm;
+mod starts;
 
 use crate::support::{Sample, Scrape};
 use kernel::{Host, KERNELS, Kernel, NOTIFYING, is_within};
