@@ -97,7 +97,9 @@ impl IdleSearch {
             let context = &sources.context;
             let account = sources.accounts.get(uid, &mut sources.users, &context.host);
             if let Some(account) = account.filter(|it| is_active || it.has_files(&context.host)) {
-                for runtime in runtimes() {
+                // No path leads to a store whose files name their own cgroups.
+                let all = runtimes::ALL.iter().copied();
+                for runtime in all.filter(|it| it.lists_stopped() || it.names_cgroups()) {
                     let quest = Quest {
                         runtime,
                         account: Some(&account),

@@ -19,14 +19,14 @@ pub enum Shape<'a> {
     Described(Description<'a>),
 }
 
-/// What follows the stem in a container's path.
+/// What follows the stem in a container's path. Of two cgroups with one ID, the later kind wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
+    /// The stem is the whole path, which the container's runtime has claimed.
+    None,
     Id,
     /// The ID and `.scope`.
     Scope,
-    /// The stem is the whole path, which the container's runtime has claimed.
-    None,
 }
 
 impl Ending {

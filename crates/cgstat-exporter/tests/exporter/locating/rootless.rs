@@ -114,6 +114,22 @@ fn rootless_containerd_is_read_through_its_daemon_and_follows_a_restart() {
 }
 
 #[test]
+fn a_rootless_bundle_claims_a_cgroup_only_in_its_users_slice() {
+    let host = with_account();
+    host.program(400, user(), "containerd");
+    let bundles = "/proc/400/root/run/containerd/io.containerd.runtime.v2.task/default";
+    for (name, path) in [("own", "user.slice:ctr:own"), ("other", "/cron.service")] {
+        let spec = format!(r#"{{"linux":{{"cgroupsPath":"{path}"}}}}"#);
+        host.write(&format!("{bundles}/{name}/config.json"), spec);
+    }
+    host.give("/proc/400", user());
+    host.cgroup("/cron.service");
+    let manager = format!("/user.slice/user-{0}.slice/user@{0}.service", user());
+    host.cgroup(&format!("{manager}/user.slice/ctr-own.scope"));
+    assert_eq!(running(&host.start(&[]).scrape()), ["own"]);
+}
+
+#[test]
 fn a_user_with_only_stopped_containers_is_found_unless_the_way_could_hang() {
     let host = with_account();
     host.in_docker(DOCKER, 10, "job", false);
