@@ -226,14 +226,12 @@ impl Watcher {
             return is_there;
         }
         // The counters may be those of a first process that came after the cgroup was found empty.
-        let has_just_started = || {
-            let dir = opened.value().filter(|_| is_there);
-            watched.phase != Phase::Running
-                && dir.is_some_and(|(dir, _)| {
-                    self::is_populated(&self.probe, path, &dir) == Some(true)
-                })
-        };
-        let ended = ended.filter(|_| !has_just_started());
+        let has_just_started = ended.is_some()
+            && is_there
+            && watched.phase != Phase::Running
+            && matches!(self.probe.open(Subsystem::Unified, path), Field::Present((dir, inode))
+                if inode == watched.dir_inode && self::is_populated(&self.probe, path, &dir) == Some(true));
+        let ended = ended.filter(|_| !has_just_started);
         watched.phase = ended.map_or(Phase::Running, |_| Phase::Ended);
         if watched.verdict != Verdict::OnTheWay {
             let (path, lineage) = (path.clone(), self.lineage(path));
