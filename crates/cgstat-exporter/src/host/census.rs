@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use super::arguments::Arguments;
 use super::dir::HostDir;
@@ -18,6 +21,8 @@ const MAX_DAEMONS: usize = 8;
 const MAX_ALL_DAEMONS: usize = 4096;
 const MAX_FILE_BYTES: u64 = 16 << 10;
 const MAX_ANCESTORS: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_STUCK_READERS: usize = 2;
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -56,11 +61,8 @@ impl Census {
 
     /// The start of a file, or nothing.
     fn read(&mut self, pid: Pid, name: &str) -> Vec<u8> {
-        let mut contents = Vec::new();
-        if let Some(file) = self.note(open_file(&self.file(pid, name))) {
-            let _ = file.take(MAX_FILE_BYTES).read_to_end(&mut contents);
-        }
-        contents
+        self.note(read_start(&self.file(pid, name)))
+            .unwrap_or_default()
     }
 
     pub fn file(&self, pid: Pid, name: &str) -> PathBuf {
@@ -87,8 +89,15 @@ impl Census {
         }
     }
 
-    pub fn arguments(&mut self, pid: Pid) -> Arguments {
-        Arguments(self.read(pid, "cmdline"))
+    /// They are in the process's own memory, so a user can make the reading of them wait for ever.
+    pub fn arguments(&mut self, pid: Pid, uid: Option<u32>) -> Arguments {
+        static READERS: AtomicUsize = AtomicUsize::new(0);
+        let path = self.file(pid, "cmdline");
+        let read = match uid {
+            Some(0) => read_start(&path),
+            _ => in_time(move || read_start(&path), PATIENCE, &READERS).unwrap_or(Err(Fault::Busy)),
+        };
+        Arguments(self.note(read).unwrap_or_default())
     }
 
     /// The IDs in the paths of a process's cgroups.
@@ -127,7 +136,7 @@ impl Census {
             let count: &mut usize = counts.entry(uid).or_default();
             let has_room = *count < MAX_DAEMONS && (uid == 0 || daemons.len() < MAX_ALL_DAEMONS);
             if has_room && process.depth == 0 && self.containers_of(pid).is_empty() {
-                let arguments = self.arguments(pid);
+                let arguments = self.arguments(pid, Some(uid));
                 if is_wanted(arguments.program()) {
                     *count += 1;
                     daemons.push(Daemon {
@@ -166,5 +175,61 @@ impl Census {
             }
         }
         (member, process)
+    }
+}
+
+fn read_start(path: &Path) -> Result<Vec<u8>, Fault> {
+    let mut contents = Vec::new();
+    (open_file(path)?.take(MAX_FILE_BYTES)).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+/// Does `work` on a thread that is left behind if it takes too long. `busy` counts such threads.
+fn in_time<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+    patience: Duration,
+    busy: &'static AtomicUsize,
+) -> Option<T> {
+    if busy.load(Ordering::SeqCst) >= MAX_STUCK_READERS {
+        return None;
+    }
+    let (sender, receiver) = mpsc::channel();
+    let run = move || {
+        busy.fetch_add(1, Ordering::SeqCst);
+        let result = work();
+        busy.fetch_sub(1, Ordering::SeqCst);
+        // No one waits for a late result.
+        let _ = sender.send(result);
+    };
+    std::thread::Builder::new()
+        .name("arguments".into())
+        .spawn(run)
+        .ok()?;
+    receiver.recv_timeout(patience).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stuck_readers_are_left_behind_and_limited() {
+        static BUSY: AtomicUsize = AtomicUsize::new(0);
+        let wait_for = |count| {
+            while BUSY.load(Ordering::SeqCst) != count {
+                std::thread::yield_now();
+            }
+        };
+        let quick = || in_time(|| 7, Duration::from_secs(60), &BUSY);
+        let releases = [(); MAX_STUCK_READERS].map(|()| {
+            let (release, stuck) = mpsc::channel::<()>();
+            assert_eq!(in_time(move || stuck.recv(), Duration::ZERO, &BUSY), None);
+            release
+        });
+        wait_for(MAX_STUCK_READERS);
+        assert_eq!(quick(), None);
+        drop(releases);
+        wait_for(0);
+        assert_eq!(quick(), Some(7));
     }
 }

@@ -36,6 +36,13 @@ pub struct Traces {
     pub is_nested: bool,
 }
 
+impl Traces {
+    /// Whether they can speak for the runtime of `user`, or of the system if there is none.
+    pub fn are_of(&self, user: Option<u32>) -> bool {
+        self.monitors_uid.is_none_or(|uid| uid == user.unwrap_or(0))
+    }
+}
+
 /// The host's mounts and our own, for the length of one search.
 pub struct MountViews {
     hosts: Binds,
@@ -84,7 +91,7 @@ impl MountViews {
             if let Some(pid) = process.parent {
                 let monitor = census.process(pid);
                 (traces.monitors_uid, traces.is_nested) = (monitor.uid, monitor.depth > 0);
-                traces.monitor = census.arguments(pid);
+                traces.monitor = census.arguments(pid, monitor.uid);
             }
             let mut binds = its_mounts.iter().flat_map(|mounts| &mounts.0);
             traces.upper = binds.find_map(|bind| bind.upper.clone());

@@ -61,10 +61,14 @@ impl Subject<'_> {
     /// `None` if nothing shows that it is a container of a runtime that we can read.
     pub fn cause(&self, stores: &Stores, usual_roots: &mut UsualRoots) -> Option<Cause> {
         let (place, id) = (&self.container.place, self.container.id);
-        let traced = place.runtimes().find_map(|runtime| {
-            let mut roots = runtime.locator().traced_roots(&id, self.traces).into_iter();
-            Some((runtime, roots.find(|root| !root.is_guess)?.path))
-        });
+        let user = self.account.map(|account| account.uid);
+        let runtimes = place.runtimes();
+        let traced = runtimes
+            .filter(|_| self.traces.are_of(user))
+            .find_map(|runtime| {
+                let mut roots = runtime.locator().traced_roots(&id, self.traces).into_iter();
+                Some((runtime, roots.find(|root| !root.is_guess)?.path))
+            });
         let runtime = traced.as_ref().map_or(place.likely_runtime(), |it| it.0);
         let is_absent =
             || (runtime.locator().daemon()).is_some_and(|it| daemons::is_absent(it, self.context));
@@ -77,7 +81,6 @@ impl Subject<'_> {
             context: self.context,
         };
         let traced = traced.map(|it| it.1).filter(|_| !self.traces.is_unsure);
-        let user = self.account.map(|account| account.uid);
         let usual = (usual_roots.entry((runtime.name(), user)))
             .or_insert_with(|| Some(quest.roots().into_iter().next()?.path));
         let has_store =
@@ -160,8 +163,11 @@ impl Subject<'_> {
                 host.mount_option(quest.runtime.locator().part_to_mount(root))
             ),
             Some((root, _)) if !quest.reach(root).iter().any(|it| quest.may_have(root, it)) => {
+                // The user chose this path, so the administrator is not asked to give it to them.
                 let root = root.display();
-                format!("{root} is not read, since it is not theirs; run chown {uid} on it")
+                format!(
+                    "{root} is not read, since it is not theirs; they need a root that they own"
+                )
             }
             Some((_, (dir, true))) => format!(
                 "{} has no metadata for them; if they have another store, {trace}",

@@ -166,7 +166,7 @@ fn group(batch: &[&Container], traces: &HashMap<ContainerId, Traces>) -> Groups 
                 });
                 group.ids.push(container.id);
                 // What a user's process says leads to none but that user's stores.
-                if user == owner && traces.monitors_uid.is_none_or(|it| it == user.unwrap_or(0)) {
+                if user == owner && traces.are_of(user) {
                     let roots = runtime.locator().traced_roots(&container.id, traces);
                     extend_distinct(&mut group.traced, roots);
                 }

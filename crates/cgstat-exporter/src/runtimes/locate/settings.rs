@@ -38,19 +38,20 @@ impl<'a> Settings<'a> {
     }
 
     /// `None` for a file that is absent or unusable. The runtime's other traces stand in for it.
-    fn parse<T>(self, on_host: &Path, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    /// Of a parser's error only the line is kept, since its message may quote a secret.
+    fn parse<T>(self, on_host: &Path, parse: impl FnOnce(&str) -> Result<T, usize>) -> Option<T> {
         let text = (self.reach(on_host)).and_then(|it| read_settings(&it, self.author.is_some()));
-        let parsed = text.and_then(|text| parse(&text).ok_or(Fault::Malformed));
-        let fault = match parsed {
-            Ok(settings) => return Some(settings),
-            Err(fault) => fault,
+        let (fault, place) = match text.map(|text| parse(&text)) {
+            Ok(Ok(settings)) => return Some(settings),
+            Ok(Err(line)) => (Fault::Malformed, format!(" at line {line}")),
+            Err(fault) => (fault, String::new()),
         };
         let _ = self.context.unless_shortage(fault);
         // A closed file matters only if names are missing, and that is reported. What is wrong
         // with a user's file is not for the administrator to mend.
         if self.author.is_none() && !matches!(fault, Fault::Missing | Fault::Denied) {
-            let message =
-                format_args!("cannot read the settings in {}: {fault}", on_host.display());
+            let file = on_host.display();
+            let message = format_args!("cannot read the settings in {file}: {fault}{place}");
             (self.context.telemetry.errors).report(fault.metadata_kind(), message);
         }
         None
@@ -58,14 +59,19 @@ impl<'a> Settings<'a> {
 
     /// An empty file has no settings.
     pub fn json(self, on_host: &Path) -> Option<serde_json::Map<String, serde_json::Value>> {
-        self.parse(on_host, |text| match text.trim() {
-            "" => Some(serde_json::Map::new()),
-            text => serde_json::from_str(text).ok(),
+        self.parse(on_host, |text| match text.trim_end() {
+            "" => Ok(serde_json::Map::new()),
+            text => serde_json::from_str(text).map_err(|error| error.line()),
         })
     }
 
     pub fn toml(self, on_host: &Path) -> Option<toml::Table> {
-        self.parse(on_host, |text| text.parse().ok())
+        self.parse(on_host, |text| {
+            text.parse().map_err(|error: toml::de::Error| {
+                let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+                1 + before.filter(|&byte| byte == b'\n').count()
+            })
+        })
     }
 
     /// The files in `dir` whose names end with `suffix`, by their names.

@@ -35,10 +35,10 @@ fn broken_settings_are_named_and_cost_nothing_else() {
         host.docker("/var/lib/docker", 10, "a");
         host.podman("/var/lib/containers/storage", 20, "b");
         host.containerd("/run/containerd", 30, "c");
-        host.write(file, "{secret = [");
+        host.write(file, "\n{secret = [");
         let (scrape, log) = host.once_with_log(&[]);
         assert_eq!(running(&scrape), ["a", "b", "c"]);
-        let cause = format!("{file}: incomplete or not in the expected format");
+        let cause = format!("{file}: incomplete or not in the expected format at line 2");
         assert!(log.contains(&cause) && !log.contains("secret"), "{log}");
     }
 }

@@ -103,6 +103,7 @@ fn only_what_the_runtime_made_is_followed() {
     assert_eq!([names_with("/etc/hostname"), names_with("/data")], [1, 0]);
     host.status(9, user(), 1, 0);
     assert_eq!(names_with("/etc/hostname"), 0, "a user's monitor");
+    assert!(!host.warnings(&[])[0].contains("/srv/upload"));
     if geteuid().is_root() {
         host.status(9, 0, 1, 0);
         host.give("/srv/upload", user());
