@@ -156,6 +156,9 @@ impl<'a> Search<'a> {
             return Err(Fault::Malformed);
         }
         let last_child = (header[0] & LEAF == 0).then(|| page_number(&mut &header[8..]));
+        if tree == Tree::Index || last_child.is_some() {
+            self.pages.keep(number, &page);
+        }
         Ok(Node {
             pointers: start + if last_child.is_some() { 12 } else { 8 },
             cells: u16::from_be_bytes([header[3], header[4]]).into(),

@@ -1,6 +1,8 @@
 //! The pages of a database as of one commit. No lock keeps them so: a reader asks afterwards
 //! whether they still are.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -11,6 +13,8 @@ pub const HEADER_BYTES: usize = 100;
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const UTF_8: [u8; 4] = [0, 0, 0, 1];
 const MIN_USABLE_BYTES: usize = 480;
+/// For the pages that many searches pass through.
+const MAX_KEPT_BYTES: usize = 512 << 10;
 
 /// Equal states other than the default prove that nothing was committed in between.
 pub fn state(dir: &HostDir, name: &str) -> Result<Fingerprint, Fault> {
@@ -92,6 +96,7 @@ pub struct Pages {
     size: usize,
     /// The size without the bytes at the end that are reserved for extensions.
     pub usable: usize,
+    kept: RefCell<HashMap<u32, Vec<u8>>>,
 }
 
 impl Pages {
@@ -100,6 +105,7 @@ impl Pages {
             log: files.log.as_ref().map_or(Ok(None), Log::scan)?,
             size: 0,
             usable: HEADER_BYTES,
+            kept: RefCell::default(),
         };
         let header = pages.read(files, 1)?;
         pages.size = match u16::from_be_bytes([header[16], header[17]]) {
@@ -115,8 +121,19 @@ impl Pages {
         is_valid.then_some(pages).ok_or(Fault::Malformed)
     }
 
+    /// Spares reading a page again.
+    pub fn keep(&self, number: u32, page: &[u8]) {
+        let mut kept = self.kept.borrow_mut();
+        if (kept.len() + 1) * self.size <= MAX_KEPT_BYTES {
+            kept.entry(number).or_insert_with(|| page.into());
+        }
+    }
+
     /// The usable bytes of a page. Pages count from 1.
     pub fn read(&self, files: &Files, number: u32) -> Result<Vec<u8>, Fault> {
+        if let Some(page) = self.kept.borrow().get(&number) {
+            return Ok(page.clone());
+        }
         let index = number.checked_sub(1).ok_or(Fault::Malformed)?;
         let logged = (self.log.as_ref()).and_then(|log| log.offsets.get(&number).copied());
         let in_database = (&files.database, u64::from(index) * self.size as u64);
