@@ -12,7 +12,7 @@ use rustix::fs::inotify::{ReadFlags, WatchFlags};
 use crate::host::{Fault, HostDir, Inotify, Purpose, Unwatched, Watch, WatchBudget};
 use crate::lock::lock;
 use crate::model::{ContainerId, LastExit, Metadata, Origin, RunState};
-use crate::runtimes::docker_state;
+use crate::runtimes::exit_record;
 use crate::telemetry::{Telemetry, Topic};
 
 /// The most containers made since the last scrape that are watched.
@@ -70,7 +70,7 @@ impl RecordWatcher {
         let Some((budget, telemetry)) = self.means.as_ref().filter(|it| !it.0.is_off()) else {
             return;
         };
-        let mut origins = origins.filter(|it| docker_state::is_in(it)).peekable();
+        let mut origins = origins.filter(|it| exit_record(it).is_some()).peekable();
         if self.records.is_none() && origins.peek().is_some() {
             let started = start(budget, telemetry);
             (self.lack, self.records) = (started.as_ref().err().copied(), started.ok());
@@ -87,7 +87,7 @@ impl RecordWatcher {
         let origin = metadata
             .origin
             .as_ref()
-            .filter(|it| docker_state::is_in(it))?;
+            .filter(|it| exit_record(it).is_some())?;
         let records = &mut *lock(self.records.as_ref()?);
         let state = metadata.life?.state;
         let is_idle = !(state.has_process() || state == RunState::Restarting);
@@ -132,7 +132,7 @@ impl RecordWatcher {
             }
         };
         let message = format_args!(
-            "docker containers that restart between scrapes may have no last exit code: {why}"
+            "containers that restart between scrapes may have no last exit code: {why}"
         );
         telemetry.missing.report(Topic::State, SOURCE, message);
     }
@@ -239,7 +239,9 @@ impl Records {
             None => changed.extend(self.containers.keys().copied()),
             Some(watch) if event.mask.contains(ReadFlags::IGNORED) => lost.push(watch),
             Some(watch) => match self.by_watch.get(&watch) {
-                Some(&id) if event.name == docker_state::RECORD.as_bytes() => {
+                Some(&id)
+                    if (self.containers.get(&id)).is_some_and(|it| it.is_record(event.name)) =>
+                {
                     changed.insert(id);
                 }
                 Some(_) => {}
@@ -281,9 +283,16 @@ impl Records {
 }
 
 impl Followed {
+    fn is_record(&self, file: &[u8]) -> bool {
+        exit_record(&self.origin).is_some_and(|record| record.file.as_bytes() == file)
+    }
+
     /// A record that cannot be read is reported by the scrape that reads it too.
     fn read(&mut self, id: &ContainerId) {
-        let exit = open(&self.origin).and_then(|store| docker_state::last_exit(&store, id));
+        let Some(record) = exit_record(&self.origin) else {
+            return;
+        };
+        let exit = open(&self.origin).and_then(|store| (record.read)(&store, id));
         if let Some(exit) = exit.ok().filter(|exit| exit.reason.is_some()) {
             self.exit = Some(exit.or_seen(self.exit.as_slice()));
         }

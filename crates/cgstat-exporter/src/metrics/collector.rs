@@ -52,7 +52,7 @@ collectors! {
         [CpuQuota CpuWeight MemoryLimits MemoryReservation StartTimes HostMemory];
     Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out"
         [CpuQuota CpuWeight Cpuset MemoryLimits MemoryThresholds InheritedLimits];
-    Info "info" true "Workloads, units, jobs and guests; restarts and exit codes"
+    Info "info" true "Workloads, units, jobs and guests; containers' states, restarts and exits"
         [Owners StoppedContainers];
     Health "health" true "Results of containers' health checks"
         [Health];

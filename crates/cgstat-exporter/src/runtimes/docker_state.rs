@@ -3,11 +3,16 @@
 use serde::Deserialize;
 
 use super::json::{Text, since_epoch};
+use super::record::ExitRecord;
 use crate::host::{Fault, HostDir};
-use crate::model::{ContainerId, ExitReason, LastExit, Life, Origin, RunState};
+use crate::model::{ContainerId, ExitReason, LastExit, Life, RunState};
 
-/// In each container's folder. Docker renames a new one into its place at each change.
 pub const RECORD: &str = "config.v2.json";
+pub const EXIT_RECORD: ExitRecord = ExitRecord {
+    runtime: "docker",
+    file: RECORD,
+    read: last_exit,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -64,15 +69,10 @@ struct Container {
     has_been_manually_stopped: bool,
 }
 
-/// For a thread that follows the records in `store` between scrapes.
-pub fn last_exit(store: &HostDir, id: &ContainerId) -> Result<LastExit, Fault> {
+fn last_exit(store: &HostDir, id: &ContainerId) -> Result<LastExit, Fault> {
     let mut text = Vec::new();
     store.read(format_args!("{id}/{RECORD}"), &mut text)?;
     let container: Container = serde_json::from_slice(&text)?;
     let life = container.state.life(container.has_been_manually_stopped);
     Ok(life.last_exit)
-}
-
-pub fn is_in(origin: &Origin) -> bool {
-    origin.runtime == "docker"
 }

@@ -10,7 +10,7 @@ mod context;
 mod crio;
 pub mod disk;
 mod docker;
-pub mod docker_state;
+mod docker_state;
 mod dockerd;
 mod json;
 mod libpod;
@@ -28,13 +28,20 @@ pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
 pub use locate::{Root, daemons};
 pub use placement::Placement;
-pub use record::{Gap, Network, Record};
+pub use record::{ExitRecord, Gap, Network, Record};
 pub use runtime::{Cache, Candidate, Runtime, Seen, Store};
 pub use whereabouts::{Whereabouts, is_usual_parent, without_vm_prefix};
 
+use crate::model::Origin;
+
 /// Whether the store has a record of its containers when they do not run.
-pub fn lists_stopped(origin: &crate::model::Origin) -> bool {
+pub fn lists_stopped(origin: &Origin) -> bool {
     (ALL.iter()).any(|runtime| runtime.lists_stopped() && runtime.name() == origin.runtime)
+}
+
+/// The file to watch, if the store's runtime forgets exit codes.
+pub fn exit_record(origin: &Origin) -> Option<&'static ExitRecord> {
+    Some(&docker_state::EXIT_RECORD).filter(|record| record.runtime == origin.runtime)
 }
 
 /// Stores are searched, and problems are listed, in this order.

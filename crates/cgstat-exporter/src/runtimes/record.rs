@@ -1,8 +1,8 @@
 //! What a runtime knows of one container.
 
 use super::json::Pairs;
-use crate::host::Fault;
-use crate::model::{Metadata, Name, Pid, PodName};
+use crate::host::{Fault, HostDir};
+use crate::model::{ContainerId, LastExit, Metadata, Name, Pid, PodName};
 
 /// For a name, an image, a pod or a namespace.
 const MAX_NAME_BYTES: usize = 1 << 10;
@@ -36,6 +36,15 @@ pub enum Network {
     Shared,
     /// Reported by the pod's sandbox, or by the container that owns it.
     Joined,
+}
+
+/// A file in each container's folder that has the exit code only until the next start. Its runtime
+/// renames a new one into its place at each change.
+pub struct ExitRecord {
+    pub runtime: &'static str,
+    pub file: &'static str,
+    /// Takes the directory of the containers' folders.
+    pub read: fn(&HostDir, &ContainerId) -> Result<LastExit, Fault>,
 }
 
 /// A part of a record that a container can do without, in the words of a warning.

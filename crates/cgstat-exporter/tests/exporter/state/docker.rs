@@ -194,6 +194,33 @@ fn no_moment_of_a_crash_loop_breaks_a_series() {
 }
 
 #[test]
+fn nor_does_a_cgroup_that_comes_or_goes_in_the_middle_of_a_scrape() {
+    let host = Rootfs::new();
+    save(&host, 10, &running(10));
+    // They come first, and so lengthen the time between the listing and the container's turn.
+    (0..30).for_each(|it| drop(host.cgroup(&format!("/a/{it}"))));
+    let folder = host.path(&format!("/sys/fs/cgroup{}", host.cgroup(&cgroup(10))));
+    let exporter = host.start(&["--max-held-files=0"]);
+    std::thread::scope(|scope| {
+        let scraper = scope.spawn(|| {
+            for _ in 0..100 {
+                assert_eq!(exporter.scrape().select(STATE, &[]).len(), 1);
+            }
+        });
+        let pause = || std::thread::sleep(Duration::from_millis(2));
+        for restarts in (1..).take_while(|_| !scraper.is_finished()) {
+            let [waiting, again] = restart(10, restarts, 1, f64::from(200 + restarts));
+            fs::remove_dir_all(&folder).unwrap();
+            save(&host, 10, &waiting);
+            pause();
+            host.cgroup(&cgroup(10));
+            save(&host, 10, &again);
+            pause();
+        }
+    });
+}
+
+#[test]
 fn a_stop_during_the_wait_for_a_restart_keeps_the_reason() {
     let host = Rootfs::new();
     let [mut record, _] = restart(10, 1, 137, 200.0);
