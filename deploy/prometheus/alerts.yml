@@ -225,7 +225,7 @@ groups:
         expr: max without (id) (increase(cgstat_container_restarts_total[15m])) > 2
         labels: {severity: warning}
         annotations:
-          summary: "Docker keeps restarting {{ $labels.name }}"
+          summary: "{{ $labels.name }} keeps restarting"
 
   - name: cgstat-exporter
     rules:

@@ -349,7 +349,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, name: looping}
-            exp_annotations: {summary: Docker keeps restarting looping}
+            exp_annotations: {summary: looping keeps restarting}
 
   - name: the exporter's own troubles alert when they last
     interval: 1m

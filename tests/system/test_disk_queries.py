@@ -10,7 +10,8 @@ USAGE, INFO = "cgstat_volume_usage_bytes", "cgstat_container_volume_info"
 
 
 def test_volumes_join_their_containers_and_no_other_users(tmp_path):
-    [block] = re.findall(r"```promql\n(.*?)```", (REPOSITORY / "docs/disk.md").read_text(), re.S)
+    page = (REPOSITORY / "docs/disk.md").read_text()
+    [block] = re.findall(r"```promql\n(.*?)```", page, re.DOTALL)
     mounted, unused = block.split("\n\n")
     values = {
         f'{USAGE}{{volume="data",runtime="podman"}}': 100,
