@@ -221,8 +221,8 @@ groups:
           summary: "{{ or $labels.workload $labels.pod $labels.id }}{{ with or $labels.user $labels.uid }} of {{ . }}{{ end }} hit a limit on processes and threads"
 
       - alert: ContainerRestarting
-        # The id differs while the container is down.
-        expr: max without (id) (increase(cgstat_container_restarts_total[15m])) > 2
+        # A container that is made anew under the same name keeps its alert.
+        expr: max without (id) (increase(cgstat_container_auto_restarts_total[15m])) > 2
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} keeps restarting"

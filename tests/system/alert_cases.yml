@@ -341,9 +341,8 @@ tests:
   - name: restarts alert while they are recent
     interval: 1m
     input_series:
-      - {series: 'cgstat_container_restarts_total{id="/f00d",name="looping"}', values: 0x10 1 _ 2 _ 3 _ 4x3}
-      - {series: 'cgstat_container_restarts_total{id="f00d",name="looping"}', values: _x10 1 _ 2 _ 3 _ 4}
-      - {series: 'cgstat_container_restarts_total{name="once"}', values: 8x10 9x9}
+      - {series: 'cgstat_container_auto_restarts_total{id="f00d",name="looping"}', values: 0x10 1 1 2 2 3 3 4x3}
+      - {series: 'cgstat_container_auto_restarts_total{name="once"}', values: 8x10 9x9}
     alert_rule_test:
       - alertname: ContainerRestarting
         eval_time: 20m
