@@ -49,7 +49,7 @@ pub struct Flags {
     #[arg(default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
     pub max_connections: u16,
 
-    /// The host's root [default: /rootfs if a host is mounted there, or else /]
+    /// The host's root [default: /rootfs, /host/root, /host or /hostfs if a host is there, or else /]
     #[arg(long = "path.rootfs", value_name = "DIR", value_hint = DirPath, help_heading = PATHS)]
     pub rootfs: Option<PathBuf>,
     /// A bare cgroup tree, read in place of the host's mounts
