@@ -102,22 +102,22 @@ def test_the_last_exit_stays_through_a_crash_loop(exporter, prometheus):
 
 @pytest.mark.runtimes("docker")
 def test_a_fast_crash_loop_leaves_no_gap(exporter):
-    start("flapping", "exit 9", "--restart=always")
-    until("an exit", lambda: exporter.scrape().value(CODE, name="flapping"))
-    states, counts = set(), []
-
     def has_looped():
-        for _ in range(20):
-            scrape = exporter.scrape()
-            states.add(label_by_name(scrape, STATE, "state")["flapping"])
-            counts.append(scrape.value(RESTARTS, name="flapping"))
-            assert scrape.value(CODE, name="flapping") == 9
+        scrape = exporter.scrape("cgstat_container_")
+        states.add(label_by_name(scrape, STATE, "state")["flapping"])
+        counts.append(scrape.value(RESTARTS, name="flapping"))
+        assert scrape.value(CODE, name="flapping") == 9
         return counts[-1] >= counts[0] + 2 and "restarting" in states
 
-    until("two more restarts", has_looped)
+    states, counts = set(), []
+    start("flapping", "exit 9", "--restart=always")
+    try:
+        until("an exit", lambda: exporter.scrape().value(CODE, name="flapping"))
+        until("two more restarts", has_looped)
+    finally:
+        cli("rm", "--force", "flapping")
     assert counts == sorted(counts)
     assert states <= {"running", "restarting"}
-    cli("rm", "--force", "flapping")
 
 
 @pytest.mark.runtimes("podman")
