@@ -8,6 +8,7 @@ pub mod flight;
 mod health;
 mod held_files;
 mod ledger;
+mod lives;
 mod memory;
 mod missing;
 mod processes;
@@ -17,7 +18,6 @@ mod rows;
 mod scraper;
 mod source;
 mod state;
-mod stopped;
 mod system;
 #[cfg(test)]
 mod tests;

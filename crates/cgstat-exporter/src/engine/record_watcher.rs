@@ -128,7 +128,7 @@ impl RecordWatcher {
                 "there are too few inotify watches; raise --max-watches, fs.inotify.max_user_watches or the exporter's memory limit"
             }
             Some(Lack::Permission) => {
-                "their folders cannot be watched; mount /proc, and run as root or with CAP_DAC_READ_SEARCH"
+                "their folders cannot be watched; mount /proc, and give the exporter CAP_DAC_READ_SEARCH"
             }
         };
         let message = format_args!(

@@ -7,9 +7,9 @@ use std::time::Instant;
 use cgstat::Limit;
 
 use super::held_files::HeldFiles;
+use super::lives::Lives;
 use super::memory::{Intake, KernelShare, Memory, Use};
 use super::state::State;
-use super::stopped::StoppedSubjects;
 use crate::cgroups::Tree;
 use crate::host::{MemoryLimit, WatchBudget, anonymous_bytes, release_free_memory};
 use crate::metrics::Snapshot;
@@ -81,7 +81,7 @@ impl Resources {
     }
 
     /// `last` are those of the last walk.
-    pub fn most_stopped(&self, last: &StoppedSubjects) -> usize {
+    pub fn most_stopped(&self, last: &Lives) -> usize {
         let is_limited = self.memory.is_limited();
         (self.memory).stopped_containers(is_limited.then(|| last.average_text()).flatten())
     }

@@ -13,10 +13,10 @@ use super::disk::Sizes;
 use super::health::HealthChecks;
 use super::held_files::HeldFiles;
 use super::ledger::Ledger;
+use super::lives::{self, Lives};
 use super::missing::Survey;
 use super::resources::Resources;
 use super::state::{State, Tracker};
-use super::stopped::{self, StoppedSubjects};
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
@@ -70,7 +70,7 @@ pub struct Scraper {
     tree: Tree<State>,
     workloads: Arc<Mutex<Workloads>>,
     system: System,
-    stopped: StoppedSubjects,
+    lives: Lives,
     health: HealthChecks,
     sizes: Option<Sizes>,
     buffers: Buffers,
@@ -106,7 +106,7 @@ impl Scraper {
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
         let (mode, dropped) = (hierarchy.mode(), telemetry.exits_dropped.clone());
         let resolver = Resolver::new(context, tree_of_processes(&hierarchy, &host))
-            .filter_stopped(stopped::cgroup_filter(&config.selection));
+            .filter_stopped(lives::cgroup_filter(&config.selection));
         let claims = resolver.claims().clone();
         let is_inner = move |path: &[u8]| claims.read(|paths| paths.is_inner(path));
         let filter = Arc::new(Filter::new(&config.selection, is_inner));
@@ -127,7 +127,7 @@ impl Scraper {
             tree: Tree::new(mounts, filter, max_cgroups, &watches, telemetry.clone()),
             workloads: Arc::new(Mutex::new(workloads)),
             system,
-            stopped: StoppedSubjects::default(),
+            lives: Lives::default(),
             health: HealthChecks::new(&config.runtimes, needs, &telemetry),
             sizes: (needs.has(Need::Layers))
                 .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
@@ -141,7 +141,7 @@ impl Scraper {
     /// Makes this scraper follow the tree between scrapes too, and catch exits.
     pub fn serve(&mut self) {
         self.is_serving = true;
-        (self.stopped.watcher).serve(&self.resources.watches, &self.telemetry);
+        (self.lives.watcher).serve(&self.resources.watches, &self.telemetry);
     }
 
     /// Starts the threads that do not run yet. A shortage may have kept them from it so far.
@@ -178,7 +178,7 @@ impl Scraper {
         self.start_threads();
         self.health.prepare(self.is_serving);
         let lacks_stopped = loop {
-            let most_stopped = self.resources.most_stopped(&self.stopped);
+            let most_stopped = self.resources.most_stopped(&self.lives);
             match self.fill(&mut out) {
                 // Something else took descriptors that the budget had counted on.
                 Err(Failure::Exhausted(_)) if self.resources.ran_out(&mut self.tree) => continue,
@@ -187,8 +187,7 @@ impl Scraper {
             let is_late = self.is_serving && started.elapsed() > TIME_TO_GROW;
             let lacks_stopped = lock(&self.workloads).resolver.lacks_room_for_stopped();
             let may_grow = self.resources.measure(&self.tree, &out, is_late)
-                || lacks_stopped
-                    && self.resources.most_stopped(&self.stopped) / 9 > most_stopped / 8;
+                || lacks_stopped && self.resources.most_stopped(&self.lives) / 9 > most_stopped / 8;
             if !may_grow || is_late {
                 break lacks_stopped;
             }
@@ -243,18 +242,18 @@ impl Scraper {
         let states = self.tree.states().rev();
         dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));
         self.resources.divide(&mut self.tree, intake);
-        let most = self.resources.most_stopped(&self.stopped);
+        let most = self.resources.most_stopped(&self.lives);
         workloads.resolver.limit_stopped(most);
         workloads.resolver.refresh();
         let (buffers, system) = (&mut self.buffers, &mut self.system);
         let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);
         self.tree.walk(|visit| walk.visit(visit))?;
         walk.finish();
-        self.stopped.collect(&workloads.resolver, out);
-        self.health.collect(&self.stopped.exported, out);
+        self.lives.collect(&workloads.resolver, out);
+        self.health.collect(&self.lives.exported, out);
         // A single scrape would be over before any size is known.
         if let Some(sizes) = self.sizes.as_mut().filter(|_| self.is_serving) {
-            sizes.collect(&self.stopped.exported, workloads.resolver.origins(), out);
+            sizes.collect(&self.lives.exported, workloads.resolver.origins(), out);
         }
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())

@@ -117,6 +117,12 @@ impl Host {
         format!("-v {}", quoted(mount))
     }
 
+    /// What the host calls a path that this process can open.
+    pub fn name_of(&self, path: &Path) -> PathBuf {
+        let below = self.roots().find_map(|root| path.strip_prefix(root).ok());
+        Path::new("/").join(below.unwrap_or(path))
+    }
+
     /// The mounts of this process.
     pub(super) fn own_mounts(&self) -> Result<Binds, Fault> {
         let table = self.path("/proc").join("self/mountinfo");

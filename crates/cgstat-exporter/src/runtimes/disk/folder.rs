@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::lack::{Lack, on_host};
+use super::lack::Lack;
 use crate::host::{Fault, Host, HostDir};
 use crate::model::Origin;
 
@@ -109,7 +109,7 @@ impl Folder {
 pub fn top_folder(origin: &Origin, name: &str, host: &Host) -> Result<PathBuf, Lack> {
     let path = origin.root.join(name);
     if origin.user.is_none() && path.is_symlink() {
-        let target = Folder::tree(host.path(on_host(&path, host)), &[]);
+        let target = Folder::tree(host.path(host.name_of(&path)), &[]);
         return Ok(target.mounted()?.root);
     }
     let opened = HostDir::open(&origin.root).and_then(|root| root.child(name));

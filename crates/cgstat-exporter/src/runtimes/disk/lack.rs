@@ -72,7 +72,7 @@ impl Lack {
             Self::NotMounted { needed, mount } => format!(
                 "{} is not there: mount it with -v {}:{}:ro,rslave, or",
                 needed.display(),
-                on_host(mount, host).display(),
+                host.name_of(mount).display(),
                 mount.display()
             ),
             Self::Unreadable(folder, Fault::Denied) => format!(
@@ -102,10 +102,4 @@ impl Lack {
             "some {part} have no size, because {cause_and_cure} pass --no-collector.disk"
         ))
     }
-}
-
-/// What the host calls a path that this process can open.
-pub fn on_host(path: &Path, host: &Host) -> PathBuf {
-    let below = host.roots().find_map(|root| path.strip_prefix(root).ok());
-    Path::new("/").join(below.unwrap_or(path))
 }

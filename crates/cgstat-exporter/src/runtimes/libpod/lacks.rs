@@ -161,13 +161,5 @@ fn cure(fault: Fault, origin: &Origin) -> &'static str {
 
 /// The option that mounts what this process looks for at `path`.
 fn mount(path: &Path, context: &Context) -> String {
-    let on_host = context
-        .host
-        .roots()
-        .find_map(|it| path.strip_prefix(it).ok());
-    format!(
-        "-v /{}:{}:ro",
-        on_host.unwrap_or(path).display(),
-        path.display()
-    )
+    context.host.mount_option(context.host.name_of(path))
 }

@@ -41,7 +41,7 @@ struct Own {
 
 /// Keeps their subjects, so that an unchanged container costs no allocation.
 #[derive(Default)]
-pub struct StoppedSubjects {
+pub struct Lives {
     last: HashMap<ContainerId, Own>,
     next: HashMap<ContainerId, Own>,
     labels: LifeLabels,
@@ -50,7 +50,7 @@ pub struct StoppedSubjects {
     pub exported: Vec<Exported>,
 }
 
-impl StoppedSubjects {
+impl Lives {
     /// The bytes of labels that those of the last collection without a cgroup had on average.
     pub fn average_text(&self) -> Option<usize> {
         let stopped = || self.last.values().filter(|own| !own.has_cgroup);
