@@ -35,15 +35,24 @@ fn in_container(host: &Machine, mounts: &str) -> (String, String) {
     (running(&Scrape::parse(&out)).join(" "), log)
 }
 
-fn with_init() -> Machine {
+/// `None` where user namespaces are forbidden.
+fn with_init() -> Option<Machine> {
+    let trial = Command::new("unshare")
+        .args(["--map-root-user", "--mount", "true"])
+        .output()
+        .unwrap();
+    if !trial.status.success() {
+        println!("skipped: cannot mount in a namespace: {trial:?}");
+        return None;
+    }
     let host = Machine::new();
     host.program(1, 0, "init");
-    host
+    Some(host)
 }
 
 #[test]
 fn the_usual_lists_give_names() {
-    let host = with_init();
+    let Some(host) = with_init() else { return };
     host.docker("/var/lib/docker", 10, "docker");
     host.containerd("/run/containerd", 20, "task");
     for (mounts, expected) in [
@@ -70,7 +79,7 @@ fn the_usual_lists_give_names() {
 
 #[test]
 fn a_moved_root_is_found_wherever_it_is_mounted() {
-    let host = with_init();
+    let Some(host) = with_init() else { return };
     host.write("/etc/docker/daemon.json", r#"{"data-root": "/srv/engine"}"#);
     host.docker("/srv/engine", 10, "self");
     let hostname = format!("/srv/engine/containers/{}/hostname", id(10));
@@ -88,7 +97,7 @@ fn a_moved_root_is_found_wherever_it_is_mounted() {
 
 #[test]
 fn the_mount_in_a_warning_cures_it() {
-    let host = with_init();
+    let Some(host) = with_init() else { return };
     host.docker("/var/lib/docker", 10, "docker");
     host.containerd("/run/containerd", 20, "task");
     host.podman("/var/lib/containers/storage", 30, "pod");
