@@ -21,8 +21,9 @@ const PING_INTERVAL: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two lists, however many containers start.
 const LIST_INTERVAL: Duration = Duration::from_millis(500);
-/// Docker drops the events that a reader is too slow for, and a proxy may drop an idle stream.
-const SUBSCRIPTION_TIME: Duration = Duration::from_secs(120);
+/// Docker drops the events that a reader is too slow for, and a proxy may drop an idle stream or
+/// hold events back. Each new subscription comes with a list, which makes up for that.
+const SUBSCRIPTION_TIME: Duration = Duration::from_secs(30);
 /// For more containers than these, the whole list is asked for.
 const MAX_DOUBTS: usize = 16;
 const SOURCE: &str = "daemon";
