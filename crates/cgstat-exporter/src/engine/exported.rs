@@ -15,6 +15,12 @@ pub struct Exported {
 }
 
 impl Exported {
+    /// A cgroup can outlast its container, and a container can run without one.
+    pub fn runs(&self) -> bool {
+        let life = self.subject.identity().metadata().and_then(|it| it.life);
+        life.map_or(self.cgroup.is_some(), |life| life.state.has_process())
+    }
+
     pub fn parts(&self) -> Option<(&ContainerId, &Metadata, &Arc<Origin>)> {
         let Role::Container(container) = &self.subject.identity().role else {
             return None;

@@ -10,14 +10,37 @@ use crate::model::Origin;
 use crate::runtimes::disk::{Container, Volume};
 
 /// The outcome of the last measurement.
-#[derive(Default)]
 pub enum Outcome<T> {
-    /// There has been none yet, or there is nothing to measure.
-    #[default]
+    /// There has been none yet, and it has waited for its turn since then.
+    Awaited(Instant),
+    /// There is nothing to measure.
     Absent,
     Measured(T, Instant),
     /// Why there is no value, and what would cure that.
     Lacking(Arc<str>),
+    /// The same for a layer that stays unfound. That is a lack only if its container still runs,
+    /// which only a scrape can tell.
+    Lost(Arc<str>),
+}
+
+impl<T> Default for Outcome<T> {
+    fn default() -> Self {
+        Self::Awaited(Instant::now())
+    }
+}
+
+impl<T> Outcome<T> {
+    /// `None` is for a try that met a passing fault. Says whether there was an outcome.
+    pub fn update(&mut self, new: Option<Self>) -> bool {
+        let is_some = new.is_some();
+        match (new, &*self) {
+            (Some(new), _) => *self = new,
+            // It has had its turn, so the budget is not to blame.
+            (None, Self::Awaited(_)) => *self = Self::default(),
+            (None, _) => {}
+        }
+        is_some
+    }
 }
 
 pub struct ContainerResults {

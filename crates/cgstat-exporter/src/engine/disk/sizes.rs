@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::budget::CpuPercent;
 use super::results::{ContainerResults, Outcome, StoreResults};
@@ -20,6 +20,9 @@ use crate::runtimes::{Context, Options};
 use crate::telemetry::{Telemetry, Topic};
 
 const THREAD: &str = "thread";
+const BUDGET: &str = "budget";
+/// A first measurement that takes longer is told of.
+const MAX_FIRST_WAIT: Duration = Duration::from_secs(2 * 60);
 
 pub struct Sizes {
     workers: Workers<Task>,
@@ -41,14 +44,18 @@ struct Followed {
     round: u64,
 }
 
-/// For each [`Part`], one of the reasons why it is missing.
 #[derive(Default)]
-struct Lacks([Option<Arc<str>>; Part::ALL.len()]);
+struct Lacks {
+    /// For each [`Part`], one of the reasons why it is missing.
+    reasons: [Option<Arc<str>>; Part::ALL.len()],
+    /// Since when the longest wait for a first measurement has lasted.
+    awaited: Option<Instant>,
+}
 
 impl Lacks {
     /// Keeps the same one whatever their order, so that the status page stays still.
     fn note(&mut self, part: Part, message: Option<&Arc<str>>) {
-        let kept = &mut self.0[part as usize];
+        let kept = &mut self.reasons[part as usize];
         if message.is_some_and(|new| kept.as_ref().is_none_or(|kept| new < kept)) {
             *kept = message.cloned();
         }
@@ -58,7 +65,10 @@ impl Lacks {
         match outcome {
             Outcome::Measured(value, at) => return Some((value, *at)),
             Outcome::Lacking(message) => self.note(part, Some(message)),
-            Outcome::Absent => {}
+            Outcome::Awaited(since) => {
+                self.awaited = Some(self.awaited.map_or(*since, |it| it.min(*since)))
+            }
+            Outcome::Absent | Outcome::Lost(_) => {}
         }
         None
     }
@@ -113,11 +123,15 @@ impl Sizes {
             self.workers.change(new);
         }
         // A host without containers needs no thread.
-        if self.origins_seen > 0 {
-            self.tend(now);
-        }
+        let is_stuck = self.origins_seen > 0 && !self.tend(now);
         let missing = &self.telemetry.missing;
-        for (part, lack) in Part::ALL.iter().zip(lacks.0) {
+        match lacks.awaited.is_some_and(|since| now > since + MAX_FIRST_WAIT) && !is_stuck {
+            true => missing.report(Topic::Sizes, BUDGET, format_args!(
+                "some layers, logs or volumes have no size yet, because their first walk needs more CPU time than it has had: wait for it, raise --disk.cpu-percent, or pass --no-collector.disk"
+            )),
+            false => missing.clear(Topic::Sizes, BUDGET),
+        }
+        for (part, lack) in Part::ALL.iter().zip(lacks.reasons) {
             match lack {
                 Some(text) => missing.report(Topic::Sizes, part.name(), format_args!("{text}")),
                 None => missing.clear(Topic::Sizes, part.name()),
@@ -133,7 +147,7 @@ impl Sizes {
         has_changed: &mut bool,
     ) -> Option<&ContainerResults> {
         let (id, metadata, origin) = exported.parts()?;
-        let life = (exported.cgroup.is_some(), metadata.started);
+        let life = (exported.runs(), metadata.started);
         let mut start = || {
             let results = Arc::new(ContainerResults {
                 container: Container::new(origin, id, metadata),
@@ -193,7 +207,7 @@ impl Sizes {
             let running_and_stopped = |store: &StoreResults| {
                 let own = (all.iter())
                     .filter(|it| it.parts().is_some_and(|it| it.2.root == store.origin.root));
-                (own.clone().any(|it| it.cgroup.is_some()), own.count())
+                (own.clone().any(Exported::runs), own.count())
             };
             if alike.len() > 1
                 && let Some(best) = (0..alike.len())
@@ -221,14 +235,16 @@ impl Sizes {
         }
     }
 
-    fn tend(&self, now: Instant) {
+    /// Says whether the walks go on unhindered.
+    fn tend(&self, now: Instant) -> bool {
         let missing = &self.telemetry.missing;
         let report =
             |message: std::fmt::Arguments<'_>| missing.report(Topic::Sizes, THREAD, message);
         if let Err(error) = self.workers.tend(now) {
-            return report(format_args!(
+            report(format_args!(
                 "no sizes are measured, because a thread cannot be started: {error}; raise pids.max or ulimit -u, or pass --no-collector.disk"
             ));
+            return false;
         }
         let hung = self.workers.first_hung(|(part, origin)| {
             let (part, root) = (part.name(), origin.root.display());
@@ -239,6 +255,7 @@ impl Sizes {
         if hung.is_none() {
             missing.clear(Topic::Sizes, THREAD);
         }
+        hung.is_none()
     }
 }
 
@@ -251,6 +268,11 @@ fn put_container(
 ) {
     let sizes = lock(&results.sizes);
     let usage = lacks.value(Part::Layers, &sizes.usage);
+    if let Outcome::Lost(message) = &sizes.usage
+        && container.runs()
+    {
+        lacks.note(Part::Layers, Some(message));
+    }
     if let Some((usage, _)) = usage {
         let space = Space {
             used_bytes: Some(usage.bytes),
@@ -265,7 +287,9 @@ fn put_container(
     let logs = lacks.value(Part::Logs, &sizes.log_bytes);
     out.put(Family::LogBytes, logs.map(|(&bytes, _)| bytes));
     let times = [usage.map(|it| it.1), logs.map(|it| it.1)];
-    let oldest = times.into_iter().flatten().min();
+    // The age of the logs alone would pass for that of a layer which is still being walked.
+    let is_whole = !matches!(sizes.usage, Outcome::Awaited(_));
+    let oldest = times.into_iter().flatten().min().filter(|_| is_whole);
     out.put(Family::DiskAge, oldest.map(|at| (now - at).as_secs()));
     lacks.note(Part::Volumes, sizes.volumes_lack.as_ref());
     for name in &sizes.volumes {
@@ -287,4 +311,66 @@ fn volume_detail(name: &str, origin: &Origin, out: &mut Snapshot) -> Detail {
         ("runtime", origin.runtime.as_bytes()),
         ("uid", uid.as_bytes()),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metrics::Collectors;
+    use crate::model::{self, Identity, Metadata, Role};
+
+    #[test]
+    fn a_long_wait_for_a_first_size_is_told_of_and_has_no_age() {
+        let telemetry = Arc::new(Telemetry::new().unwrap());
+        let (host, options) = (Host::new(None), Options::default());
+        let mut sizes = Sizes::new(CpuPercent::default(), &host, &options, &telemetry);
+        let origin = Origin {
+            runtime: "docker",
+            root: "/nowhere".into(),
+            run: None,
+            dir: "containers".into(),
+            user: None,
+        };
+        let metadata = Some(Box::new(Metadata {
+            origin: Some(Arc::new(origin)),
+            ..Metadata::default()
+        }));
+        let id = ContainerId::parse(&[b'a'; 64]).unwrap();
+        let role = Role::Container(model::Container { id, metadata });
+        let subject = Subject::of_cgroup(
+            b"/a",
+            &Arc::new(Identity {
+                role,
+                ..Identity::default()
+            }),
+        );
+        // No store is given, so no thread starts and the outcomes are the test's.
+        let scrape = |sizes: &mut Sizes| {
+            let mut out = Snapshot::new(Collectors::default());
+            let (subject, own) = (subject.clone(), out.begin(&subject));
+            let exported = Exported {
+                subject,
+                cgroup: Some(own),
+                own,
+            };
+            sizes.collect(&[exported], std::iter::empty(), &mut out);
+            let told = telemetry.missing.list();
+            let is_told = told.iter().any(|it| it.1.contains("--disk.cpu-percent"));
+            (is_told, out.column(Family::DiskAge).len())
+        };
+        scrape(&mut sizes);
+        let results = sizes.containers[&id].results.clone();
+        lock(&results.sizes).log_bytes = Outcome::Measured(1, Instant::now());
+        assert_eq!(scrape(&mut sizes), (false, 0));
+
+        let overdue = || Outcome::Awaited(Instant::now() - MAX_FIRST_WAIT * 2);
+        lock(&results.sizes).usage = overdue();
+        assert_eq!(scrape(&mut sizes), (true, 0));
+        // A try that met a passing fault has had its turn.
+        lock(&results.sizes).usage.update(None);
+        assert_eq!(scrape(&mut sizes), (false, 0));
+        lock(&results.sizes).usage = overdue();
+        lock(&results.sizes).usage.update(Some(Outcome::Absent));
+        assert_eq!(scrape(&mut sizes), (false, 1));
+    }
 }

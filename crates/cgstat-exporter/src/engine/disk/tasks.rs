@@ -28,6 +28,8 @@ pub struct Task {
     /// Kept from one measurement of a running container to the next, until one fails.
     folders: Option<Vec<Folder>>,
     progress: Option<Box<Progress>>,
+    /// The last measurement did not find the layer, although its container ran.
+    has_missed: bool,
 }
 
 enum Target {
@@ -54,6 +56,7 @@ impl Task {
             changes: 0,
             folders: None,
             progress: None,
+            has_missed: false,
         }
     }
 
@@ -117,11 +120,7 @@ impl Task {
             self.folders = None;
         }
         let outcome = outcome(bytes, Part::Logs, tools);
-        Some(
-            outcome
-                .map(|it| lock(&results.sizes).log_bytes = it)
-                .is_some(),
-        )
+        Some(lock(&results.sizes).log_bytes.update(outcome))
     }
 
     fn measure_usage(&mut self, results: &ContainerResults, tools: &mut Tools) -> Option<bool> {
@@ -137,8 +136,15 @@ impl Task {
                 inodes: own.inodes,
             }))
         });
-        let outcome = outcome(usage, Part::Layers, tools);
-        Some(outcome.map(|it| lock(&results.sizes).usage = it).is_some())
+        let is_missed = matches!(usage, Err(Lack::NotFound(_))) && results.is_running.load(Relaxed);
+        let outcome = match (std::mem::replace(&mut self.has_missed, is_missed), usage) {
+            (true, Err(lack)) if is_missed => {
+                let message = lack.message(Part::Layers, &tools.finder.context.host);
+                message.map(|it| Outcome::Lost(it.into()))
+            }
+            (_, usage) => outcome(usage, Part::Layers, tools),
+        };
+        Some(lock(&results.sizes).usage.update(outcome))
     }
 
     fn measure_volume(&mut self, results: &VolumeResults, tools: &mut Tools) -> Next {
@@ -155,9 +161,8 @@ impl Task {
         // By the next time, something may have been mounted on it.
         self.folders = None;
         let bytes = totals.map(|totals| totals.first().map(|it| it.bytes));
-        if let Some(outcome) = outcome(bytes, Part::Volumes, tools) {
-            *lock(&results.bytes) = outcome;
-        }
+        let outcome = outcome(bytes, Part::Volumes, tools);
+        lock(&results.bytes).update(outcome);
         Next::After(1)
     }
 
@@ -267,8 +272,12 @@ fn outcome<T>(result: Result<Option<T>, Lack>, part: Part, tools: &Tools) -> Opt
     })
 }
 
-/// Logs a lack at once. Scrapes keep it on the status page for as long as it lasts.
+/// Logs a lack at once, unless a removal may explain it. Scrapes keep it on the status page for as
+/// long as it lasts.
 fn explain(lack: &Lack, part: Part, tools: &Tools) -> Option<Arc<str>> {
+    if matches!(lack, Lack::NotFound(_)) {
+        return None;
+    }
     let context = &tools.finder.context;
     let message = lack.message(part, &context.host)?;
     (context.telemetry.missing).report(Topic::Sizes, part.name(), format_args!("{message}"));

@@ -10,6 +10,8 @@ use super::lack::Lack;
 use crate::host::{Fault, Host, HostDir};
 use crate::model::Origin;
 
+const COMPRESSED: [&str; 5] = [".gz", ".xz", ".bz2", ".zst", ".lz4"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Folder {
     pub root: PathBuf,
@@ -30,8 +32,26 @@ impl Files {
     pub fn has_name(&self, name: &[u8]) -> bool {
         self.prefixes.iter().any(|prefix| {
             let rest = name.strip_prefix(&prefix[..]);
-            prefix.is_empty() || matches!(rest, Some([] | [b'.' | b'-', ..]))
+            prefix.is_empty() || rest.is_some_and(is_rotation_suffix)
         })
+    }
+}
+
+/// Nothing, a number as in `.1` or a date as in `-20260101`, and then perhaps a compressor's ending.
+/// Whatever else follows a log's name, such as `-db` or `-2`, makes it that of another log.
+fn is_rotation_suffix(suffix: &[u8]) -> bool {
+    let plain = (COMPRESSED.iter()).find_map(|ending| suffix.strip_suffix(ending.as_bytes()));
+    match plain.unwrap_or(suffix) {
+        [] => true,
+        [b'.', number @ ..] if number.iter().all(u8::is_ascii_digit) => !number.is_empty(),
+        [b'.' | b'-', date @ ..] => {
+            let digits = date.iter().filter(|it| it.is_ascii_digit()).count();
+            digits >= "20260101".len()
+                && date
+                    .iter()
+                    .all(|it| matches!(it, b'0'..=b'9' | b'-' | b'_' | b'.'))
+        }
+        _ => false,
     }
 }
 
@@ -91,10 +111,10 @@ impl Folder {
         Ok(serde_json::from_slice(&self.read(file)?)?)
     }
 
-    /// One of the container's records. Where it is broken, the lack of a name says so already.
+    /// One of the container's records. Where it is gone or broken, the lack of a name says so already.
     pub fn record<T: DeserializeOwned>(&self, file: &str) -> Result<T, Lack> {
         self.json(file).map_err(|fault| match fault {
-            Fault::Malformed | Fault::Irregular | Fault::TooLarge => Lack::Gone,
+            Fault::Missing | Fault::Malformed | Fault::Irregular | Fault::TooLarge => Lack::Gone,
             fault => self.lack(fault),
         })
     }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::{Fault, Host, cure_for_denial};
+use crate::runtimes::containerd_database::{FILE, FOLDER};
 
 /// For each store.
 pub const MAX_VOLUMES: usize = 10_000;
@@ -31,8 +32,12 @@ impl Part {
 /// containers with the same trouble share one message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lack {
-    /// It is being removed, or has no files yet. That is nobody's fault.
+    /// There is nothing to measure, or no record that says where. That is nobody's fault.
     Gone,
+    /// It is not in this folder, as happens for a moment when it is made and when it is removed.
+    NotFound(PathBuf),
+    /// This root of containerd's is in sight, but has no database.
+    NoDatabase(PathBuf),
     NotMounted {
         needed: PathBuf,
         mount: PathBuf,
@@ -46,7 +51,7 @@ impl Lack {
     /// For a fault with one container's or volume's files in `folder`.
     pub fn within(folder: &Path, fault: Fault) -> Self {
         match fault {
-            Fault::Missing => Self::Gone,
+            Fault::Missing => Self::NotFound(folder.into()),
             fault => Self::Unreadable(folder.into(), fault),
         }
     }
@@ -69,6 +74,15 @@ impl Lack {
     pub fn message(&self, part: Part, host: &Host) -> Option<String> {
         let cause_and_cure = match self {
             Self::Gone => return None,
+            Self::NotFound(folder) => format!(
+                "those of running containers are not in {}: if the runtime keeps them there, mount it with -v {}:{0}:ro,rslave, and otherwise mount the folder that it uses; or",
+                folder.display(),
+                host.name_of(folder).display()
+            ),
+            Self::NoDatabase(root) => format!(
+                "{} has no {FOLDER}/{FILE}: mount containerd's real root, the `root` of `containerd config dump`, with -v ROOT:{0}:ro,rslave, or",
+                root.display()
+            ),
             Self::NotMounted { needed, mount } => format!(
                 "{} is not there: mount it with -v {}:{}:ro,rslave, or",
                 needed.display(),

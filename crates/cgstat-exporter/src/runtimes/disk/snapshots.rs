@@ -58,24 +58,35 @@ impl Snapshots {
         };
         // The root may be in sight under another path than the one that the mount names.
         let roots = self.roots(context);
-        let (mut lack, mut has_read_any) = (None, false);
+        // containerd's own bundle names its root, while for Docker's it is a guess.
+        let named = (wanted.likely_root.as_ref()).filter(|_| wanted.snapshotter.is_none());
+        let (mut lack, mut not_found, mut unseen) = (None, None, None);
         for root in wanted.likely_root.iter().chain(&roots) {
             match look_up(root, wanted) {
                 Ok(Some(folder)) => return Ok(folder),
-                Ok(None) => has_read_any = true,
-                Err(Lack::NotMounted { mount, .. }) if mount == *root => {}
-                Err(other) => lack = lack.or(Some(other)),
+                Ok(None) => not_found = not_found.or(Some(Lack::NotFound(root.clone()))),
+                Err(Lack::Gone) => return Err(Lack::Gone),
+                Err(other) => match &other {
+                    Lack::NotMounted { mount: it, .. } | Lack::NoDatabase(it) if it == root => {
+                        if named.or(roots.first()) == Some(root) {
+                            unseen = Some(other);
+                        }
+                    }
+                    _ => lack = lack.or(Some(other)),
+                },
             }
         }
-        let unseen = roots.first().filter(|_| !has_read_any);
-        let unseen = unseen.map(|root| Lack::of_shared(root, root, Fault::Missing));
-        Err(mounted.or(lack).or(unseen).unwrap_or(Lack::Gone))
+        let absence = match named {
+            Some(_) => unseen.or(not_found),
+            None => not_found.or(unseen),
+        };
+        Err(mounted.or(lack).or(absence).unwrap_or(Lack::Gone))
     }
 
     fn confirm(&mut self, folder: Folder) -> Result<Folder, Lack> {
         let root = folder.root.parent().unwrap_or(&folder.root).to_owned();
         let snapshots = HostDir::open(&folder.root).and_then(|it| it.child("snapshots"));
-        snapshots.map_err(|fault| Lack::of_shared(&root, &root, fault))?;
+        snapshots.map_err(|fault| Lack::of_shared(&folder.root.join("snapshots"), &root, fault))?;
         if !self.revealed_roots.contains(&root) {
             self.revealed_roots.insert(0, root);
             self.revealed_roots.truncate(MAX_REVEALED_ROOTS);
@@ -103,7 +114,7 @@ fn find_rootless(wanted: &Wanted<'_>, user: u32, context: &Context) -> Result<Fo
         return Ok(folder);
     }
     let root = wanted.likely_root.as_ref().ok_or(Lack::Gone)?;
-    look_up(root, wanted)?.filter(is_own).ok_or(Lack::Gone)
+    (look_up(root, wanted)?.filter(is_own)).ok_or_else(|| Lack::NotFound(root.clone()))
 }
 
 /// The upper directory of a running container's root. A container can mount an overlay of its own
@@ -120,12 +131,16 @@ fn mounted_snapshot(wanted: &Wanted<'_>, context: &Context) -> Option<Folder> {
 /// `None` if the containerd of that root has no such snapshot.
 fn look_up(root: &Path, wanted: &Wanted<'_>) -> Result<Option<Folder>, Lack> {
     let open = |dir: &str, file| bolt::Database::open(&HostDir::open(root)?.child(dir)?, file);
-    let metadata = open(FOLDER, FILE).map_err(|it| Lack::of_shared(root, root, it))?;
+    let metadata = open(FOLDER, FILE).map_err(|fault| match fault {
+        Fault::Missing if root.is_dir() => Lack::NoDatabase(root.into()),
+        fault => Lack::of_shared(root, root, fault),
+    })?;
     let unreadable = |fault| Lack::within(root, fault);
     let found = metadata.read(|top| name_of_snapshot(&top.bucket(b"v1")?, wanted));
-    let Some((snapshotter, name)) = optional(found).map_err(unreadable)? else {
+    let Some(found) = optional(found).map_err(unreadable)? else {
         return Ok(None);
     };
+    let (snapshotter, name) = found.ok_or(Lack::Gone)?;
     let known = (SNAPSHOTTERS.iter()).find(|it| it.0.as_bytes() == snapshotter);
     let (snapshotter, tree) = known.ok_or(Lack::Driver(snapshotter))?;
     let dir = format!("{SNAPSHOTTER}{snapshotter}");
@@ -140,24 +155,27 @@ fn look_up(root: &Path, wanted: &Wanted<'_>) -> Result<Option<Folder>, Lack> {
 }
 
 /// The snapshotter, and its own name for the snapshot.
+type SnapshotName = (Vec<u8>, Vec<u8>);
+
+/// `None` for a container that has no snapshot, as with `ctr run --rootfs`.
 fn name_of_snapshot(
     v1: &bolt::Bucket<'_>,
     wanted: &Wanted<'_>,
-) -> Result<(Vec<u8>, Vec<u8>), Fault> {
+) -> Result<Option<SnapshotName>, Fault> {
     let in_namespace = |namespace: &[u8]| {
         let (namespace, key) = (v1.bucket(namespace)?, wanted.key.as_bytes());
         let (snapshotter, key) = match wanted.snapshotter {
             Some(snapshotter) => (snapshotter.to_vec(), key.to_vec()),
             None => {
                 let container = namespace.bucket(b"containers")?.bucket(key)?;
-                (
-                    container.get(b"snapshotter")?,
-                    container.get(b"snapshotKey")?,
-                )
+                match optional(container.get(b"snapshotKey"))? {
+                    Some(key) if !key.is_empty() => (container.get(b"snapshotter")?, key),
+                    _ => return Ok(None),
+                }
             }
         };
         let snapshots = namespace.bucket(b"snapshots")?.bucket(&snapshotter)?;
-        Ok((snapshotter, snapshots.bucket(&key)?.get(b"name")?))
+        Ok(Some((snapshotter, snapshots.bucket(&key)?.get(b"name")?)))
     };
     if let Some(namespace) = wanted.namespace {
         return in_namespace(namespace);

@@ -186,10 +186,11 @@ fn sizes_follow_growth_and_go_with_their_container() {
         );
         wait_for(&exporter, LOGS, ("name", "web"), Some(bytes as f64));
     }
-    // A runtime removes the layer first.
+    // A runtime removes the layer before the record.
+    host.remove_cgroup(&format!("/docker/{}", id(10)));
+    host.docker_record(10, "web", false, json!({}));
     fs::remove_dir_all(host.path(&layer)).unwrap();
     wait_for(&exporter, USAGE, ("name", "web"), None);
-    host.remove_cgroup(&format!("/docker/{}", id(10)));
     fs::remove_dir_all(host.path(&folder)).unwrap();
     scrape_with(&exporter, AGE, "name", &[]);
     assert!(!exporter.log().contains("no size"));
@@ -324,5 +325,23 @@ fn a_budget_that_is_no_share_of_a_core_is_refused() {
     for percent in ["0", "101", "NaN", "much"] {
         let (code, line) = crate::support::failure(&[&format!("--disk.cpu-percent={percent}")]);
         assert!(code == 2 && line.contains("from 0.001 to 100"), "{line}");
+    }
+}
+
+#[test]
+fn a_layer_that_is_not_found_is_told_of_for_as_long_as_its_container_runs() {
+    for (folder, lost) in [("overlay2", "layer10"), ("image", "overlay2")] {
+        let host = Rootfs::new();
+        host.docker_record(9, "bare", true, json!({"Driver": ""}));
+        host.docker_record(10, "web", true, json!({}));
+        host.overlay2(10, 1);
+        fs::remove_dir_all(host.path(&format!("{DOCKER}/{folder}/{lost}"))).unwrap();
+        let exporter = host.start(&[OFTEN]);
+        eventually("it is told of", || !exporter.missing("sizes").is_empty());
+        let told = exporter.missing("sizes").concat();
+        assert!(told.contains(&format!("-v {DOCKER}/{folder}:")), "{told}");
+        host.remove_cgroup(&format!("/docker/{}", id(10)));
+        host.docker_record(10, "web", false, json!({}));
+        assert_eq!(exporter.missing("sizes"), [""; 0]);
     }
 }

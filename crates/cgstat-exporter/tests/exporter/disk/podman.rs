@@ -72,7 +72,13 @@ fn podman_has_layers_logs_and_volumes_wherever_its_database_puts_them() {
     for (path, bytes) in [
         (&usual[..], 30_000),
         ("/var/log/shop.log", 100),
-        ("/var/log/shop.log.1", 20),
+        ("/var/log/shop.log.1", 10),
+        ("/var/log/shop.log-20260101.zst", 6),
+        ("/var/log/shop.log.2026-01-02", 4),
+        // These are its neighbours'.
+        ("/var/log/shop.log-db", 1000),
+        ("/var/log/shop.log-2", 2000),
+        ("/var/log/shop.log.db.1", 4000),
         ("/var/log/shop.logs", 3),
     ] {
         host.fill(path, bytes);

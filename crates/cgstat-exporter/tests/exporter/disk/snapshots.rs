@@ -251,3 +251,33 @@ fn a_container_with_a_name_for_an_id_has_the_snapshot_of_its_own_namespace() {
     );
     wait_for(&exporter, LOGS, ("name", "redis"), Some(9000.0));
 }
+
+#[test]
+fn a_root_that_is_mounted_but_empty_is_not_asked_for_again() {
+    let host = Rootfs::new();
+    host.on_image_store(10, "web", false);
+    fs::create_dir_all(host.path(ROOT)).unwrap();
+    let line = (host.start(&[])).wait_for_log("some writable layers have no size");
+    assert!(
+        line.contains("meta.db") && line.contains("containerd config dump"),
+        "{line}"
+    );
+    assert!(!line.contains(&format!("-v {ROOT}:")), "{line}");
+}
+
+#[test]
+fn a_snapshot_is_missed_only_if_the_container_should_have_one() {
+    let (host, mut metadata) = (Rootfs::new(), Bolt::default());
+    // As after `ctr run --rootfs`.
+    host.bundle("default/bare", "/default/bare", 10, json!({}));
+    metadata.put(&["v1", "default", "containers", "bare", "snapshotKey"], "");
+    host.databases(ROOT, metadata, &[]);
+    host.on_image_store(11, "web", true);
+    let exporter = host.start(&[OFTEN]);
+    eventually("it is told of", || !exporter.missing("sizes").is_empty());
+    let told = exporter.missing("sizes").concat();
+    assert!(told.contains(&format!("-v {ROOT}:")), "{told}");
+    host.remove_cgroup(&format!("/docker/{}", id(11)));
+    host.on_image_store(11, "web", false);
+    assert_eq!(exporter.missing("sizes"), [""; 0]);
+}
