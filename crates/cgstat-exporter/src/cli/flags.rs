@@ -91,7 +91,7 @@ pub struct Flags {
     #[arg(default_value_t = DEFAULT_MAX_CGROUPS)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_cgroups: usize,
-    /// Export only this many containers that do not run, the newest; 0 exports none
+    /// Export only this many containers that neither run nor restart, the newest; 0 exports none
     #[arg(long = "containers.max-stopped", value_name = "N", help_heading = SELECTION)]
     #[arg(default_value_t = DEFAULT_MAX_STOPPED)]
     pub max_stopped: usize,

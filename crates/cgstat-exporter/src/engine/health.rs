@@ -28,19 +28,16 @@ impl HealthChecks {
 
     pub fn collect(&mut self, containers: &[Exported], out: &mut Snapshot) {
         let Some(daemon) = &mut self.0 else { return };
-        let running = containers.iter().filter_map(|it| it.cgroup.zip(it.parts()));
+        let running = containers.iter().filter(|it| it.runs());
+        let running = running.filter_map(|it| Some((it.cgroup.unwrap_or(it.own), it.parts()?)));
         daemon.look_up(|lookup| {
-            for (cgroup, (id, metadata, _)) in running {
-                // A cgroup can outlast its container.
-                if metadata.life.is_some_and(|it| !it.state.has_process()) {
-                    continue;
-                }
+            for (subject, (id, metadata, _)) in running {
                 let health = match metadata.health {
                     HealthRecord::Unknown => None,
                     HealthRecord::Known(health) => Some(health),
                     HealthRecord::InDaemon { has_check } => lookup.health(id, has_check),
                 };
-                out.resume(cgroup);
+                out.resume(subject);
                 out.put(
                     Family::HealthState,
                     health.map(value).map(i64::cast_unsigned),

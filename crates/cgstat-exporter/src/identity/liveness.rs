@@ -42,6 +42,8 @@ pub enum Presence {
 pub struct Liveness {
     /// Since when each run, known by its start, has been in doubt: in this round and the last.
     doubts: [HashMap<(ContainerId, Option<u64>), Instant>; 2],
+    /// In the first round there are no series yet that a wait would keep whole.
+    has_had_round: bool,
     /// These are found when a round first needs them.
     procfs: Option<Result<HostDir, Fault>>,
     sees_host: Option<bool>,
@@ -56,6 +58,7 @@ impl Liveness {
 
     pub fn end_round(&mut self) {
         (self.procfs, self.sees_host, self.boot) = (None, None, None);
+        self.has_had_round = true;
     }
 
     /// Notes a doubt, and says whether every round has had it for longer than a runtime would take.
@@ -75,7 +78,7 @@ impl Liveness {
                 && let Some(metadata) = container.identity.metadata()
                 && metadata.life.is_some_and(|life| life.state.has_process())
                 && self.is_empty(container, sources)
-                && self.has_lasted(container.id, metadata.started)
+                && (!self.has_had_round || self.has_lasted(container.id, metadata.started))
             {
                 container.edit_metadata(|it| it.life = Some(Life::unrecorded_exit()));
             }
@@ -117,11 +120,16 @@ impl Liveness {
         let lacks_cgroup = cgroup
             .and_then(|dir| dir.parent())
             .is_some_and(|it| it.exists());
-        let boot = *self.boot.get_or_insert_with(|| sources.procfs.boot_time());
-        match lacks_cgroup || run.started.zip(boot).is_some_and(|(it, boot)| it < boot) {
+        match lacks_cgroup || self.is_before_boot(run.started, sources) {
             true => Presence::Gone,
             false => Presence::Unconfined,
         }
+    }
+
+    /// Takes Unix seconds.
+    pub fn is_before_boot(&mut self, time: Option<u64>, sources: &mut Sources) -> bool {
+        let boot = *self.boot.get_or_insert_with(|| sources.procfs.boot_time());
+        time.zip(boot).is_some_and(|(time, boot)| time < boot)
     }
 
     /// `None` if the host's processes are out of sight. Another process may have the PID by now, so

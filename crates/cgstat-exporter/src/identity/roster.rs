@@ -21,7 +21,7 @@ pub enum Phase {
     Waiting,
     /// Its cgroup is followed.
     Running,
-    /// Its record says that it runs, but it has no cgroup.
+    /// Its record says that it runs or restarts, but it has no cgroup.
     Unconfined,
     /// Its cgroup would not be exported.
     Filtered,

@@ -12,10 +12,10 @@ use super::liveness::{Liveness, Presence, Run};
 use super::roster::{Entry, MAX_ENTRIES, Phase, Rank, Roster};
 use super::sources::Sources;
 use crate::host::{Fault, HostDir, optional};
-use crate::model::{Container, ContainerId, Identity, Life, Need, Role};
+use crate::model::{Container, ContainerId, Identity, Life, Need, Role, RunState};
 use crate::runtimes::{self, Cache, Context, Placement, Record, Seen};
 
-/// The most that are exported of those which run without a cgroup.
+/// The most that are exported of those which run without a cgroup or wait for a restart.
 const MAX_UNCONFINED: usize = 4096;
 
 /// Says whether a container with this cgroup would be exported.
@@ -57,6 +57,7 @@ pub struct StoppedContainers {
     roster: Roster,
     /// Those that do not run and are exported.
     newest: BTreeMap<Rank, Kept>,
+    /// Those that run or restart, to which the limit on stopped ones does not apply.
     unconfined: BTreeMap<ContainerId, Kept>,
     liveness: Liveness,
     /// Reused: the store and the position in the roster of each entry that is to be checked.
@@ -117,6 +118,10 @@ impl StoppedContainers {
     fn limit(&self, context: &Context) -> usize {
         let room = self.room.unwrap_or(usize::MAX);
         (context.options.max_stopped).min(room.saturating_sub(self.unconfined.len()))
+    }
+
+    fn max_unconfined(&self) -> usize {
+        MAX_UNCONFINED.min(self.room.unwrap_or(usize::MAX))
     }
 
     /// The filter has to be asked again about every container if the runtime would move them.
@@ -219,6 +224,7 @@ impl StoppedContainers {
             fingerprint: entry.fingerprint,
             cache: cache.unwrap_or_default(),
             lacks_cgroup: true,
+            is_unconfined: entry.phase == Phase::Unconfined,
         };
         let loaded = sources.stores.known[store].load(dir, &id, &mut seen, &mut sources.context);
         let judged = match loaded {
@@ -281,7 +287,7 @@ impl StoppedContainers {
         }
         match presence {
             Presence::Unconfined => {
-                let most = MAX_UNCONFINED.min(self.room.unwrap_or(usize::MAX));
+                let most = self.max_unconfined();
                 if self.unconfined.len() > most {
                     let message = format_args!(
                         "of the containers that run without a cgroup, only {most} have a state"
@@ -307,14 +313,18 @@ impl StoppedContainers {
     fn judge(
         &mut self,
         entry: &Entry,
-        record: Record,
+        mut record: Record,
         dir: &HostDir,
         sources: &mut Sources,
     ) -> Result<(Phase, Option<Kept>), Fault> {
-        let Some(life) = record.metadata.life else {
+        let Some(life) = &mut record.metadata.life else {
             return Ok((Phase::Waiting, None));
         };
-        let runs = life.state.has_process();
+        let ended = life.last_exit.time.map(|time| time.as_secs());
+        if life.state == RunState::Restarting && self.liveness.is_before_boot(ended, sources) {
+            life.state = RunState::Exited;
+        }
+        let (runs, restarts) = (life.state.has_process(), life.state == RunState::Restarting);
         let cgroup = match runs || self.filter.is_some() {
             true => self.cgroup_of(entry, dir, sources)?,
             false => None,
@@ -344,7 +354,9 @@ impl StoppedContainers {
             cache: Cache::default(),
             run,
         };
-        let phase = match runs {
+        let has_room =
+            self.unconfined.len() < self.max_unconfined() || self.unconfined.contains_key(&id);
+        let phase = match runs || restarts && has_room {
             true => Phase::Unconfined,
             false => Phase::Ended(kept.time()),
         };

@@ -58,21 +58,25 @@ impl LastExit {
     /// `self` is what a record says now. A runtime forgets the code when it starts the container
     /// again, so that comes from those that were `seen` before.
     pub fn or_seen(self, seen: &[Self]) -> Self {
-        let mut seen = seen.iter().filter(|it| it.reason.is_some());
-        if self.reason.is_none() {
-            // One that is newer than the record was caught after the record had been read.
-            let is_current = |it: &&Self| self.time.is_some() && it.time >= self.time;
-            let nearest = seen.filter(is_current).min_by_key(|it| it.time);
-            return *nearest.unwrap_or(&self);
-        }
-        // The first reason is the better one: stopping a container that waits for its restart
-        // makes the exit look as if it had been asked for.
-        let is_same = |it: &&Self| {
-            let is_same_run = self.started.is_some() && it.started == self.started;
-            it.code == self.code && (is_same_run || self.time.is_some() && it.time == self.time)
+        let seen = seen.iter().filter(|it| it.reason.is_some());
+        // One that is newer than the record was caught after the record had been read.
+        let is_current = |it: &&Self| self.time.is_some() && it.time >= self.time;
+        let nearest = || seen.clone().filter(is_current).min_by_key(|it| it.time);
+        let exit = match self.reason {
+            Some(_) => self,
+            None => *nearest().unwrap_or(&self),
         };
-        let reason = seen.find(is_same).unwrap_or(&self).reason;
-        Self { reason, ..self }
+        let is_same = |it: &&Self| {
+            let is_same_run = exit.started.is_some() && it.started == exit.started;
+            it.code == exit.code && (is_same_run || exit.time.is_some() && it.time == exit.time)
+        };
+        let mut same = seen.filter(is_same).chain([&exit]);
+        // An OOM kill may be noted after the exit. A record of the next run no longer says whether
+        // a user had asked for the exit, and so is no proof.
+        let is_oom = |it: &&Self| it.reason == Some(ExitReason::OomKill) && it.started.is_some();
+        // Otherwise the first reason is the better one.
+        let reason = (same.clone().find(is_oom).or(same.next())).and_then(|it| it.reason);
+        Self { reason, ..exit }
     }
 }
 

@@ -52,6 +52,9 @@ impl State {
             }
             false => RunState::Exited,
         };
+        // Docker sets that for any signal, even one that the container outlives. It does not
+        // restart one that a user has really ended.
+        let was_stopped = was_stopped && !self.restarting;
         let last_exit = LastExit {
             time: since_epoch(&self.finished_at),
             code,

@@ -175,8 +175,11 @@ impl Runtime for Podman {
                 read_network(dir, id, &mut known.network, context);
             }
         }
-        let health = match needs.has(Need::Health) && !seen.lacks_cgroup {
-            true => known.health(id, store.user, shared, context),
+        let runs = !seen.lacks_cgroup || rows.state.is_some_and(|it| it.pid.is_some());
+        // After a reboot a record may say that it runs, and its results are rightly gone.
+        let is_owed = !seen.lacks_cgroup || seen.is_unconfined;
+        let health = match needs.has(Need::Health) && runs {
+            true => known.health(id, store.user, is_owed, shared, context),
             false => None,
         };
 
@@ -291,6 +294,7 @@ impl Known {
         &mut self,
         id: &ContainerId,
         user: Option<u32>,
+        is_owed: bool,
         shared: &mut Shared,
         context: &mut Context,
     ) -> Option<Health> {
@@ -301,6 +305,7 @@ impl Known {
         let run_dir = shared.run_dir.as_ref()?.as_ref().map_err(|&fault| fault);
         let chosen_dir = config.health_dir.as_deref();
         if let Err(fault) = self.log.update(id, run_dir, chosen_dir, user, context)
+            && is_owed
             && self.rows.state.is_none_or(|state| state.pid.is_some())
         {
             shared.lacks.note_health(fault, chosen_dir);

@@ -168,6 +168,8 @@ pub struct Seen {
     pub cache: Cache,
     /// It was found in the store, and not through a cgroup. Only the fingerprint may then be kept.
     pub lacks_cgroup: bool,
+    /// It lacks a cgroup, and the last check found it running or restarting all the same.
+    pub is_unconfined: bool,
 }
 
 /// Whatever a runtime remembers of one store or container between rounds.

@@ -362,14 +362,14 @@ fn a_container_that_ends_while_its_daemon_is_down_does_not_run_for_ever() {
 }
 
 #[test]
-fn the_limit_bounds_all_that_do_not_run_and_no_others() {
+fn the_limit_bounds_all_that_neither_run_nor_restart() {
     let host = Rootfs::new();
     save(&host, 1, &record(1, json!({"FinishedAt": time(200.0)})));
-    save(&host, 2, &restart(2, 1, 1, 400.0)[0]);
+    save(&host, 2, &restart(2, 1, 1, 150.0)[0]);
     let created = record(3, json!({"StartedAt": NEVER}));
     save(&host, 3, &with(created, json!({"Created": time(300.0)})));
     save(&host, 4, &running(4));
-    let scrape = host.once(&["--containers.max-stopped=2"]);
+    let scrape = host.once(&["--containers.max-stopped=1"]);
     let mut names: Vec<_> = (scrape.select(STATE, &[]).iter())
         .map(|it| it.label("name"))
         .collect();
@@ -377,4 +377,78 @@ fn the_limit_bounds_all_that_do_not_run_and_no_others() {
     assert_eq!(names, ["c2", "c3", "c4"]);
     let omitted = scrape.value("cgstat_exporter_stopped_containers_omitted", &[]);
     assert_eq!(omitted, Some(1.0));
+}
+
+#[test]
+fn a_crash_loop_keeps_its_series_when_no_stopped_container_is_exported() {
+    let host = Rootfs::new();
+    let [waiting, again] = restart(10, 1, 7, 200.0);
+    save(&host, 10, &waiting);
+    let exporter = host.start(&["--containers.max-stopped=0"]);
+    let expect = |expected| assert_eq!(life(&exporter.scrape(), "c10"), expected);
+    expect("restarting 1 7 error 200");
+    host.cgroup(&cgroup(10));
+    save(&host, 10, &again);
+    expect("running 1 7 error 200");
+    host.remove_cgroup(&cgroup(10));
+    save(&host, 10, &restart(10, 2, 7, 300.0)[0]);
+    expect("restarting 2 7 error 300");
+    save(&host, 10, &record(10, json!({"FinishedAt": time(300.0)})));
+    expect("- - - - -");
+}
+
+#[test]
+fn an_oom_kill_that_is_noted_after_the_exit_is_its_reason() {
+    let host = Rootfs::new();
+    let [noted, again] = restart(10, 1, 137, 200.0);
+    let mut early = noted.clone();
+    early["State"]["OOMKilled"] = false.into();
+    save(&host, 10, &early);
+    save(&host, 11, &with(early, json!({"Name": "/c11"})));
+    let exporter = host.start(&[]);
+    assert_eq!(
+        life(&exporter.scrape(), "c10"),
+        "restarting 1 137 signal 200"
+    );
+    // No scrape sees the note of the first.
+    show(&host, &exporter, 10, &noted);
+    host.cgroup(&cgroup(10));
+    save(&host, 10, &again);
+    save(&host, 11, &with(noted, json!({"Name": "/c11"})));
+    let scrape = exporter.scrape();
+    assert_eq!(life(&scrape, "c10"), "running 1 137 oom_kill 200");
+    assert_eq!(life(&scrape, "c11"), "restarting 1 137 oom_kill 200");
+}
+
+#[test]
+fn a_signal_that_a_container_outlived_hides_no_oom_kill_that_it_restarts_from() {
+    let host = Rootfs::new();
+    let [record, _] = restart(10, 1, 137, 200.0);
+    let signalled = json!({"HasBeenManuallyStopped": true});
+    save(&host, 10, &with(record, signalled));
+    assert_eq!(
+        life(&host.once(&[]), "c10"),
+        "restarting 1 137 oom_kill 200"
+    );
+}
+
+#[test]
+fn the_first_scrape_believes_no_record_that_the_boot_or_an_empty_cgroup_refutes() {
+    let host = Rootfs::new();
+    host.write("/proc/stat", "btime 250\n");
+    save(&host, 10, &restart(10, 1, 7, 200.0)[0]);
+    save(&host, 11, &restart(11, 1, 7, 300.0)[0]);
+    save(&host, 12, &running(12));
+    let events = format!("/sys/fs/cgroup{}/cgroup.events", host.cgroup(&cgroup(12)));
+    host.write(&events, "populated 0\nfrozen 0\n");
+    let scrape = host.once(&[]);
+    let lives = ["c10", "c11", "c12"].map(|name| life(&scrape, name));
+    assert_eq!(
+        lives,
+        [
+            "exited 1 7 error 200",
+            "restarting 1 7 error 300",
+            "exited 0 - - -"
+        ]
+    );
 }

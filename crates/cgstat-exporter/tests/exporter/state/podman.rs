@@ -479,3 +479,51 @@ fn health_is_that_of_the_file_on_each_scrape() {
         Some(1.0)
     );
 }
+
+#[test]
+fn a_container_without_a_cgroup_has_health_and_fresh_sizes_while_it_runs() {
+    let host = Rootfs::new();
+    host.show_processes();
+    let mut podman = Podman::new(&host, ROOT, SQLITE);
+    let config = json!({"noCgroups": true, "healthcheck": {"Test": ["CMD", "true"]}});
+    podman.add(10, config, running(10));
+    // Its record has outlived it, so it is no wonder that its results are not there.
+    let exporter = host.start(&["--disk.cpu-percent=10"]);
+    assert_eq!(life(&exporter.scrape(), "c10"), "exited 0 - - -");
+    assert_eq!(exporter.missing("health"), [""; 0]);
+
+    host.child_process(11, &format!("conmon -c {}", id(10)));
+    podman.set_state(10, running(11));
+    eventually("the run root is asked for", || {
+        !exporter.missing("health").is_empty()
+    });
+    let results = format!("{RUN_ROOT}/overlay-containers/{}/healthcheck.log", id(10));
+    let log = format!("{ROOT}/overlay-containers/{}/userdata/ctr.log", id(10));
+    for (status, value) in [("healthy", 1.0), ("unhealthy", 0.0)] {
+        host.write(&results, json!({"Status": status}).to_string());
+        host.write(&log, status);
+        let own = |family| exporter.scrape().value(family, &[("id", &id(10))]);
+        assert_eq!(own("container_health_state"), Some(value));
+        eventually("the log is measured", || {
+            own("cgstat_container_log_bytes") == Some(status.len() as f64)
+        });
+    }
+    podman.set_state(10, exited(0));
+    assert_eq!(health(&exporter.scrape(), "c10"), None);
+    assert_eq!(exporter.missing("health"), [""; 0]);
+}
+
+#[test]
+fn a_start_does_not_turn_a_users_kill_into_an_old_oom_kill() {
+    let host = Rootfs::new();
+    let mut podman = Podman::new(&host, ROOT, SQLITE);
+    let killed = json!({"oomKilled": true, "stoppedByUser": true});
+    podman.add(10, json!({}), with(exited(137), killed));
+    podman.note_exit(10, 137, 200);
+    let exporter = host.start(&[]);
+    assert_eq!(life(&exporter.scrape(), "c10"), "exited 0 137 signal 200");
+    host.cgroup(&cgroup(10));
+    let again = json!({"oomKilled": true, "startedTime": time(300.0), "finishedTime": time(200.5)});
+    podman.set_state(10, with(running(10), again));
+    assert_eq!(life(&exporter.scrape(), "c10"), "running 0 137 signal 200");
+}
