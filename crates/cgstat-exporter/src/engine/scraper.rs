@@ -253,7 +253,9 @@ impl Scraper {
         self.health.collect(&self.lives.exported, out);
         // A single scrape would be over before any size is known.
         if let Some(sizes) = self.sizes.as_mut().filter(|_| self.is_serving) {
-            sizes.collect(&self.lives.exported, workloads.resolver.origins(), out);
+            let resolver = &workloads.resolver;
+            sizes.follow_upheavals(resolver.upheavals(), resolver.origins());
+            sizes.collect(&self.lives.exported, resolver.origins(), out);
         }
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())

@@ -20,6 +20,7 @@ impl Arguments {
     }
 
     /// Each value of the option that has any of these names, as `NAME VALUE` or `NAME=VALUE`.
+    /// A path may also follow a single letter directly.
     pub fn values<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = &'a [u8]> {
         let mut words = self.words().skip(1);
         std::iter::from_fn(move || {
@@ -29,6 +30,7 @@ impl Arguments {
                     match word.strip_prefix(name.as_bytes()) {
                         Some([]) => return words.next(),
                         Some([b'=', value @ ..]) => return Some(value),
+                        Some(path @ [b'/', ..]) if name.len() == 2 => return Some(path),
                         _ => {}
                     }
                 }
@@ -53,6 +55,7 @@ mod tests {
             ("/bin/d --root /a", Some("/a")),
             ("d --root=/a=b --other c", Some("/a=b")),
             ("d --root /a -g /b", Some("/b")),
+            ("d -g/a -group b --root/c", Some("/a")),
             ("d --rootless /a", None),
             ("d --root=", None),
             ("d --root", None),

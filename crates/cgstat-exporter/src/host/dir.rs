@@ -94,6 +94,15 @@ impl HostDir {
         Ok(Self(open(root, DIRECTORY, Mode::empty())?))
     }
 
+    /// The same, except that the last name must not be a symlink.
+    pub fn open_real(path: &Path) -> Result<Self, Fault> {
+        Ok(Self(open(
+            path,
+            DIRECTORY | OFlag::O_NOFOLLOW,
+            Mode::empty(),
+        )?))
+    }
+
     pub fn child(&self, path: impl AsRef<[u8]>) -> Result<Self, Fault> {
         let step = |from: &Self, name: &[u8]| match name {
             b".." => Err(Fault::Irregular),

@@ -107,13 +107,23 @@ impl Host {
 
     /// The option that would put a path of the host where it is looked for.
     pub fn mount_option(&self, on_host: impl AsRef<Path>) -> String {
+        self.volume(on_host.as_ref(), "ro")
+    }
+
+    /// The same for a runtime's root, in which containers' filesystems are mounted. Without
+    /// `rslave`, those would stay mounted for us after their containers have stopped.
+    pub fn root_mount_option(&self, on_host: impl AsRef<Path>) -> String {
+        self.volume(on_host.as_ref(), "ro,rslave")
+    }
+
+    fn volume(&self, on_host: &Path, mode: &str) -> String {
         let source: PathBuf = Path::new("/").join(on_host).components().collect();
         let names = self
             .preferred
             .components()
             .chain(source.components().skip(1));
         let target: PathBuf = names.collect();
-        let mount = format!("{}:{}:ro", source.display(), target.display());
+        let mount = format!("{}:{}:{mode}", source.display(), target.display());
         format!("-v {}", quoted(mount))
     }
 
@@ -215,7 +225,7 @@ pub(super) fn resolve_with(
 fn quoted(word: String) -> String {
     match word
         .chars()
-        .all(|it| it.is_alphanumeric() || "/:._-@+".contains(it))
+        .all(|it| it.is_alphanumeric() || "/:._-@+,".contains(it))
     {
         true => word,
         false => format!("'{}'", word.replace('\'', r"'\''")),

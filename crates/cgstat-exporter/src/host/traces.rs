@@ -67,6 +67,21 @@ impl MountViews {
         paths.into_iter().filter_map(name).collect()
     }
 
+    pub fn hosts_points(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hosts.0.iter().map(|bind| &bind.point)
+    }
+
+    /// Whether what we see at `seen` may be the host's `root`, mounted there whole or by its folder
+    /// `part`. If the tables do not say what a mount is, it may.
+    pub fn may_show(&self, seen: &Path, part: &str, root: &Path, host: &Host) -> bool {
+        let (name, seen_part) = (host.name_of(seen), seen.join(part));
+        let is_seen = |on_host: &Path| {
+            (self.hosts.translate(&on_host.join(part), &self.own)).contains(&seen_part)
+        };
+        let is_mount = (self.own.0.iter()).any(|it| it.point == seen || it.point == seen_part);
+        self.own.0.is_empty() || is_seen(root) || is_mount && !is_seen(&name)
+    }
+
     /// `members` has the containers, and a process that may be in each.
     pub fn trace(
         &self,
@@ -112,8 +127,10 @@ impl MountViews {
                 }
             }
         }
-        let points = self.hosts.0.iter().map(|bind| &bind.point);
-        let points = points.filter(|point| is_its(point)).take(MAX_PATHS);
+        let points = self
+            .hosts_points()
+            .filter(|point| is_its(point))
+            .take(MAX_PATHS);
         traces.paths.extend(points.cloned());
         traces
     }

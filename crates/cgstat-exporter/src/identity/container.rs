@@ -16,6 +16,8 @@ pub struct Container {
     pub identity: Arc<Identity>,
     pub processes: Processes,
     pub proof: ProcessProof,
+    /// For how many scrapes in a row no record has said that it runs.
+    pub doubts: u8,
 }
 
 pub enum State {
@@ -65,6 +67,7 @@ impl Container {
             state: State::Unsearched,
             processes: Processes::default(),
             proof: ProcessProof::default(),
+            doubts: 0,
         }
     }
 
@@ -73,6 +76,15 @@ impl Container {
             State::Found(found) => Some(found),
             _ => None,
         }
+    }
+
+    /// An index into `Stores::known`.
+    pub fn store(&self) -> Option<usize> {
+        Some(self.found()?.store.into())
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.state, State::Blocked(_))
     }
 
     /// Whether this is the one cgroup that stands for a container.

@@ -28,6 +28,8 @@ pub struct Containers {
     is_index_stale: bool,
     /// For each store, its state when containers were last looked for in it.
     searched: Vec<Fingerprint>,
+    /// As of the last refresh.
+    upheavals: u64,
 }
 
 impl Containers {
@@ -131,8 +133,16 @@ impl Containers {
     /// Reads what is new or has changed in the runtimes' files.
     pub fn refresh(&mut self, sources: &mut Sources, pods: &mut Pods) -> Problems {
         self.reindex(&mut sources.finder);
+        let stores = &sources.stores;
+        let last = std::mem::replace(&mut self.upheavals, stores.upheavals);
+        if last != stores.upheavals {
+            self.searched.clear();
+        }
         for (_, container) in self.iter_mut() {
-            if let State::Blocked(_) = container.state {
+            let standing = container.store().map(|index| &stores.standings[index]);
+            if standing.is_some_and(|it| !it.is_active() || it.moved > last) {
+                container.reset(State::Unsearched);
+            } else if container.is_blocked() {
                 container.state = State::Unsearched;
             }
         }
@@ -163,9 +173,12 @@ impl Containers {
         pods: &mut Pods,
         problems: &mut Problems,
     ) -> usize {
-        let stores = &mut sources.stores.known;
+        let (stores, standings) = (&mut sources.stores.known, &sources.stores.standings);
         self.searched.resize(stores.len(), Fingerprint::default());
         for (index, store) in stores.iter_mut().enumerate().skip(first) {
+            if !standings[index].is_active() {
+                continue;
+            }
             let owner = store.user;
             let mut round = Round {
                 index: index as u16,

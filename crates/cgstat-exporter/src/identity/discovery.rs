@@ -6,8 +6,9 @@ use std::time::Instant;
 use super::accounts::Accounts;
 use super::container::{Container, State};
 use super::finder::ProcessFinder;
+use super::quest::Quest;
 use super::sources::Sources;
-use super::stores::{Quest, SEARCH_LIFETIME, Test};
+use super::stores::{SEARCH_LIFETIME, Test};
 use super::units;
 use crate::host::owner_of;
 use crate::model::Component;
@@ -72,7 +73,11 @@ impl IdleSearch {
     pub fn advance(&mut self, sources: &mut Sources) {
         let runtimes = || (runtimes::ALL.iter().copied()).filter(|it| it.lists_stopped());
         if self.started.is_none_or(|at| at.elapsed() > SEARCH_LIFETIME) {
-            daemons::forget_if_restarted(&sources.context);
+            // A daemon whose root is out of sight may have stopped, with its PID file unseen too.
+            match runtimes().any(|it| sources.stores.unseen_root(it).is_some()) {
+                true => daemons::forget(&sources.context),
+                false => daemons::forget_if_restarted(&sources.context),
+            }
             runtimes().for_each(|runtime| search(runtime, None, sources));
             sources.accounts = Accounts::default();
             let context = &sources.context;
@@ -86,7 +91,8 @@ impl IdleSearch {
             // A host that has a runtime does not pay for a look at the places of the others.
             let has_none = sources.stores.known.is_empty();
             for runtime in runtimes() {
-                if has_none || !sources.stores.was_searched(runtime) {
+                let is_awaited = has_none || sources.stores.unseen_root(runtime).is_some();
+                if is_awaited || !sources.stores.was_searched(runtime) {
                     sources.stores.discover(runtime, &sources.context);
                 }
             }

@@ -1,4 +1,5 @@
-//! The last resort for containers that no settings lead to: their own processes and mounts.
+//! The last resort for containers that no settings lead to, or whose record says that they do not
+//! run: their own processes and mounts.
 //!
 //! It searches `/proc`, so it is made seldom, and ever more so while it finds nothing.
 
@@ -9,8 +10,9 @@ use std::time::{Duration, Instant};
 use super::accounts::Accounts;
 use super::causes::{self, Cause, Subject};
 use super::container::Container;
+use super::quest::Quest;
 use super::sources::Sources;
-use super::stores::{Quest, Stores, Test};
+use super::stores::{Stores, Test};
 use crate::host::{Account, Census, Fingerprint, Hazards, MountViews, Traces, owner_of};
 use crate::model::ContainerId;
 use crate::runtimes::{Root, Runtime, daemons};
@@ -44,19 +46,19 @@ struct Group {
 }
 
 impl Inquiry {
-    /// Returns whether it has found a store.
+    /// `None` if it is not due, and otherwise whether it has found a store.
     pub fn make_if_due<'a, I: Iterator<Item = &'a Container>>(
         &mut self,
         unnamed: impl Fn() -> I,
         sources: &mut Sources,
-    ) -> bool {
+    ) -> Option<bool> {
         let (count, ids) = unnamed().fold((0, Fingerprint::default()), |(count, ids), it| {
             (count + 1, Fingerprint::of((ids, it.id)))
         });
         if count == 0 {
             self.causes = Vec::new();
             self.situation = Fingerprint::default();
-            return false;
+            return None;
         }
         let situation = Fingerprint::of((ids, sources.stores.revision));
         self.scrapes_since = self.scrapes_since.saturating_add(1);
@@ -69,7 +71,7 @@ impl Inquiry {
                 false => last.elapsed() >= self.pause.min(LONGEST_PAUSE_AFTER_A_CHANGE),
             });
         if !is_due {
-            return false;
+            return None;
         }
         let batch = unnamed().chain(unnamed()).skip(self.turn % count);
         let batch: Vec<_> = batch.take(count.min(MAX_CONTAINERS)).collect();
@@ -90,7 +92,7 @@ impl Inquiry {
         if sources.stores.known.len() > stores {
             self.pause = Duration::ZERO;
         }
-        sources.stores.revision > revision
+        Some(sources.stores.revision > revision)
     }
 }
 
@@ -139,7 +141,16 @@ fn inquire(batch: &[&Container], sources: &mut Sources) -> Option<Vec<Cause>> {
             account: account.as_ref(),
             context,
         };
-        causes.extend(subject.cause(&sources.stores, &mut usual_roots));
+        let cause = subject.cause(&sources.stores, &mut usual_roots);
+        if let Some(index) = container.store()
+            && let Some(cause) = &cause
+            && cause.runtime.name() == sources.stores.known[index].runtime.name()
+            && cause.is_rootless == sources.stores.known[index].user.is_some()
+            && let Some(root) = &cause.unseen_root
+        {
+            sources.stores.suspects.insert(index, root.clone());
+        }
+        causes.extend(cause);
     }
     (!context.met_shortage.take() && census.shortage.is_none()).then_some(causes)
 }
@@ -190,7 +201,10 @@ impl Group {
             for root in roots.iter().flat_map(|root| renamed(root, views, quest)) {
                 if !are_traced || quest.account.is_some() || is_roots(&root.path, quest) {
                     let test = Test::HoldsOneOf(&self.ids);
-                    is_found |= stores.add_root(quest, &root, test, &mut Vec::new());
+                    for (index, basis) in stores.add_root(quest, &root, test, &mut Vec::new()) {
+                        let standing = &mut stores.standings[index];
+                        (standing.basis, is_found) = (standing.basis.max(basis), true);
+                    }
                 }
             }
             is_found

@@ -10,8 +10,10 @@ pub fn report(sources: &mut Sources) {
     let context = &sources.context;
     for topic in [Topic::State, Topic::Health] {
         let mut first = None;
-        for store in &mut sources.stores.known {
-            first = first.or(store.runtime.take_lack(store, topic, context));
+        let stores = &mut sources.stores;
+        for (store, standing) in stores.known.iter_mut().zip(&stores.standings) {
+            let lack = store.runtime.take_lack(store, topic, context);
+            first = first.or(lack.filter(|_| standing.is_active()));
         }
         let missing = &context.telemetry.missing;
         match first {

@@ -20,13 +20,16 @@ mod liveness;
 mod path;
 mod pods;
 mod processes;
+mod quest;
 mod resolver;
 mod roster;
 mod slurm;
 mod sources;
+mod standing;
 mod status;
 mod stopped;
 mod stores;
+mod succession;
 #[cfg(test)]
 mod tests;
 mod units;

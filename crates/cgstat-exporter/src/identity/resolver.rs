@@ -20,6 +20,7 @@ use super::processes;
 use super::sources::Sources;
 use super::status::{Problems, Status};
 use super::stopped::{CgroupFilter, Stopped, StoppedContainers};
+use super::succession;
 use crate::host::{FaultLog, Procfs, Users};
 use crate::model::{Component, ContainerId, Identity, Need, Origin, RuntimeStatus};
 use crate::runtimes::Context;
@@ -58,6 +59,7 @@ pub struct Resolver {
     inquiry: Inquiry,
     idle_search: IdleSearch,
     status: Status,
+    has_refreshed: bool,
     /// Shared by all cgroups whose path means nothing.
     plain: Arc<Identity>,
 }
@@ -82,6 +84,7 @@ impl Resolver {
             inquiry: Inquiry::default(),
             idle_search: IdleSearch::default(),
             status: Status::default(),
+            has_refreshed: false,
             plain: Arc::default(),
         }
     }
@@ -168,10 +171,24 @@ impl Resolver {
         trim(&mut tables.containers.all);
         trim(&mut tables.pods.all);
         trim(&mut tables.described.all);
+        sources.stores.follow_symlinks(&sources.context.host);
         let mut problems = tables.refresh(sources);
-        let unnamed = || tables.containers.iter().filter(|it| it.found().is_none());
-        if self.inquiry.make_if_due(unnamed, sources) {
+        if sources.context.needs.has(Need::StoppedContainers) {
+            self.idle_search.advance(sources);
+        }
+        let is_first = !std::mem::replace(&mut self.has_refreshed, true);
+        succession::count_doubts(&mut tables.containers, sources, is_first);
+        if succession::review(&tables.containers, sources, false) {
             problems = tables.refresh(sources);
+        }
+        let open = || (tables.containers.iter()).filter(|it| succession::needs_inquiry(it));
+        if let Some(has_found) = self.inquiry.make_if_due(open, sources) {
+            if has_found {
+                problems = tables.refresh(sources);
+            }
+            if succession::review(&tables.containers, sources, true) {
+                problems = tables.refresh(sources);
+            }
         }
         claims::report(sources);
         processes::choose(&mut tables.containers, &mut tables.pods, sources);
@@ -183,7 +200,6 @@ impl Resolver {
             sources,
         );
         if sources.context.needs.has(Need::StoppedContainers) {
-            self.idle_search.advance(sources);
             self.stopped.refresh(&mut tables.containers, sources);
         }
         lacks::report(sources);
@@ -247,9 +263,16 @@ impl Resolver {
         self.stopped.lacks_room
     }
 
-    /// Every store that has been found. The list only grows.
+    /// Every store that is read. Between upheavals, the list only grows.
     pub fn origins(&self) -> impl Iterator<Item = &Arc<Origin>> {
-        self.sources.stores.known.iter().map(|store| &store.origin)
+        let stores = &self.sources.stores;
+        let all = stores.known.iter().zip(&stores.standings);
+        all.filter(|it| it.1.is_active()).map(|it| &it.0.origin)
+    }
+
+    /// Counts the times that a store was abandoned, taken back or moved.
+    pub fn upheavals(&self) -> u64 {
+        self.sources.stores.upheavals
     }
 
     pub fn runtimes(&self) -> Vec<RuntimeStatus> {

@@ -1,6 +1,7 @@
 //! A few bytes for each container in the stores that list stopped ones, and whose turn it is to be
 //! checked.
 
+use super::stores::Stores;
 use crate::host::{Fault, Fingerprint};
 use crate::model::ContainerId;
 use crate::runtimes::Store;
@@ -79,6 +80,8 @@ pub struct Roster {
     listings: Vec<Listing>,
     /// The position of the next entry to have a turn.
     turn: usize,
+    /// As of the last listing.
+    upheavals: u64,
 }
 
 /// The latest listing of one store.
@@ -124,12 +127,19 @@ impl Roster {
     }
 
     /// Lists the stores that have changed, and shows `on_removal` each entry that goes.
-    pub fn list(&mut self, stores: &[Store], mut on_removal: impl FnMut(&Entry)) {
-        self.listings.resize(stores.len(), Listing::default());
+    pub fn list(&mut self, stores: &Stores, mut on_removal: impl FnMut(&Entry)) {
+        let mut has_listed = self.upheavals != stores.upheavals;
+        if has_listed {
+            self.upheavals = stores.upheavals;
+            self.listings.clear();
+            self.entries.iter_mut().for_each(Entry::read_again);
+        }
+        self.listings.resize(stores.known.len(), Listing::default());
         let known = self.entries.len();
-        let mut has_listed = false;
-        for (store, index) in stores.iter().zip(0..=u16::MAX) {
-            if store.runtime.lists_stopped() {
+        for (store, index) in stores.known.iter().zip(0..=u16::MAX) {
+            if !stores.standings[usize::from(index)].is_active() {
+                self.listings[usize::from(index)] = Listing::fresh(Fingerprint::default(), 0);
+            } else if store.runtime.lists_stopped() {
                 let last = self.listings[usize::from(index)];
                 let listing = self.list_if_changed(store, index, known, last.state);
                 has_listed |= listing != Ok(None);

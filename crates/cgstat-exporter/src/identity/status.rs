@@ -1,13 +1,15 @@
 //! Counts what could not be named, and says what would mend it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
-use super::causes::Cause;
+use super::causes::{self, Cause};
 use super::container::{Container, State};
+use super::quest::Quest;
 use super::sources::Sources;
 use super::stores::Stores;
 use crate::host::{Fault, cure_for_denial};
-use crate::model::{ContainerId, RuntimeStatus};
+use crate::model::{ContainerId, Need, RuntimeStatus};
 use crate::runtimes::{self, Gap, Runtime, Store};
 use crate::telemetry::Topic;
 
@@ -15,6 +17,7 @@ const RUNTIMES: usize = runtimes::ALL.len();
 /// Each runtime has a row on the status page, and all users' runtimes share one after those.
 const ROWS: usize = RUNTIMES + 1;
 const ROOTLESS: &str = "rootless";
+const UNSEEN: &str = "unseen bundles";
 const CURE_FOR_NAMESPACE: &str = "it is in the daemon's mount namespace, so give the exporter CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (--cap-add SYS_PTRACE --cap-add DAC_READ_SEARCH)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +63,7 @@ impl Problem {
         let store = &sources.stores.known[index];
         let name = store.runtime.name();
         let root = (store.runtime.locator()).part_to_mount(&sources.stores.on_host[index]);
-        let mount = sources.context.host.mount_option(root);
+        let mount = sources.context.host.root_mount_option(root);
         let cure = match (fault, self) {
             (Fault::Denied, _) if store.root.seen_by.is_some() => CURE_FOR_NAMESPACE.into(),
             (Fault::Denied, _) => cure_for_denial(store.user.is_none()).into(),
@@ -148,6 +151,8 @@ pub struct Status {
     /// For each runtime, the containers with a name and without.
     counts: [(usize, usize); RUNTIMES],
     rows: [Option<Row>; ROWS],
+    /// For each runtime, the root that is reported as out of sight.
+    unseen: [Option<PathBuf>; RUNTIMES],
 }
 
 struct Row {
@@ -214,6 +219,47 @@ impl Status {
                 false => telemetry.missing.clear(Topic::Names, name),
             }
             *row = Some(Row { problem, message });
+        }
+        self.report_unseen_roots(sources);
+    }
+
+    /// Tells of the roots out of sight that no unnamed container has brought up.
+    fn report_unseen_roots(&mut self, sources: &Sources) {
+        let (stores, context) = (&sources.stores, &sources.context);
+        for ((&runtime, row), last) in runtimes::ALL.iter().zip(&self.rows).zip(&mut self.unseen) {
+            let has_stopped = runtime.lists_stopped();
+            let matters = !has_stopped || context.needs.has(Need::StoppedContainers);
+            let root = stores
+                .unseen_root(runtime)
+                .filter(|_| matters && row.is_none());
+            if root == last.as_deref() {
+                continue;
+            }
+            *last = root.map(Into::into);
+            let (name, missing) = (runtime.name(), &context.telemetry.missing);
+            let (topic, source, lack) = match has_stopped {
+                true => (
+                    Topic::State,
+                    name,
+                    format!("stopped {name} containers are not exported"),
+                ),
+                false => (
+                    Topic::Names,
+                    UNSEEN,
+                    format!("{name} containers have no names"),
+                ),
+            };
+            let Some(root) = root else {
+                missing.clear(topic, source);
+                continue;
+            };
+            let quest = Quest {
+                runtime,
+                account: None,
+                context,
+            };
+            let message = causes::explain(&lack, quest, root, !has_stopped, stores);
+            missing.report(topic, source, format_args!("{message}"));
         }
     }
 

@@ -98,7 +98,7 @@ impl StoppedContainers {
             entry.rank().and_then(|rank| newest.remove(&rank));
             unconfined.remove(&entry.id);
         };
-        self.roster.list(&sources.stores.known, &mut forget);
+        self.roster.list(&sources.stores, &mut forget);
         for entry in &mut self.roster.entries {
             if entry.is_due() && running.has(&entry.id) {
                 forget(entry);

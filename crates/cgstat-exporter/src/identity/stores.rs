@@ -1,12 +1,14 @@
 //! The runtimes' stores on the host, and which of the places that a search suggests become one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::host::{Account, Fault, owner_of};
+use super::quest::Quest;
+use super::standing::{Abandonment, Basis, Instance, Standing};
+use crate::host::{Fault, Fingerprint, Host, owner_of};
 use crate::model::ContainerId;
 use crate::runtimes::{Context, Root, Runtime, Store};
 
@@ -14,49 +16,6 @@ const MAX_STORES: usize = u16::MAX as usize;
 const MAX_STORES_OF_A_USER: usize = 32;
 /// How long the result of a search holds, if nothing calls for another.
 pub const SEARCH_LIFETIME: Duration = Duration::from_secs(600);
-
-/// Whose stores are looked for.
-#[derive(Clone, Copy)]
-pub struct Quest<'a> {
-    pub runtime: &'static dyn Runtime,
-    /// `None` for the system's instance.
-    pub account: Option<&'a Account<'a>>,
-    pub context: &'a Context,
-}
-
-impl Quest<'_> {
-    fn user(self) -> Option<u32> {
-        self.account.map(|account| account.uid)
-    }
-
-    pub fn roots(self) -> Vec<Root> {
-        let locator = self.runtime.locator();
-        match self.account {
-            Some(account) => locator.rootless_roots(account, self.context),
-            None => locator.roots(self.context),
-        }
-    }
-
-    /// The paths by which this process may reach one of the host's.
-    pub fn reach(self, on_host: &Path) -> Vec<PathBuf> {
-        let host = &self.context.host;
-        match self.account {
-            Some(account) => account.hazards.reach(host, on_host).collect(),
-            None => host.candidates(on_host).collect(),
-        }
-    }
-
-    /// A user's settings and symlinks must not make another's containers pass for theirs.
-    pub fn may_have(self, on_host: &Path, reached: &Path) -> bool {
-        (self.account).is_none_or(|account| account.has(&self.context.host, on_host, reached))
-    }
-
-    fn run_root(self, on_host: &Path) -> Option<PathBuf> {
-        let paths = self.reach(on_host);
-        let path = paths.iter().find(|path| path.exists()).or(paths.first())?;
-        self.may_have(on_host, path).then(|| path.clone())
-    }
-}
 
 /// What a directory has to be, to become a store.
 #[derive(Clone, Copy)]
@@ -81,6 +40,14 @@ pub struct Stores {
     pub on_host: Vec<PathBuf>,
     /// Rises whenever a store is added or gets another path.
     pub revision: u64,
+    pub standings: Vec<Standing>,
+    /// Rises whenever a store is abandoned or taken back, or a symlink leads it elsewhere.
+    pub upheavals: u64,
+    /// Stores that may be copies of a root that is out of sight, each with that root.
+    pub suspects: BTreeMap<usize, PathBuf>,
+    instances: HashMap<(&'static str, Option<u32>), Instance>,
+    /// The path of each store, and the inode that was last there.
+    places: Vec<(PathBuf, Option<(u64, u64)>)>,
     by_path: HashMap<(&'static str, PathBuf), usize>,
     /// One directory is often mounted under several names.
     by_inode: HashMap<(&'static str, (u64, u64)), usize>,
@@ -92,6 +59,92 @@ pub struct Stores {
 impl Stores {
     pub fn has(&self, runtime: &dyn Runtime) -> bool {
         (self.known.iter()).any(|store| store.runtime.name() == runtime.name())
+    }
+
+    /// The indexes of the stores of one instance, whether abandoned or not.
+    pub fn of(&self, runtime: &dyn Runtime, user: Option<u32>) -> &[usize] {
+        (self.instances.get(&(runtime.name(), user))).map_or(&[], |it| &it.stores)
+    }
+
+    pub fn is_in_use(&self, runtime: &dyn Runtime, user: Option<u32>) -> bool {
+        (self.of(runtime, user).iter()).any(|&index| self.standings[index].is_in_use())
+    }
+
+    /// Whether the instance has a store that may be its own, and not just one that it has left.
+    pub fn may_have_root(&self, runtime: &dyn Runtime, user: Option<u32>) -> bool {
+        let instance = self.instances.get(&(runtime.name(), user));
+        instance.is_some_and(|it| it.absent.is_none() && !it.stores.is_empty())
+            || self.is_in_use(runtime, user)
+    }
+
+    /// The root of a flag or of a running daemon, if no store in sight could be that.
+    pub fn unseen_root(&self, runtime: &dyn Runtime) -> Option<&Path> {
+        let instance = self.instances.get(&(runtime.name(), None))?;
+        let mut standings = instance.stores.iter().map(|&index| &self.standings[index]);
+        let may_be_it = |it: &Standing| it.is_active() && it.basis != Basis::Configured;
+        (instance.absent.as_deref()).filter(|_| instance.is_expected && !standings.any(may_be_it))
+    }
+
+    pub fn set_abandoned(&mut self, index: usize, abandoned: Option<Abandonment>) {
+        let last = std::mem::replace(&mut self.standings[index].abandoned, abandoned);
+        self.upheavals += u64::from(last.is_some() != abandoned.is_some());
+    }
+
+    /// Abandons each guess of an instance that has a store which is more than that.
+    pub fn abandon_guesses(&mut self) {
+        for index in 0..self.known.len() {
+            let (store, standing) = (&self.known[index], &self.standings[index]);
+            let is_better = |&other: &usize| {
+                self.standings[other].is_active() && !self.standings[other].is_mere_guess()
+            };
+            if store.runtime.lists_stopped()
+                && standing.is_active()
+                && standing.is_mere_guess()
+                && self.of(store.runtime, store.user).iter().any(is_better)
+            {
+                self.set_abandoned(index, Some(Abandonment::Unused));
+            }
+        }
+    }
+
+    /// Costs a `stat` for each store that is read.
+    pub fn follow_symlinks(&mut self, host: &Host) {
+        for index in 0..self.known.len() {
+            if self.standings[index].is_active() {
+                self.follow_symlink(index, host);
+            }
+        }
+    }
+
+    /// A symlink may have come into the store's path, which the kernel would follow from our own
+    /// root and not from the host's.
+    pub fn follow_symlink(&mut self, index: usize, host: &Host) {
+        let (store, (path, last)) = (&mut self.known[index], &mut self.places[index]);
+        if store.root.seen_by.is_some() {
+            return;
+        }
+        let inode = inode_of(path);
+        if inode.ok() == *last && inode != Err(Fault::Missing) {
+            return;
+        }
+        let Some(now) = host.path_for(store.user, &host.name_of(&store.root.path)) else {
+            return self.set_abandoned(index, Some(Abandonment::Unused));
+        };
+        let name = store.runtime.name();
+        if now != store.root.path {
+            let root = Root {
+                path: now,
+                ..store.root.clone()
+            };
+            *store = Store::new(store.runtime, store.user, &root, store.dir);
+            self.by_path.remove(&(name, std::mem::take(path)));
+            *path = store.path();
+            self.by_path.entry((name, path.clone())).or_insert(index);
+            self.revision += 1;
+            self.upheavals += 1;
+            self.standings[index].moved = self.upheavals;
+        }
+        *last = inode_of(path).ok();
     }
 
     pub fn was_searched(&self, runtime: &dyn Runtime) -> bool {
@@ -133,29 +186,89 @@ impl Stores {
     /// root would be exported as stopped for ever. Returns the vacancies.
     pub fn add_configured(&mut self, quest: Quest<'_>, test: Test<'_>) -> Vec<PathBuf> {
         let (roots, mut vacancies) = (quest.roots(), Vec::new());
+        let (mut found, mut absent) = (Vec::new(), None);
         for are_guesses in [false, true] {
-            let mut is_found = false;
             for root in roots.iter().filter(|root| root.is_guess == are_guesses) {
-                is_found |= self.add_root(quest, root, test, &mut vacancies);
+                let stores = self.add_root(quest, root, test, &mut vacancies);
+                absent = absent.or(Some(root).filter(|_| !are_guesses && stores.is_empty()));
+                found.extend(stores);
             }
-            if is_found {
+            if !found.is_empty() {
                 break;
             }
+        }
+        if quest.runtime.lists_stopped() && !quest.context.met_shortage.get() {
+            let absent = absent.or(roots.first().filter(|_| found.is_empty()));
+            self.take_note(quest, &roots, &found, absent);
+        } else if quest.runtime.names_cgroups() && quest.account.is_none() {
+            self.note_unseen_containers(quest);
         }
         vacancies.sort_unstable();
         vacancies.dedup();
         vacancies
     }
 
-    /// Whether the root, as the host names it, has a store that passes the test.
+    /// Brings the standings in line with a search of `roots`.
+    fn take_note(
+        &mut self,
+        quest: Quest<'_>,
+        roots: &[Root],
+        found: &[(usize, Basis)],
+        absent: Option<&Root>,
+    ) {
+        let (key, locator) = (
+            (quest.runtime.name(), quest.user()),
+            quest.runtime.locator(),
+        );
+        // Most users have no store.
+        if key.1.is_some() && !self.instances.contains_key(&key) {
+            return;
+        }
+        let instance = self.instances.entry(key).or_default();
+        let settings = Fingerprint::of(Vec::from_iter(roots.iter().map(|it| &it.path)));
+        let has_changed = std::mem::replace(&mut instance.settings, settings) != settings;
+        let has_daemon = absent.is_some() && key.1.is_none() && quest.has_daemon();
+        instance.absent = absent.map(|root| root.path.clone());
+        instance.is_expected = has_daemon || locator.flag(&quest.context.options).1.is_some();
+        // The usual root is only assumed, since the daemon's settings may be out of sight.
+        let elsewhere = absent.filter(|it| has_daemon && it.path != locator.usual_root());
+
+        for index in instance.stores.clone() {
+            let bases = found.iter().filter(|it| it.0 == index).map(|it| it.1);
+            let (now, standing) = (bases.max(), &mut self.standings[index]);
+            let is_new = now > Some(standing.basis) || has_changed && now.is_some();
+            if has_changed {
+                standing.used = None;
+            }
+            if has_changed || standing.basis != Basis::Traced || now == Some(Basis::Configured) {
+                standing.basis = now.unwrap_or_default();
+            }
+            if let Some(root) = elsewhere.filter(|_| standing.is_mere_guess()) {
+                self.suspects.insert(index, root.path.clone());
+            }
+            if is_new {
+                self.set_abandoned(index, None);
+            }
+        }
+    }
+
+    /// For a runtime whose containers are ordinary cgroups while it has no store in sight.
+    fn note_unseen_containers(&mut self, quest: Quest<'_>) {
+        let instance = (self.instances.entry((quest.runtime.name(), None))).or_default();
+        instance.is_expected = instance.stores.is_empty() && quest.has_daemon();
+        let in_use = || quest.runtime.locator().root_in_use(quest.context);
+        instance.absent = instance.is_expected.then(in_use).flatten();
+    }
+
+    /// The stores in the root, as the host names it, that pass the test.
     pub fn add_root(
         &mut self,
         quest: Quest<'_>,
         on_host: &Root,
         test: Test<'_>,
         vacancies: &mut Vec<PathBuf>,
-    ) -> bool {
-        let mut is_found = false;
+    ) -> Vec<(usize, Basis)> {
+        let mut found = Vec::new();
         let paths = match on_host.seen_by {
             Some(pid) => Vec::from_iter(quest.context.host.as_seen_by(pid, &on_host.path)),
             None => quest.reach(&on_host.path),
@@ -173,6 +286,12 @@ impl Stores {
             let owner = quest.user().map(|uid| owner_of(&path).unwrap_or(uid));
             let run = on_host.run.as_ref().and_then(|run| quest.run_root(run));
             let inner = quest.runtime.locator().inner_roots(&path, quest.context);
+            let basis = match test {
+                // Of a root and those inside it, only one is in use.
+                _ if on_host.is_guess || !inner.is_empty() => Basis::Guessed,
+                Test::HoldsOneOf(_) => Basis::Traced,
+                _ => Basis::Configured,
+            };
             for path in inner.into_iter().chain([path]) {
                 let root = Root {
                     run: run.clone(),
@@ -184,14 +303,14 @@ impl Stores {
                     let store = Store::new(quest.runtime, quest.user(), &root, dir);
                     let path = store.path();
                     match self.offer(store, &on_host.path, test, rank == 0) {
-                        Ok(is_store) => is_found |= is_store,
+                        Ok(index) => found.extend(index.map(|index| (index, basis))),
                         Err(Fault::Missing) if rank == 0 => vacancies.push(path),
                         Err(fault) => _ = quest.context.unless_shortage(fault),
                     }
                 }
             }
         }
-        is_found
+        found
     }
 
     fn offer(
@@ -200,7 +319,7 @@ impl Stores {
         on_host: &Path,
         test: Test<'_>,
         is_usual: bool,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Option<usize>, Fault> {
         let (name, path) = (store.runtime.name(), store.path());
         let inode = match inode_of(&path) {
             // A root that is closed to us is kept under its usual directory.
@@ -213,7 +332,7 @@ impl Stores {
             Test::HoldsOneOf(ids) => holds_one_of(&mut store, ids)?,
         };
         if !passes {
-            return Ok(false);
+            return Ok(None);
         }
         let of_inode = inode.and_then(|inode| {
             let &index = self.by_inode.get(&(name, inode))?;
@@ -232,7 +351,7 @@ impl Stores {
                 Arc::make_mut(&mut known.origin).run = store.root.run.clone();
                 known.root.run = store.root.run;
             }
-            return Ok(true);
+            return Ok(Some(index));
         }
         // The path through a daemon changes whenever that starts again.
         let is_former = |it: &Store| {
@@ -245,19 +364,24 @@ impl Stores {
             self.by_path.insert(key, index);
             self.known[index] = store;
             self.revision += 1;
-            return Ok(true);
+            return Ok(Some(index));
         }
         let mut count = store.user.map(|uid| self.counts.entry(uid).or_default());
         if self.known.len() >= MAX_STORES || count.as_deref() >= Some(&MAX_STORES_OF_A_USER) {
-            return Ok(false);
+            return Ok(None);
         }
         count.iter_mut().for_each(|count| **count += 1);
-        self.by_path.insert(key, self.known.len());
-        (self.by_inode).extend(inode.map(|inode| ((name, inode), self.known.len())));
+        let index = self.known.len();
+        self.by_path.insert(key, index);
+        (self.by_inode).extend(inode.map(|inode| ((name, inode), index)));
+        let instance = self.instances.entry((name, store.user)).or_default();
+        instance.stores.push(index);
         self.on_host.push(on_host.into());
+        self.standings.push(Standing::default());
+        self.places.push((store.path(), inode));
         self.known.push(store);
         self.revision += 1;
-        Ok(true)
+        Ok(Some(index))
     }
 }
 

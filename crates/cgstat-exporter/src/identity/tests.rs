@@ -372,13 +372,13 @@ fn running_out_of_descriptors_is_not_remembered() {
         &format!("data/containers/{:064x}/config.v2.json", 1),
         config,
     );
-    fleet.docker(2, "{}");
+    fleet.docker(2, r#"{"Running":true}"#);
     let refresh_starved = |fleet: &mut Fleet| {
         let _hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
         fleet.resolver.refresh();
     };
     refresh_starved(&mut fleet);
-    assert_eq!(fleet.stopped_names(), ["c2", "moved"]);
+    assert_eq!(fleet.stopped_names(), ["moved"]);
     fleet.write(&format!("cgroup/docker/{:064x}/cgroup.procs", 2), "2\n");
     fleet.track(&format!("/docker-{:064x}.scope", 2));
     let populated = fleet.track(&format!("/docker/{:064x}", 2));

@@ -40,6 +40,18 @@ pub struct Options {
     pub max_stopped: usize,
 }
 
+impl Options {
+    /// As if no flag had named a root.
+    pub fn without_roots(&self) -> Self {
+        Self {
+            docker_root: None,
+            containerd_state: None,
+            containers_storage: None,
+            ..self.clone()
+        }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

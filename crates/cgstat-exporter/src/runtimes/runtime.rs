@@ -159,6 +159,7 @@ pub struct Store {
     pub dir: &'static str,
     pub cache: Cache,
     pub origin: Arc<Origin>,
+    path: PathBuf,
 }
 
 /// What a runtime last read of one container. It goes when the container is no longer followed.
@@ -209,15 +210,19 @@ impl Store {
             dir,
             cache: Cache::default(),
             origin: Arc::new(origin),
+            path: root.path.join(dir),
         }
     }
 
     pub fn path(&self) -> PathBuf {
-        self.root.path.join(self.dir)
+        self.path.clone()
     }
 
     pub fn open(&self) -> Result<HostDir, Fault> {
-        self.open_below(&self.root.path)
+        match self.root.owner {
+            Some(_) => self.open_below(&self.root.path),
+            None => HostDir::open_real(&self.path),
+        }
     }
 
     pub fn open_run_dir(&self) -> Result<HostDir, Fault> {

@@ -1,6 +1,6 @@
 //! The scrape's side: says what there is to measure, and exports the last results.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -30,6 +30,7 @@ pub struct Sizes {
     /// Those that may have volumes, in the order of their labels.
     stores: Vec<Arc<StoreResults>>,
     origins_seen: usize,
+    upheavals: u64,
     /// Counts scrapes.
     round: u64,
     unlabelled: Subject,
@@ -88,9 +89,23 @@ impl Sizes {
             containers: HashMap::new(),
             stores: Vec::new(),
             origins_seen: 0,
+            upheavals: 0,
             round: 0,
             unlabelled: Subject::default(),
             telemetry: telemetry.clone(),
+        }
+    }
+
+    /// Lets go of the volumes of stores that are no longer read, if `upheavals` has risen.
+    pub fn follow_upheavals<'a>(
+        &mut self,
+        upheavals: u64,
+        origins: impl Iterator<Item = &'a Arc<Origin>>,
+    ) {
+        if std::mem::replace(&mut self.upheavals, upheavals) != upheavals {
+            let roots: HashSet<_> = origins.map(|it| &it.root).collect();
+            self.stores.retain(|it| roots.contains(&it.origin.root));
+            self.origins_seen = 0;
         }
     }
 

@@ -84,10 +84,9 @@ impl Lack {
                 root.display()
             ),
             Self::NotMounted { needed, mount } => format!(
-                "{} is not there: mount it with -v {}:{}:ro,rslave, or",
+                "{} is not there: mount it with {}, or",
                 needed.display(),
-                host.name_of(mount).display(),
-                mount.display()
+                host.root_mount_option(host.name_of(mount))
             ),
             Self::Unreadable(folder, Fault::Denied) => format!(
                 "permission is denied in {}: {}; or",

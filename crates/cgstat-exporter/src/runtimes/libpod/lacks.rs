@@ -161,5 +161,5 @@ fn cure(fault: Fault, origin: &Origin) -> &'static str {
 
 /// The option that mounts what this process looks for at `path`.
 fn mount(path: &Path, context: &Context) -> String {
-    context.host.mount_option(context.host.name_of(path))
+    context.host.root_mount_option(context.host.name_of(path))
 }

@@ -7,7 +7,7 @@ use super::docker::DataRoot;
 use super::dockerd::Dockerd;
 use super::locator::{Locator, Root, above};
 use super::settings::{Settings, text_at};
-use crate::host::{Account, Arguments, Daemon, Traces};
+use crate::host::{Account, Arguments, Daemon, MountViews, Traces};
 use crate::model::ContainerId;
 use crate::runtimes::context::{Context, Options};
 
@@ -41,6 +41,10 @@ impl Locator for StateDir {
 
     fn daemon(&self) -> Option<&'static str> {
         Some(CONTAINERD)
+    }
+
+    fn usual_root(&self) -> &'static Path {
+        Path::new(STATE_DIRS[0])
     }
 
     /// A state directory does not outlive a boot, so none is taken for abandoned.
@@ -78,6 +82,19 @@ impl Locator for StateDir {
         let by_socket =
             (socket.iter()).flat_map(|it| [it.with_file_name(""), it.with_extension("")]);
         (mounted.map(Root::at).chain(by_socket.map(Root::guess))).collect()
+    }
+
+    /// A container's filesystem is mounted in its bundle. Docker's namespaces are `moby`,
+    /// `moby-UID.GID` and `plugins.moby`.
+    fn root_in_use(&self, context: &Context) -> Option<PathBuf> {
+        MountViews::read(&context.host)
+            .hosts_points()
+            .find_map(|point| {
+                let namespace = point.parent()?.parent()?;
+                let bundles = namespace.parent().filter(|it| it.ends_with(BUNDLES))?;
+                let is_dockers = namespace.file_name()?.to_str()?.contains("moby");
+                bundles.parent().filter(|_| !is_dockers).map(Path::to_owned)
+            })
     }
 
     /// The state directory also has the daemon's socket, which would give control of the host.

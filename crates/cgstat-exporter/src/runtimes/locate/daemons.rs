@@ -23,7 +23,11 @@ pub fn running(program: &str, uid: u32, context: &Context) -> Vec<Daemon> {
 /// Whether the host's processes are in sight, and none of them is `program`.
 pub fn is_absent(program: &str, context: &Context) -> bool {
     let is_it = |daemon: &Daemon| daemon.arguments.program() == program.as_bytes();
-    with_all(context, |all| all.is_some_and(|all| !all.iter().any(is_it)))
+    with_all(context, |all| !all.unwrap_or_default().iter().any(is_it)) && are_in_sight(context)
+}
+
+pub fn are_in_sight(context: &Context) -> bool {
+    with_all(context, |all| all.is_some())
         && !Procfs::of_host(&context.host).belongs_to_a_container()
 }
 

@@ -27,18 +27,22 @@ impl Locator for DataRoot {
         Some(DOCKERD)
     }
 
+    fn usual_root(&self) -> &'static Path {
+        Path::new(USUAL_ROOTS[0])
+    }
+
     fn roots(&self, context: &Context) -> Vec<Root> {
         if let Some(chosen) = &context.options.docker_root {
             return vec![Root::at(chosen)];
         }
         let daemons = Dockerd::of_system(context);
         let in_use = daemons.iter().filter_map(|daemon| {
-            let default = || daemon.is_running().then(|| USUAL_ROOTS[0].into());
+            let default = || daemon.is_known().then(|| USUAL_ROOTS[0].into());
             daemon.data_root().or_else(default)
         });
         (in_use.map(Root::at))
             .chain(USUAL_ROOTS.map(Root::guess))
-            .chain(context.options.docker_fallback_root.iter().map(Root::at))
+            .chain(context.options.docker_fallback_root.iter().map(Root::guess))
             .collect()
     }
 

@@ -44,8 +44,10 @@ impl Dockerd {
         Self::all(Settings::of_system(context))
     }
 
-    pub fn is_running(&self) -> bool {
-        self.arguments.is_some()
+    /// Whether it is seen to run, and the file that its arguments name, if any, could be read.
+    pub fn is_known(&self) -> bool {
+        (self.arguments.as_ref())
+            .is_some_and(|it| self.file.is_some() || it.path(&["--config-file"]).is_none())
     }
 
     /// The values of a flag, or else those of the key that stands for it in the file.

@@ -13,6 +13,9 @@ pub trait Locator: Sync {
     /// The program of the runtime's daemon, if it has one.
     fn daemon(&self) -> Option<&'static str>;
 
+    /// The root of the system's instance, unless its settings give another.
+    fn usual_root(&self) -> &'static Path;
+
     /// Where the system's instance may keep its files, likeliest first. There is at least one.
     fn roots(&self, context: &Context) -> Vec<Root>;
 
@@ -23,6 +26,11 @@ pub trait Locator: Sync {
 
     /// The roots that a running container leads to.
     fn traced_roots(&self, id: &ContainerId, traces: &Traces) -> Vec<Root>;
+
+    /// A root from which containers are seen to run, without knowing their cgroups.
+    fn root_in_use(&self, _: &Context) -> Option<PathBuf> {
+        None
+    }
 
     /// Further roots inside one that was found.
     fn inner_roots(&self, _root: &Path, _: &Context) -> Vec<PathBuf> {

@@ -27,6 +27,10 @@ impl Locator for GraphRoot {
         None
     }
 
+    fn usual_root(&self) -> &'static Path {
+        Path::new(GRAPH_ROOT)
+    }
+
     fn roots(&self, context: &Context) -> Vec<Root> {
         system_roots(&system_layers(context), &context.options)
     }
@@ -38,8 +42,8 @@ impl Locator for GraphRoot {
         let run = Some(run.unwrap_or_else(|| users_run_root(account, context)));
         let configured = layers.iter().rev().filter_map(|layer| expand(&layer.graph));
         let mut roots: Vec<_> = configured.map(Root::guess).collect();
-        roots.iter_mut().take(1).for_each(|it| it.is_guess = false);
         roots.extend((account.in_home(".local/share/containers/storage")).map(Root::guess));
+        roots.iter_mut().take(1).for_each(|it| it.is_guess = false);
         roots.iter_mut().for_each(|it| it.run = run.clone());
         roots
     }
@@ -75,6 +79,10 @@ impl Locator for EitherRoot {
 
     fn daemon(&self) -> Option<&'static str> {
         Some(CRIO)
+    }
+
+    fn usual_root(&self) -> &'static Path {
+        Path::new(GRAPH_ROOT)
     }
 
     fn roots(&self, context: &Context) -> Vec<Root> {

@@ -150,12 +150,15 @@ fn of_two_roots_the_one_in_use_gives_a_volume_its_size() {
     host.write(&format!("{abandoned}/containers/none"), "");
     host.fill(&format!("{abandoned}/volumes/data/_data/file"), 900_000);
     host.fill(&format!("{abandoned}/volumes/old/_data/file"), 1);
-    host.docker_record(10, "web", true, mounts(&["data"]));
+    host.docker_record(10, "web", false, mounts(&["data"]));
     host.fill(&format!("{DOCKER}/volumes/data/_data/file"), 1);
     let exporter = host.start(&[]);
     scrape_with(&exporter, VOLUME, "volume", &["data", "old"]);
     let bytes = host.du(&[&format!("{DOCKER}/volumes/data/_data")]);
     wait_for(&exporter, VOLUME, ("volume", "data"), bytes);
+    // A running container shows that the other root is abandoned.
+    host.docker_record(10, "web", true, mounts(&["data"]));
+    scrape_with(&exporter, VOLUME, "volume", &["data"]);
 }
 
 #[test]

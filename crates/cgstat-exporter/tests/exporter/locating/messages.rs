@@ -45,7 +45,7 @@ fn the_warning_has_the_real_root_and_goes_when_that_is_mounted() {
         10,
         &["8:2 /@syno/@docker/containers/ID/hosts /etc/hosts btrfs"],
     );
-    let mount = "-v /volume1/@docker:/rootfs/volume1/@docker:ro";
+    let mount = "-v /volume1/@docker:/rootfs/volume1/@docker:ro,rslave";
     assert_eq!(
         host.warnings(&[]),
         [format!(
@@ -140,4 +140,21 @@ fn a_bare_id_is_taken_for_dockers_only_if_docker_may_be_running() {
     assert_eq!(host.warnings(&[]), [""; 0]);
     host.program(400, 0, "dockerd --data-root /srv/engine");
     assert!(host.warnings(&[])[0].contains("-v /srv/engine:/rootfs/srv/engine:ro"));
+}
+
+#[test]
+fn containerds_unseen_bundles_are_reported_unless_they_are_dockers() {
+    let host = Machine::new();
+    host.program(300, 0, "containerd");
+    host.cgroup("/default/redis");
+    let with = |namespace: &str| {
+        let row = format!("0:9 / /run/c/{BUNDLES}/{namespace}/redis/rootfs overlay");
+        host.mounts("1", 0, &["8:1 / / ext4", &row]);
+        host.warnings(&[]).concat()
+    };
+    assert_eq!(["moby", "moby-1.1", "plugins.moby"].map(with), [""; 3]);
+    assert!(with("default").contains(&format!("-v /run/c/{BUNDLES}:")));
+    host.program(300, 0, "containerd --state /run/c");
+    host.in_containerd("/run/c", 10, "redis");
+    assert_eq!(with("default"), "");
 }

@@ -3,6 +3,7 @@
 mod costs;
 mod messages;
 mod mount_lists;
+mod moves;
 mod rootless;
 mod settings;
 mod traces;
