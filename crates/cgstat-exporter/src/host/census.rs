@@ -179,7 +179,8 @@ impl Census {
 }
 
 fn read_start(path: &Path) -> Result<Vec<u8>, Fault> {
-    let mut contents = Vec::new();
+    // Without room to begin with, a file of procfs is read in many small pieces.
+    let mut contents = Vec::with_capacity(2048);
     (open_file(path)?.take(MAX_FILE_BYTES)).read_to_end(&mut contents)?;
     Ok(contents)
 }

@@ -24,6 +24,8 @@ const LONGEST_PAUSE_AFTER_A_CHANGE: Duration = Duration::from_secs(30);
 const FEWEST_SCRAPES_BETWEEN: u32 = 4;
 /// Of more containers, the next inquiry takes the next ones.
 const MAX_CONTAINERS: usize = 256;
+/// Once each has had its turn. Their traces seldom change, and most lack a name for one reason.
+const MAX_CONTAINERS_AGAIN: usize = 4;
 const MAX_CAUSES: usize = 32;
 
 #[derive(Default)]
@@ -34,6 +36,8 @@ pub struct Inquiry {
     /// Stands for the containers that lacked names then, and the stores that there were.
     situation: Fingerprint,
     turn: usize,
+    /// How many of them have been traced since the situation changed.
+    traced: usize,
     /// Why some of those containers have no name, where that can be mended.
     pub causes: Vec<Cause>,
 }
@@ -73,8 +77,17 @@ impl Inquiry {
         if !is_due {
             return None;
         }
+        match self.last.filter(|_| situation == self.situation) {
+            // Scrapes may be further apart than the pause is long.
+            Some(last) => self.pause = self.pause.max(last.elapsed()),
+            None => self.traced = 0,
+        }
+        let most = match self.traced < count {
+            true => MAX_CONTAINERS,
+            false => MAX_CONTAINERS_AGAIN,
+        };
         let batch = unnamed().chain(unnamed()).skip(self.turn % count);
-        let batch: Vec<_> = batch.take(count.min(MAX_CONTAINERS)).collect();
+        let batch: Vec<_> = batch.take(count.min(most)).collect();
         self.turn = self.turn % count + batch.len();
 
         let (stores, revision) = (sources.stores.known.len(), sources.stores.revision);
@@ -87,6 +100,7 @@ impl Inquiry {
             causes::thin_out(&mut causes, MAX_CAUSES);
             (self.causes, self.situation) = (causes, situation);
             (self.last, self.scrapes_since) = (Some(Instant::now()), 0);
+            self.traced = self.traced.saturating_add(batch.len());
             self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }
         if sources.stores.known.len() > stores {

@@ -35,11 +35,6 @@ fn assert_linear(size: u32, host: impl Fn(u32) -> Rootfs) {
     assert!(large < small * 50, "{small:?}, and then {large:?}");
 }
 
-fn bytes_read(exporter: &Exporter) -> usize {
-    let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
-    io.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
 fn with_mounts(count: u32, line: impl Fn(u32) -> String) -> Rootfs {
     let host = Rootfs::new();
     let table = ROOT_MOUNTS.to_owned() + &text(3..3 + count, line);
@@ -124,9 +119,9 @@ fn containers_on_the_hosts_network_share_one_reading_of_it() {
     host.write("/proc/1/net/dev", &table);
     (2..22).for_each(|pid| add_container_on_host_network(&host, pid));
     let exporter = host.start(&[]);
-    let before = bytes_read(&exporter);
+    let before = exporter.bytes_read();
     assert_eq!(exporter.scrape().select(RECEIVED, &[]).len(), 21);
-    assert!(bytes_read(&exporter) - before < 3 * table.len());
+    assert!(exporter.bytes_read() - before < 3 * table.len());
 }
 
 #[test]
@@ -207,10 +202,10 @@ fn a_login_reads_passwd_only_if_it_has_changed() {
     let mut uids = 0..5000;
     // A file is read again for as long as its times are too fresh to rely on.
     eventually("a login leaves the file unread", || {
-        let (before, uid) = (bytes_read(&exporter), uids.next().unwrap());
+        let (before, uid) = (exporter.bytes_read(), uids.next().unwrap());
         let session = add_session(&host, uid);
         assert_eq!(user_of(&exporter.scrape(), &session), format!("u{uid}"));
-        bytes_read(&exporter) - before < accounts.len()
+        exporter.bytes_read() - before < accounts.len()
     });
     host.write("/etc/passwd", accounts + "new:x:7000:1::/:\n");
     let session = add_session(&host, 7000);

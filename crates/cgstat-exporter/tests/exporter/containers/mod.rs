@@ -62,13 +62,6 @@ fn labels(scrape: &Scrape, family: &str, cgroup: &str) -> String {
         .join(" ")
 }
 
-/// What the exporter has read so far, from files of any kind.
-fn bytes_read(exporter: &Exporter) -> u64 {
-    let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
-    let count = io.lines().find_map(|line| line.strip_prefix("rchar: "));
-    count.unwrap().parse().unwrap()
-}
-
 fn errors(scrape: &Scrape, kind: &str) -> f64 {
     scrape
         .value("cgstat_exporter_errors_total", &[("kind", kind)])

@@ -268,7 +268,7 @@ fn a_start_reads_as_little_among_5000_records_as_among_50() {
         start(100);
         let exporter = host.start(&["--no-collector.disk"]);
 
-        let before = bytes_read(&exporter);
+        let before = exporter.bytes_read();
         for number in 10..15 {
             insert(&database, &id(number), &json!({"team": "a"}));
             entries.push(entry(number));
@@ -282,7 +282,7 @@ fn a_start_reads_as_little_among_5000_records_as_among_50() {
             assert_eq!(values_of(&scrape, LAST_SEEN, TEAM).len(), started);
             assert_eq!(names(&scrape).len(), started + 1);
         }
-        bytes_read(&exporter) - before
+        exporter.bytes_read() - before
     });
     assert!(many < few * 3, "{few} and {many} bytes");
 }

@@ -17,11 +17,11 @@ fn a_jobs_user_is_not_asked_of_every_step() {
             );
         }
         let exporter = host.start(&["--no-collector.exits"]);
-        let before = bytes_read(&exporter);
+        let before = exporter.bytes_read();
         let scrape = exporter.scrape();
         let owned = scrape.select("cgstat_cgroup_info", &[("uid", "0")]);
         assert_eq!(owned.len(), steps + 1);
-        bytes_read(&exporter) - before
+        exporter.bytes_read() - before
     });
     assert!(many < few * 4, "{few} and {many} bytes");
 }

@@ -1,29 +1,21 @@
 //! No search is paid for on each scrape.
 
-use std::fs;
-
 use super::*;
-use crate::support::Exporter;
-
-fn bytes_read(exporter: &Exporter) -> u64 {
-    let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
-    let count = io.lines().find_map(|line| line.strip_prefix("rchar: "));
-    count.unwrap().parse().unwrap()
-}
+use crate::support::eventually;
 
 /// How many times the files were read in 40 scrapes. Together they are far larger than all others.
-fn readings(host: &Machine, files: &[String]) -> u64 {
+fn readings(host: &Machine, files: &[String]) -> usize {
     let each = 15_000.max(900_000 / files.len());
     for file in files {
         host.write(file, "#".repeat(each));
     }
     let exporter = host.start(&[]);
-    let before = bytes_read(&exporter);
-    assert!(before as usize >= each * files.len(), "never read");
+    let before = exporter.bytes_read();
+    assert!(before >= each * files.len(), "never read");
     for _ in 0..40 {
         exporter.scrape();
     }
-    (bytes_read(&exporter) - before) / (each * files.len()) as u64
+    (exporter.bytes_read() - before) / (each * files.len())
 }
 
 #[test]
@@ -35,6 +27,27 @@ fn processes_are_searched_seldom_for_an_unnamed_container_and_once_without() {
     host.scope("/system.slice", "docker", 20);
     // The pause doubles from a second, so more would take two minutes.
     assert!(readings(&host, &files) <= 6);
+}
+
+#[test]
+fn only_a_few_of_the_same_containers_are_traced_again() {
+    const TABLE_BYTES: usize = 500_000;
+    let host = Machine::new();
+    for pid in 100..116 {
+        host.process(pid, &host.scope("/system.slice", "docker", pid));
+        host.write(&format!("/proc/{pid}/mountinfo"), "#".repeat(TABLE_BYTES));
+    }
+    let exporter = host.start(&[]);
+    exporter.scrape();
+    assert_eq!(exporter.bytes_read() / TABLE_BYTES, 16);
+    let mut tables = 0;
+    eventually("the next trace", || {
+        let before = exporter.bytes_read();
+        exporter.scrape();
+        tables = (exporter.bytes_read() - before) / TABLE_BYTES;
+        tables > 0
+    });
+    assert_eq!(tables, 4);
 }
 
 #[test]

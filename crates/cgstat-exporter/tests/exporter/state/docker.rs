@@ -45,11 +45,11 @@ fn save(host: &Rootfs, number: u32, record: &Value) {
 
 /// Saves a record, and waits until the exporter has read it without being scraped.
 fn show(host: &Rootfs, exporter: &Exporter, number: u32, record: &Value) {
-    let before = bytes_read(exporter);
+    let before = exporter.bytes_read();
     let padded = with(record.clone(), json!({"Args": ["x".repeat(PADDING)]}));
     save(host, number, &padded);
     eventually("the record is read", || {
-        bytes_read(exporter) > before + PADDING
+        exporter.bytes_read() > before + PADDING
     });
 }
 

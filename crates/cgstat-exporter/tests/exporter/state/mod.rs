@@ -57,13 +57,6 @@ fn stable_labels(scrape: &Scrape) -> String {
     labels.join(" ")
 }
 
-/// What the exporter has read so far, from files of any kind.
-fn bytes_read(exporter: &Exporter) -> usize {
-    let io = fs::read_to_string(format!("/proc/{}/io", exporter.pid())).unwrap();
-    let count = io.lines().find_map(|line| line.strip_prefix("rchar: "));
-    count.unwrap().parse().unwrap()
-}
-
 impl Rootfs {
     /// Makes its procfs that of a whole host.
     fn show_processes(&self) {

@@ -393,9 +393,9 @@ fn stopped_containers_are_bounded_and_read_only_after_a_commit() {
             .unwrap()
     };
     eventually("a scrape reads less than two pages", || {
-        let before = bytes_read(&exporter);
+        let before = exporter.bytes_read();
         exporter.scrape();
-        bytes_read(&exporter) - before < 8192
+        exporter.bytes_read() - before < 8192
     });
     let before = parses();
     podman.set_state(1, exited(9));

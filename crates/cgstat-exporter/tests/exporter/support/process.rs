@@ -156,6 +156,13 @@ impl Exporter {
         result
     }
 
+    /// What it has read so far, from files of any kind.
+    pub fn bytes_read(&self) -> usize {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.pid())).unwrap();
+        let count = io.lines().find_map(|line| line.strip_prefix("rchar: "));
+        count.unwrap().parse().unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
     }
