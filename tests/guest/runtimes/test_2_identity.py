@@ -107,7 +107,8 @@ def test_the_size_of_a_writable_layer(containers):
 
 
 def test_without_root_only_names_are_lost_and_it_says_so(containers):
-    with Exporter(wrapper=AS_NOBODY) as exporter:
+    # Sizes are lost too, but their thread says so at a time of its own.
+    with Exporter("--no-collector.disk", wrapper=AS_NOBODY) as exporter:
         exporter.scrape()
         log = exporter.log()
         scraped = exporter.scrape()
