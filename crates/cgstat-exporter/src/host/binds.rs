@@ -40,10 +40,7 @@ impl Binds {
         let path = |escaped: &[u8]| PathBuf::from(OsString::from_vec(unescape(escaped)));
         let (mut binds, mut bytes) = (Vec::new(), 0);
         for_each_row(open_file(table)?, |row| {
-            let mut options = row.options.split(|&byte| byte == b',');
-            let upper = (row.kind == "overlay" && row.point == b"/")
-                .then(|| options.find_map(|option| option.strip_prefix(b"upperdir=")))
-                .flatten();
+            let upper = row.upper_dir().filter(|_| row.point == b"/");
             bytes += row.root.len() + row.point.len() + upper.map_or(0, <[u8]>::len);
             // A namespace's file is no directory, and a host has one for each container.
             if binds.len() < MAX_BINDS && bytes < MAX_BYTES && row.kind != "nsfs" {

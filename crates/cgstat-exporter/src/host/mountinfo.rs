@@ -109,6 +109,14 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// The writable layer of an overlay, still escaped.
+    pub fn upper_dir(&self) -> Option<&'a [u8]> {
+        let options = (self.kind == "overlay").then_some(self.options)?;
+        (options.split(|&byte| byte == b',')).find_map(|option| option.strip_prefix(b"upperdir="))
+    }
+}
+
+impl<'a> Row<'a> {
     fn parse(line: &'a [u8]) -> Option<Self> {
         let mut fields = line.split(|&byte| byte == b' ');
         let (id, parent, device) = (

@@ -85,9 +85,7 @@ impl Procfs {
         let read = for_each_row(table, |mount| {
             // A later row is something that the process has mounted on top.
             if mount.point == b"/" && of_root.is_none() {
-                let mut options = mount.options.split(|&byte| byte == b',');
-                let path = options.find_map(|option| option.strip_prefix(b"upperdir="));
-                of_root = Some(path.filter(|_| mount.kind == "overlay").map(unescape));
+                of_root = Some(mount.upper_dir().map(unescape));
             }
         });
         read.ok().and(of_root?)

@@ -13,6 +13,7 @@ use super::snapshots::Wanted;
 use super::volume::{VOLUMES, Volumes, chosen_name};
 use crate::model::{Origin, Pid};
 use crate::runtimes::context::Context;
+use crate::runtimes::docker_state::RECORD;
 use crate::runtimes::json::Text;
 
 /// Each driver, and the names before and after the ID of a layer in the driver's folder.
@@ -68,7 +69,7 @@ impl Layout for Docker {
         clues: &mut Clues,
         context: &Context,
     ) -> Result<Vec<Folder>, Lack> {
-        let record: Record = container.folder().record("config.v2.json")?;
+        let record: Record = container.folder().record(RECORD)?;
         let driver = &*record.driver;
         let mut on_snapshotter = || {
             let wanted = Wanted {
@@ -97,7 +98,7 @@ impl Layout for Docker {
 
     fn attachments(&self, container: &Container, context: &Context) -> Result<Attachments, Lack> {
         let folder = container.folder();
-        let record: Record = folder.record("config.v2.json")?;
+        let record: Record = folder.record(RECORD)?;
         let mounts = record.mount_points.unwrap_or_default();
         let named = || (mounts.values()).filter_map(|it| Some((chosen_name(&it.name)?, it)));
         let has_local = named().any(|(_, mount)| *mount.driver == *b"local");
