@@ -129,6 +129,7 @@ mod dir;
 mod entry;
 mod error;
 mod file;
+pub mod guide;
 mod held;
 mod hierarchy;
 #[cfg(fuzzing)]
