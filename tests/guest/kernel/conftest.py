@@ -1,7 +1,6 @@
 import contextlib
 
 import pytest
-from harness.cgroups import MODE, ROOT
 from harness.exporter import Exporter
 
 # Each way of saving work, and its absence, must give the same answers.
@@ -13,22 +12,7 @@ STRATEGIES = {
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "modes(*names): concerns only these of v1, hybrid and v2")
     config.addinivalue_line("markers", "limits: is slow, so only the suite of that name runs it")
-
-
-def pytest_runtest_setup(item):
-    for marker in item.iter_markers("modes"):
-        if MODE not in marker.args:
-            pytest.skip(f"cannot happen on {MODE}")
-
-
-@pytest.fixture
-def top():
-    """A cgroup for the test to fill."""
-    group = (ROOT / "test").create(parent=True)
-    yield group
-    group.destroy()
 
 
 @pytest.fixture
