@@ -1,11 +1,7 @@
 //! Reading files by path, and relative to an open directory.
 
 use std::ffi::OsStr;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-use nix::fcntl::AT_FDCWD;
 
 use crate::error::optional;
 use crate::file::Delivery;
@@ -44,9 +40,10 @@ pub fn read_limit(path: impl AsRef<Path>) -> Result<Limit> {
 
 #[inline]
 fn read_path<T: Value>(path: &Path) -> Result<T> {
-    let path = path.as_os_str().as_bytes();
-    let fd = sys::open(AT_FDCWD, path, sys::FILE)?;
-    parse::value(Source::Borrowed(fd.as_fd()), path, Delivery::Whole)
+    let path = sys::bytes(path);
+    sys::require_linux(path)?;
+    let fd = sys::open_file(path)?;
+    parse::value(Source::borrowed(&fd), path, Delivery::Whole)
 }
 
 /// An open cgroup directory, or a directory of ordinary files laid out like one.
@@ -56,14 +53,13 @@ fn read_path<T: Value>(path: &Path) -> Result<T> {
 /// the same name, reads fail as [absent](Error::is_absent). No method allocates.
 #[derive(Debug)]
 pub struct Dir {
-    fd: OwnedFd,
+    pub(crate) fd: sys::Fd,
 }
 
 impl Dir {
     /// Opens the directory at `path`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref().as_os_str().as_bytes();
-        sys::open(AT_FDCWD, path, sys::DIRECTORY).map(|fd| Self { fd })
+        sys::open_dir(path.as_ref()).map(|fd| Self { fd })
     }
 
     /// Opens a directory any number of levels below this one.
@@ -71,30 +67,38 @@ impl Dir {
     /// `path` may be longer than `PATH_MAX`. A leading `/` is ignored, so `/` and the empty path
     /// name this directory. A `..` component is an [`InvalidPath`](ErrorKind::InvalidPath) error.
     pub fn child(&self, path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref().as_os_str().as_bytes();
-        if path.split(|&byte| byte == b'/').any(|name| name == b"..") {
+        let has_parent = sys::names(path.as_ref()).any(|name| name == "..");
+        let path = sys::bytes(path.as_ref());
+        if has_parent {
             let cause = "a cgroup's path may not hold `..`";
             return Err(Error::new(ErrorKind::InvalidPath, path, cause));
         }
-        sys::open(self.as_fd(), sys::relative(path), sys::DIRECTORY).map(|fd| Self { fd })
+        sys::open_dir_in(&self.fd, sys::relative(path)).map(|fd| Self { fd })
+    }
+
+    /// Opens `..`, which at a mount point is outside the cgroup tree.
+    #[allow(dead_code, reason = "the callers are on their way")]
+    pub(crate) fn parent(&self) -> Result<Self> {
+        sys::open_dir_in(&self.fd, b"..").map(|fd| Self { fd })
+    }
+
+    /// The same directory through a descriptor of its own, even if the cgroup has been removed.
+    pub fn try_clone(&self) -> Result<Self> {
+        let fd = sys::duplicate(&self.fd).map_err(|errno| Error::os(errno, b"."))?;
+        Ok(Self { fd })
     }
 
     /// The inode number, which on a 64-bit v2 host is the cgroup ID that BPF programs see.
     ///
     /// A cgroup that is removed and made again gets a new one.
     pub fn id(&self) -> Result<u64> {
-        let stat = nix::sys::stat::fstat(self).map_err(|errno| Error::os(errno, b"."))?;
-        #[allow(
-            clippy::useless_conversion,
-            reason = "ino_t is 32 bits on some targets"
-        )]
-        Ok(stat.st_ino.into())
+        sys::inode(&self.fd).map_err(|errno| Error::os(errno, b"."))
     }
 
     /// Reads a file whole.
     #[inline]
     pub fn read<T: Value>(&self, file: File<T>) -> Result<T> {
-        let source = Source::Owned(self.open_file(&file)?);
+        let source = Source::Owned(self.open_file(file.name.as_bytes())?);
         parse::value(source, file.name.as_bytes(), file.delivery)
     }
 
@@ -109,23 +113,27 @@ impl Dir {
     /// A file that cannot be opened or read fails here, before the first row.
     #[inline]
     pub fn rows<T: Row>(&self, file: File<T>) -> Result<Rows<'static, T>> {
-        Rows::start(Source::Owned(self.open_file(&file)?), file)
+        Rows::start(Source::Owned(self.open_file(file.name.as_bytes())?), file)
     }
 
     /// Reads a file into `buffer` unparsed, and returns the part that it filled.
     ///
     /// A file that does not fit is an [`Overflow`](ErrorKind::Overflow) error, never cut short.
     pub fn read_bytes<'b, T>(&self, file: File<T>, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
-        parse::bytes(Source::Owned(self.open_file(&file)?), &file, buffer)
+        parse::bytes(
+            Source::Owned(self.open_file(file.name.as_bytes())?),
+            &file,
+            buffer,
+        )
     }
 
     /// Opens a file and keeps it open, which makes reading it again several times cheaper.
     pub fn hold<T>(&self, file: File<T>) -> Result<Held<T>> {
-        let mut fd = self.open_file(&file)?;
+        let mut fd = self.open_file(file.name.as_bytes())?;
         if file.delivery == Delivery::Cached {
             fd = self.child("")?.fd;
         }
-        Ok(Held::from_fd(fd, file))
+        Ok(Held { fd, file })
     }
 
     /// Calls `visit` with the name and [`id`](Self::id) of each child cgroup, in no set order.
@@ -134,25 +142,17 @@ impl Dir {
     pub fn for_each_child(&self, mut visit: impl FnMut(&OsStr, u64)) -> Result<()> {
         self.for_each_entry(|entry| {
             if entry.is_dir {
-                visit(OsStr::from_bytes(entry.name), entry.inode);
+                visit(sys::path(entry.name).as_os_str(), entry.inode);
             }
         })
     }
 
     pub(crate) fn for_each_entry(&self, visit: impl FnMut(sys::DirEntry<'_>)) -> Result<()> {
-        sys::list(self.as_fd(), visit).map_err(|errno| Error::os(errno, b"."))
+        sys::list(&self.fd, visit).map_err(|errno| Error::os(errno, b"."))
     }
 
     #[inline]
-    fn open_file<T>(&self, file: &File<T>) -> Result<OwnedFd> {
-        sys::open(self.as_fd(), file.name.as_bytes(), sys::FILE)
-    }
-}
-
-/// The descriptor is opened with `O_PATH`: it serves `openat` and `fstat`, but not `getdents`.
-impl AsFd for Dir {
-    #[inline]
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
+    pub(crate) fn open_file(&self, name: &[u8]) -> Result<sys::Fd> {
+        sys::open_file_in(&self.fd, name)
     }
 }

@@ -1,9 +1,6 @@
 //! Files that stay open between reads.
 
 use std::fmt;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-
-use nix::errno::Errno;
 
 use crate::file::Delivery;
 use crate::parse::{self, Source};
@@ -44,20 +41,11 @@ use crate::{File, Result, Row, Rows, Value, sys};
 /// }
 /// ```
 pub struct Held<T> {
-    fd: OwnedFd,
-    file: File<T>,
+    pub(crate) fd: sys::Fd,
+    pub(crate) file: File<T>,
 }
 
 impl<T> Held<T> {
-    /// Rebuilds a held file from its descriptor, without a system call.
-    ///
-    /// With `OwnedFd::from(held)`, this lets a caller that holds thousands of files store four
-    /// bytes for each.
-    #[inline]
-    pub fn from_fd(fd: OwnedFd, file: File<T>) -> Self {
-        Self { fd, file }
-    }
-
     /// Reads the file unparsed, as [`Dir::read_bytes`](crate::Dir::read_bytes) does.
     pub fn read_bytes<'b>(&mut self, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
         parse::bytes(self.source()?, &self.file, buffer)
@@ -66,13 +54,12 @@ impl<T> Held<T> {
     #[inline]
     fn source(&self) -> Result<Source<'_>> {
         if self.file.delivery == Delivery::Cached {
-            match sys::open(self.as_fd(), self.file.name.as_bytes(), sys::FILE) {
-                // `from_fd` was given the file itself, so there is nothing to reopen it from.
-                Err(error) if error.raw_os_error() == Some(Errno::ENOTDIR as i32) => {}
-                reopened => return reopened.map(Source::Owned),
+            // If `from_fd` was given the file itself, there is nothing to reopen it from.
+            if let Some(fd) = sys::reopen(&self.fd, self.file.name.as_bytes())? {
+                return Ok(Source::Owned(fd));
             }
         }
-        Ok(Source::Borrowed(self.as_fd()))
+        Ok(Source::borrowed(&self.fd))
     }
 }
 
@@ -80,7 +67,7 @@ impl<T: Value> Held<T> {
     /// Reads the file whole.
     #[inline]
     pub fn read(&mut self) -> Result<T> {
-        let source = Source::Borrowed(self.as_fd());
+        let source = Source::borrowed(&self.fd);
         parse::value(source, self.file.name.as_bytes(), self.file.delivery)
     }
 }
@@ -90,20 +77,6 @@ impl<T: Row> Held<T> {
     #[inline]
     pub fn rows(&mut self) -> Result<Rows<'_, T>> {
         Rows::start(self.source()?, self.file)
-    }
-}
-
-impl<T> AsFd for Held<T> {
-    #[inline]
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
-    }
-}
-
-impl<T> From<Held<T>> for OwnedFd {
-    #[inline]
-    fn from(held: Held<T>) -> Self {
-        held.fd
     }
 }
 

@@ -117,11 +117,6 @@
 
 #![deny(missing_docs)]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!(
-    "cgstat is Linux-only: list it under [target.'cfg(target_os = \"linux\")'.dependencies]"
-);
-
 mod cgroup;
 mod controller;
 mod device;

@@ -41,7 +41,7 @@ impl<T: Copy> Limit<T> {
 impl Limit {
     #[inline]
     pub(crate) fn from_number(number: u64) -> Self {
-        Self::on_kernel(number, kernel_is_32_bit)
+        Self::on_kernel(number, crate::sys::kernel_is_32_bit)
     }
 
     /// An unlimited page counter holds `LONG_MAX` bytes on a 64-bit kernel and `LONG_MAX` pages on
@@ -65,15 +65,6 @@ impl<T: fmt::Display> fmt::Display for Limit<T> {
             Self::Max => f.pad_integral(true, "", "max"),
         }
     }
-}
-
-/// A 32-bit program may run on a 64-bit kernel, so its own width does not settle this.
-fn kernel_is_32_bit() -> bool {
-    cfg!(target_pointer_width = "32")
-        && nix::sys::utsname::uname().is_ok_and(|name| {
-            let machine = name.machine().to_str().unwrap_or_default();
-            !machine.contains("64") && !matches!(machine, "s390x" | "armv8l")
-        })
 }
 
 #[cfg(test)]

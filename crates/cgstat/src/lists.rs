@@ -65,9 +65,7 @@ impl ParseRow for NumaStat {
 
     fn scan(scanner: &mut Scanner<'_>, line_key: &mut Option<Text>) -> Result<Option<Self>> {
         loop {
-            if let Some(key) = line_key.take()
-                && scanner.has_word()
-            {
+            if let Some(key) = line_key.take().filter(|_| scanner.has_word()) {
                 let field = scanner
                     .word()
                     .strip_prefix(b"N")

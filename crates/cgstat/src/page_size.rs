@@ -38,7 +38,7 @@ impl PageSize {
     }
 
     pub(crate) fn of_file(name: &[u8]) -> Option<Self> {
-        let name = str::from_utf8(name).ok()?;
+        let name = std::str::from_utf8(name).ok()?;
         let (size, _) = name.strip_prefix("hugetlb.")?.split_once('.')?;
         UNITS.iter().find_map(|(shift, unit)| {
             let count: u64 = size.strip_suffix(unit)?.parse().ok()?;

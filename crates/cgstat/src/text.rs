@@ -27,7 +27,12 @@ impl Text {
         let Some((target, _)) = free.split_at_mut_checked(more.len()) else {
             return None;
         };
-        target.copy_from_slice(more.as_bytes());
+        // `copy_from_slice` is not const before Rust 1.87.
+        let mut index = 0;
+        while index < target.len() {
+            target[index] = more.as_bytes()[index];
+            index += 1;
+        }
         self.len += more.len() as u8;
         Some(self)
     }
@@ -44,7 +49,7 @@ impl Text {
     }
 
     pub(crate) const fn as_str(&self) -> &str {
-        match str::from_utf8(self.as_bytes()) {
+        match std::str::from_utf8(self.as_bytes()) {
             Ok(text) => text,
             Err(_) => unreachable!(),
         }

@@ -1,10 +1,9 @@
 //! Recognising cgroup trees without a mount table, from the names of their files.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Mount, Version};
-use crate::{Controller, Controllers, Dir, Error, Result};
+use crate::{Controller, Controllers, Dir, Error, Result, sys};
 
 /// How far below a directory to look, if its own files do not tell. A hand-made tree may have none
 /// at its root, and nor has a real v1 `pids` or `freezer` tree.
@@ -60,7 +59,7 @@ fn is_tree_root(path: &Path, live: &[Mount]) -> bool {
 fn named_controllers(path: &Path) -> Controllers {
     // v1 has no tree called `io`.
     let name = path.file_name().filter(|&name| name != "io");
-    Controllers::from_list(name.unwrap_or_default().as_bytes())
+    Controllers::from_list(sys::bytes(name.unwrap_or_default()))
 }
 
 fn identify(path: &Path, live: &[Mount]) -> Option<Mount> {
@@ -119,12 +118,12 @@ impl Clues {
         // What cannot be listed gives no clues.
         let _ = dir.for_each_entry(|entry| {
             if !entry.is_dir {
-                let hint = self.note(str::from_utf8(entry.name).unwrap_or_default());
+                let hint = self.note(std::str::from_utf8(entry.name).unwrap_or_default());
                 if version != Some(Version::V2) {
                     version = hint.or(version);
                 }
             } else if levels > 0 && children.len() < SEARCH_WIDTH {
-                children.extend(dir.child(std::ffi::OsStr::from_bytes(entry.name)));
+                children.extend(dir.child(sys::path(entry.name)));
             }
         });
         self.version = self.version.or(version);

@@ -1,9 +1,7 @@
 //! The cgroup mounts in a `/proc/PID/mountinfo`.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::io::Read;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::{Mount, Version};
@@ -12,17 +10,18 @@ use crate::{Controllers, Error, Result, sys};
 /// Reads a whole procfs file, without blocking on a FIFO in a copy of one.
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
     const LONGEST: u64 = 256 << 20;
-    let fd = sys::open(nix::fcntl::AT_FDCWD, path.as_os_str().as_bytes(), sys::FILE)?;
     let mut contents = Vec::new();
-    let read = std::fs::File::from(fd)
+    let read = sys::open_std(path)?
         .take(LONGEST)
         .read_to_end(&mut contents);
     read.map_err(|error| Error::io(&error, path))?;
     Ok(contents)
 }
 
+/// The mounts of this process. Only Linux has any.
 pub(super) fn own() -> Vec<Mount> {
-    read(Path::new("/proc/self/mountinfo"))
+    let table = Path::new("/proc/self/mountinfo");
+    sys::require_linux(sys::bytes(table)).map_or(Vec::new(), |()| read(table))
 }
 
 /// A table that cannot be read names no mounts: the caller has other places to look.
@@ -66,7 +65,7 @@ impl<'a> Line<'a> {
         let (root, point) = (fields.nth(1)?, unescape(fields.next()?));
         let mut tail = fields.skip(1).skip_while(|&field| field != b"-").skip(1);
         let (filesystem, options) = (tail.next()?, tail.last()?);
-        let is_absolute = root.starts_with(b"/") && point.is_absolute();
+        let is_absolute = root.starts_with(b"/") && point.has_root();
         is_absolute.then_some(Self {
             id,
             parent,
@@ -97,9 +96,7 @@ impl<'a> Line<'a> {
     fn is_hidden(&self, earlier: &[Self], later: &[Self], parents: &HashMap<&[u8], &[u8]>) -> bool {
         let mut ancestors = HashSet::new();
         let mut next = Some(self.parent);
-        while let Some(id) = next
-            && ancestors.insert(id)
-        {
+        while let Some(id) = next.filter(|&id| ancestors.insert(id)) {
             next = parents.get(id).copied();
         }
         let is_on_top = |other: &Self| other.parent == self.id && other.point == self.point;
@@ -128,7 +125,7 @@ fn unescape(mut field: &[u8]) -> PathBuf {
                 path.push(*byte);
                 rest
             }
-            [] => return OsString::from_vec(path).into(),
+            [] => return sys::path(&path).into(),
         };
     }
 }

@@ -135,10 +135,10 @@ impl<const N: usize> Table<N> {
         let mut first_error = None;
         let mut expected = 0;
         loop {
-            if !self.take_plain_lines(keys, scanner, &mut expected)
-                && let Err(error) = self.take_any_line(keys, scanner)
-            {
-                first_error.get_or_insert(error);
+            if !self.take_plain_lines(keys, scanner, &mut expected) {
+                if let Err(error) = self.take_any_line(keys, scanner) {
+                    first_error.get_or_insert(error);
+                }
             }
             if !scanner.next_line() {
                 return first_error;
@@ -159,11 +159,12 @@ impl<const N: usize> Table<N> {
     ) -> bool {
         let (buffer, available) = scanner.unread();
         let (mut taken, mut lines) = (0, 0);
-        while taken < available
-            && let Some(line) = buffer[taken..].first_chunk::<64>()
-        {
-            let (halves, _) = line.as_chunks::<16>();
-            let start = [halves[0], halves[1]].map(u128::from_le_bytes);
+        while taken < available {
+            let Some(line) = buffer[taken..].first_chunk::<64>() else {
+                break;
+            };
+            let half = |at: usize| line[at..].first_chunk().copied().unwrap_or_default();
+            let start = [half(0), half(16)].map(u128::from_le_bytes);
             let matches = |&index: &usize| keys[index].starts(start);
             let found = (*expected..N).find(matches);
             let Some(index) = found.or_else(|| (0..*expected).find(matches)) else {

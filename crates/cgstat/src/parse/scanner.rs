@@ -1,9 +1,5 @@
 //! Lines and words through a rolling window, so that neither files nor lines have to fit a buffer.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-
-use nix::errno::Errno;
-
 use super::word::{Place, Word};
 use crate::file::Delivery;
 use crate::text::Text;
@@ -23,20 +19,25 @@ const KEPT_OF_LONG_WORD: usize = 64;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub enum Source<'a> {
-    Owned(OwnedFd),
-    Borrowed(BorrowedFd<'a>),
+    Owned(sys::Fd),
+    Borrowed(sys::BorrowedFd<'a>),
     Bytes(&'a [u8]),
     /// Contents, and the sizes of the pieces in which they arrive.
     #[cfg(any(test, fuzzing))]
     Chunks(&'a [u8], &'a [usize]),
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
     #[inline]
-    pub(super) fn read_at(&self, buffer: &mut [u8], offset: usize) -> nix::Result<usize> {
+    pub(crate) fn borrowed(fd: &'a sys::Fd) -> Self {
+        Self::Borrowed(sys::borrow(fd))
+    }
+
+    #[inline]
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: usize) -> Result<usize, sys::Errno> {
         let rest = match self {
-            Self::Owned(fd) => return sys::pread(fd.as_fd(), buffer, offset),
-            Self::Borrowed(fd) => return sys::pread(*fd, buffer, offset),
+            Self::Owned(fd) => return sys::pread(sys::borrow(fd), buffer, offset),
+            &Self::Borrowed(fd) => return sys::pread(fd, buffer, offset),
             Self::Bytes(bytes) => &bytes[offset..],
             #[cfg(any(test, fuzzing))]
             Self::Chunks(bytes, sizes) => {
@@ -67,7 +68,7 @@ pub struct Scanner<'a> {
     /// Whether the words of the current line have been offered to the caller.
     in_line: bool,
     at_end: bool,
-    failure: Option<Errno>,
+    failure: Option<sys::Errno>,
     offset: usize,
     start: usize,
     end: usize,
@@ -122,7 +123,7 @@ impl<'a> Scanner<'a> {
         let free = &mut self.buffer[self.end..WINDOW];
         let read = match self.offset {
             ..LONGEST_FILE => self.source.read_at(free, self.offset),
-            _ => Err(Errno::EFBIG),
+            _ => Err(sys::TOO_LARGE),
         };
         self.failure = read.err();
         let count = read.unwrap_or(0);

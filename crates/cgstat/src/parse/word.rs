@@ -135,7 +135,7 @@ impl<'a> Word<'a> {
     }
 
     pub(crate) fn text(self) -> Result<Text> {
-        match str::from_utf8(self.bytes).map(Text::new) {
+        match std::str::from_utf8(self.bytes).map(Text::new) {
             Ok(None) => Err(self.error(ErrorKind::Overflow, "expected at most 63 bytes")),
             Ok(Some(text)) if !self.bytes.is_empty() => Ok(text),
             _ => Err(self.malformed("expected text")),

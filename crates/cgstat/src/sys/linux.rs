@@ -1,28 +1,56 @@
 //! System calls, with paths and buffers on the stack.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+pub(crate) use std::os::fd::{BorrowedFd, OwnedFd as Fd};
+use std::path::Path;
 
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
+pub(crate) use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat};
 use nix::libc;
-use nix::sys::stat::{Mode, fstatat};
+use nix::sys::stat::{Mode, fstat, fstatat};
 
+use super::{DirEntry, bytes, relative};
 use crate::{Error, ErrorKind, Result};
 
 /// `O_NONBLOCK` keeps a FIFO in a tree of ordinary files from blocking the open.
-pub(crate) const FILE: OFlag = OFlag::O_RDONLY
+const FILE: OFlag = OFlag::O_RDONLY
     .union(OFlag::O_CLOEXEC)
     .union(OFlag::O_NONBLOCK)
     .union(OFlag::O_NOCTTY);
 
 /// `O_PATH` is the cheapest open, and enough to open things below the directory.
-pub(crate) const DIRECTORY: OFlag = OFlag::O_PATH
+const DIRECTORY: OFlag = OFlag::O_PATH
     .union(OFlag::O_DIRECTORY)
     .union(OFlag::O_CLOEXEC);
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 const SHORT_PATH: usize = 256;
+
+pub(crate) const TOO_LARGE: Errno = Errno::EFBIG;
+
+pub(crate) fn errno(error: &io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw)
+}
+
+/// The kind, the number and the words for `errno`.
+pub(crate) fn describe(errno: Errno) -> (ErrorKind, Option<i32>, &'static str) {
+    let kind = match errno {
+        Errno::ENOENT | Errno::EISDIR | Errno::ENOTDIR | Errno::ESRCH => ErrorKind::NotFound,
+        Errno::ENODEV => ErrorKind::Removed,
+        Errno::EOPNOTSUPP => ErrorKind::Unsupported,
+        Errno::EACCES | Errno::EPERM => ErrorKind::PermissionDenied,
+        Errno::EFBIG => ErrorKind::Overflow,
+        _ => ErrorKind::Io,
+    };
+    (kind, Some(errno as i32), errno.desc())
+}
+
+#[inline]
+pub(crate) fn borrow(fd: &Fd) -> BorrowedFd<'_> {
+    fd.as_fd()
+}
 
 #[inline]
 fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
@@ -40,29 +68,64 @@ pub(crate) fn pread(fd: BorrowedFd<'_>, buffer: &mut [u8], offset: usize) -> nix
     retry(|| nix::sys::uio::pread(fd, buffer, offset))
 }
 
+#[inline]
+pub(crate) fn open_file(path: &[u8]) -> Result<Fd> {
+    open(AT_FDCWD, path, FILE)
+}
+
+pub(crate) fn open_std(path: &Path) -> Result<std::fs::File> {
+    open_file(bytes(path)).map(Into::into)
+}
+
+#[inline]
+pub(crate) fn open_dir(path: &Path) -> Result<Fd> {
+    open(AT_FDCWD, bytes(path), DIRECTORY)
+}
+
+#[inline]
+pub(crate) fn open_file_in(dir: &Fd, name: &[u8]) -> Result<Fd> {
+    open(dir.as_fd(), name, FILE)
+}
+
+#[inline]
+pub(crate) fn open_dir_in(dir: &Fd, path: &[u8]) -> Result<Fd> {
+    open(dir.as_fd(), path, DIRECTORY)
+}
+
+/// Opens `name` afresh if `fd` is its directory. `None` if `fd` is the file itself.
+#[inline]
+pub(crate) fn reopen(fd: &Fd, name: &[u8]) -> Result<Option<Fd>> {
+    match open_file_in(fd, name) {
+        Err(error) if error.raw_os_error() == Some(Errno::ENOTDIR as i32) => Ok(None),
+        reopened => reopened.map(Some),
+    }
+}
+
+pub(crate) fn duplicate(fd: &Fd) -> nix::Result<Fd> {
+    fd.try_clone().map_err(|error| errno(&error))
+}
+
+pub(crate) fn inode(fd: &Fd) -> nix::Result<u64> {
+    #[allow(
+        clippy::useless_conversion,
+        reason = "ino_t is 32 bits on some targets"
+    )]
+    Ok(fstat(fd)?.st_ino.into())
+}
+
 /// Opens a path of any length. nix would copy one of 1,024 bytes or more to the heap.
 #[inline]
-pub(crate) fn open(dir: BorrowedFd<'_>, path: &[u8], flags: OFlag) -> Result<OwnedFd> {
+fn open(dir: BorrowedFd<'_>, path: &[u8], flags: OFlag) -> Result<Fd> {
     let opened = if path.len() < SHORT_PATH {
         open_through::<SHORT_PATH>(dir, path, flags)
     } else {
         open_in_steps(dir, path, flags)
     };
-    opened.map_err(|errno| {
-        if path.contains(&0) {
-            Error::new(ErrorKind::InvalidPath, path, "the path holds a NUL byte")
-        } else {
-            Error::os(errno, path)
-        }
-    })
+    opened.map_err(|errno| Error::opening(errno, path))
 }
 
 #[inline]
-fn open_through<const N: usize>(
-    dir: BorrowedFd<'_>,
-    path: &[u8],
-    flags: OFlag,
-) -> nix::Result<OwnedFd> {
+fn open_through<const N: usize>(dir: BorrowedFd<'_>, path: &[u8], flags: OFlag) -> nix::Result<Fd> {
     let mut buffer = [0; N];
     let terminated = buffer.get_mut(..=path.len()).ok_or(Errno::ENAMETOOLONG)?;
     terminated[..path.len()].copy_from_slice(path);
@@ -71,8 +134,8 @@ fn open_through<const N: usize>(
 }
 
 #[inline(never)]
-fn open_in_steps(dir: BorrowedFd<'_>, mut path: &[u8], flags: OFlag) -> nix::Result<OwnedFd> {
-    let mut reached: Option<OwnedFd> = None;
+fn open_in_steps(dir: BorrowedFd<'_>, mut path: &[u8], flags: OFlag) -> nix::Result<Fd> {
+    let mut reached: Option<Fd> = None;
     loop {
         let from = reached.as_ref().map_or(dir, AsFd::as_fd);
         let Some(longest) = path.get(..PATH_MAX) else {
@@ -85,23 +148,11 @@ fn open_in_steps(dir: BorrowedFd<'_>, mut path: &[u8], flags: OFlag) -> nix::Res
     }
 }
 
-/// Drops leading slashes, which would make `openat` ignore its directory.
-pub(crate) fn relative(path: &[u8]) -> &[u8] {
-    let start = path.iter().position(|&byte| byte != b'/');
-    start.map_or(b".", |start| &path[start..])
-}
-
-pub(crate) struct DirEntry<'a> {
-    pub name: &'a [u8],
-    pub inode: u64,
-    pub is_dir: bool,
-}
-
 /// Visits every entry but `.` and `..`.
 ///
 /// `readdir` takes its buffer from the heap and promises names of only 255 bytes, whereas a
 /// cgroup's may have 4,095.
-pub(crate) fn list(dir: BorrowedFd<'_>, mut visit: impl FnMut(DirEntry<'_>)) -> nix::Result<()> {
+pub(crate) fn list(dir: &Fd, mut visit: impl FnMut(DirEntry<'_>)) -> nix::Result<()> {
     // The position belongs to the open file, so threads that share `dir` each need their own.
     let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
     let listing = retry(|| openat(dir, c".", flags, Mode::empty()))?;
@@ -153,7 +204,8 @@ impl Records {
 fn take_record<'a>(records: &mut &'a [u8]) -> Option<(u64, u8, &'a CStr)> {
     let inode = u64::from_ne_bytes(*records.first_chunk()?);
     let len = u16::from_ne_bytes(*records.get(16..)?.first_chunk()?);
-    let record = records.split_off(..usize::from(len))?;
+    let (record, rest) = records.split_at_checked(len.into())?;
+    *records = rest;
     let name = CStr::from_bytes_until_nul(record.get(19..)?).ok()?;
     Some((inode, record[18], name))
 }

@@ -1,12 +1,13 @@
 //! An error that says where and why, and owns no heap memory.
 
-use std::ffi::OsStr;
-use std::fmt::{self, Write};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+mod texts;
 
-use nix::errno::Errno;
+use std::path::Path;
+use std::{fmt, io};
+
+use texts::Texts;
+
+use crate::sys;
 
 /// The result of reading a cgroup.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -21,7 +22,7 @@ pub enum ErrorKind {
     /// The cgroup was removed, or its controller turned off, after the file was opened (`ENODEV`).
     Removed,
     /// The file exists but has nothing to report here (`EOPNOTSUPP`), like `cgroup.procs` of a
-    /// threaded cgroup.
+    /// threaded cgroup. Or the system is not Linux, and so has no cgroups of its own.
     Unsupported,
     /// The caller may not read the file (`EACCES`, `EPERM`).
     PermissionDenied,
@@ -50,13 +51,10 @@ pub enum ErrorKind {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
-    /// Zero unless a system call failed.
-    errno: i32,
-    /// Zero unless a line is at fault.
-    line: u32,
+    /// The `errno` if positive, the line at fault if negative, and zero if there is neither.
+    code: i32,
     cause: &'static str,
-    file: Excerpt<64>,
-    found: Excerpt<24>,
+    texts: Texts,
 }
 
 impl Error {
@@ -64,41 +62,40 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, file: &[u8], cause: &'static str) -> Self {
         Self {
             kind,
-            errno: 0,
-            line: 0,
+            code: 0,
             cause,
-            file: Excerpt::tail(file),
-            found: Excerpt::head(b""),
+            texts: Texts::new(file, b""),
         }
     }
 
     #[cold]
-    pub(crate) fn os(errno: Errno, file: &[u8]) -> Self {
-        let kind = match errno {
-            Errno::ENOENT | Errno::EISDIR | Errno::ENOTDIR | Errno::ESRCH => ErrorKind::NotFound,
-            Errno::ENODEV => ErrorKind::Removed,
-            Errno::EOPNOTSUPP => ErrorKind::Unsupported,
-            Errno::EACCES | Errno::EPERM => ErrorKind::PermissionDenied,
-            Errno::EFBIG => ErrorKind::Overflow,
-            _ => ErrorKind::Io,
-        };
+    pub(crate) fn os(errno: sys::Errno, file: &[u8]) -> Self {
+        let (kind, code, cause) = sys::describe(errno);
         Self {
-            errno: errno as i32,
-            ..Self::new(kind, file, errno.desc())
+            code: code.unwrap_or(0).max(0),
+            ..Self::new(kind, file, cause)
         }
+    }
+
+    /// A failure to open `path`, which may be the caller's fault.
+    #[cold]
+    pub(crate) fn opening(errno: sys::Errno, path: &[u8]) -> Self {
+        if path.contains(&0) {
+            return Self::new(ErrorKind::InvalidPath, path, "the path holds a NUL byte");
+        }
+        Self::os(errno, path)
     }
 
     #[cold]
     pub(crate) fn io(error: &io::Error, path: &Path) -> Self {
-        let errno = error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw);
-        Self::os(errno, path.as_os_str().as_bytes())
+        Self::os(sys::errno(error), sys::bytes(path))
     }
 
     #[cold]
     pub(crate) fn at(self, line: u32, found: &[u8]) -> Self {
         Self {
-            line,
-            found: Excerpt::head(found),
+            code: -i32::try_from(line).unwrap_or(i32::MAX),
+            texts: self.texts.with_found(found),
             ..self
         }
     }
@@ -107,7 +104,37 @@ impl Error {
     #[cold]
     pub(crate) fn about(self, path: &Path) -> Self {
         Self {
-            file: Excerpt::tail(path.as_os_str().as_bytes()),
+            texts: Texts::new(sys::bytes(path), self.texts.found()),
+            ..self
+        }
+    }
+
+    /// Says which cgroup was being read, unless the error already does. It does not allocate.
+    ///
+    /// A [`Cgroup`](crate::Cgroup) names itself in its errors. A [`Dir`](crate::Dir) or a
+    /// [`Held`](crate::Held) file does not know its path, so its caller can add it:
+    ///
+    /// ```
+    /// use std::path::Path;
+    ///
+    /// let error = cgstat::v2::MEMORY_CURRENT.parse(b"12x\n").unwrap_err();
+    /// let error = error.in_cgroup("/pod/app");
+    /// assert_eq!(
+    ///     error.to_string(),
+    ///     r#"/pod/app/memory.current:1: expected an integer, found "12x""#,
+    /// );
+    /// assert_eq!(error.cgroup(), Some(Path::new("/pod/app")));
+    /// assert_eq!(error.file(), Path::new("memory.current"));
+    /// ```
+    #[cold]
+    #[must_use]
+    pub fn in_cgroup(self, path: impl AsRef<Path>) -> Self {
+        let path = sys::bytes(path.as_ref());
+        if path.is_empty() || self.cgroup().is_some() {
+            return self;
+        }
+        Self {
+            texts: self.texts.with_cgroup(path),
             ..self
         }
     }
@@ -119,7 +146,28 @@ impl Error {
 
     /// The `errno` of the system call that failed, if one did.
     pub fn raw_os_error(&self) -> Option<i32> {
-        (self.errno != 0).then_some(self.errno)
+        (self.code > 0).then_some(self.code)
+    }
+
+    /// The failure of the system call as std reports it: with its `errno`, but without the file.
+    ///
+    /// `io::Error::from` keeps the message instead, because an `io::Error` cannot hold both. The
+    /// `errno` is still inside it:
+    ///
+    /// ```
+    /// use std::io;
+    ///
+    /// let error = cgstat::Dir::open("no/such/cgroup").unwrap_err();
+    /// let errno = error.os_error().unwrap().raw_os_error();
+    ///
+    /// let converted = io::Error::from(error);
+    /// assert!(converted.to_string().starts_with("no/such/cgroup: "));
+    /// assert_eq!(converted.raw_os_error(), None);
+    /// assert_eq!(converted.downcast::<cgstat::Error>()?.raw_os_error(), errno);
+    /// # Ok::<(), io::Error>(())
+    /// ```
+    pub fn os_error(&self) -> Option<io::Error> {
+        self.raw_os_error().map(io::Error::from_raw_os_error)
     }
 
     /// Whether the kernel simply has no such value: the kind is [`NotFound`](ErrorKind::NotFound),
@@ -133,26 +181,34 @@ impl Error {
 
     /// The name or path that was being read. Of a long path, only the end is kept.
     pub fn file(&self) -> &Path {
-        Path::new(OsStr::from_bytes(self.file.bytes()))
+        sys::path(self.texts.file())
+    }
+
+    /// The cgroup that was being read, if the error came from a [`Cgroup`](crate::Cgroup) or
+    /// through [`in_cgroup`](Self::in_cgroup).
+    ///
+    /// This is for people to read. An error has 94 bytes for the cgroup, the file and the bad word
+    /// together, and `...` stands for what is left out of a longer path, as in
+    /// `.../docker-4f1c09b2e7.../init.scope`.
+    pub fn cgroup(&self) -> Option<&Path> {
+        let cgroup = self.texts.cgroup();
+        (!cgroup.is_empty()).then(|| sys::path(cgroup))
     }
 
     /// The line at fault, counted from 1.
     pub fn line(&self) -> Option<u32> {
-        (self.line != 0).then_some(self.line)
+        (self.code < 0).then_some(self.code.unsigned_abs())
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.file.ellipsis(), self.file)?;
+        self.texts.write_place(f)?;
         let Some(line) = self.line() else {
             return write!(f, ": {}", self.cause);
         };
         write!(f, ":{line}: {}, found ", self.cause)?;
-        match self.found.bytes() {
-            [] => f.write_str("nothing"),
-            _ => write!(f, "\"{}{}\"", self.found, self.found.ellipsis()),
-        }
+        self.texts.write_found(f)
     }
 }
 
@@ -165,6 +221,8 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {}
 
 /// Keeps the message and the nearest kind. Unlike the rest of [`Error`], this allocates.
+///
+/// For the `errno`, see [`Error::os_error`].
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match (error.raw_os_error(), error.kind) {
@@ -183,58 +241,5 @@ pub(crate) fn optional<T>(result: Result<T>) -> Result<Option<T>> {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.is_absent() => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-/// Up to `N` bytes of something longer.
-#[derive(Clone, PartialEq, Eq)]
-struct Excerpt<const N: usize> {
-    bytes: [u8; N],
-    len: u8,
-    cut: bool,
-}
-
-impl<const N: usize> Excerpt<N> {
-    fn head(whole: &[u8]) -> Self {
-        let len = whole.len().min(N);
-        let mut bytes = [0; N];
-        bytes[..len].copy_from_slice(&whole[..len]);
-        Self {
-            bytes,
-            len: len as u8,
-            cut: whole.len() > N,
-        }
-    }
-
-    fn tail(whole: &[u8]) -> Self {
-        Self {
-            cut: whole.len() > N,
-            ..Self::head(&whole[whole.len().saturating_sub(N)..])
-        }
-    }
-
-    fn bytes(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.len)]
-    }
-
-    fn ellipsis(&self) -> &'static str {
-        if self.cut { "..." } else { "" }
-    }
-}
-
-/// Escapes whatever could break a log line.
-impl<const N: usize> fmt::Display for Excerpt<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.bytes().utf8_chunks() {
-            for c in chunk.valid().chars() {
-                if c.is_control() {
-                    write!(f, "{}", c.escape_debug())?;
-                } else {
-                    f.write_char(c)?;
-                }
-            }
-            write!(f, "{}", chunk.invalid().escape_ascii())?;
-        }
-        Ok(())
     }
 }
