@@ -1,12 +1,15 @@
 //! The kernel's controllers, and sets of them.
 
 use std::fmt;
+use std::iter::FusedIterator;
+use std::str::FromStr;
 
-use crate::Result;
+use crate::names::names;
 use crate::parse::{ParseValue, Scanner};
+use crate::{ParseError, Result};
 
 macro_rules! controllers {
-    ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
+    ($($(#[$doc:meta])+ $variant:ident = $name:literal $(| $alias:literal)?,)+) => {
         /// A cgroup controller.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
@@ -16,13 +19,12 @@ macro_rules! controllers {
 
         impl Controller {
             const ALL: &[Self] = &[$(Self::$variant,)+];
+        }
 
-            /// The kernel's name for it. [`Io`](Self::Io) gives the v2 name, `io`.
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)+
-                }
-            }
+        names! {
+            /// The kernel's name for it. [`Io`](Self::Io) gives the v2 name, `io`, and is parsed
+            /// from `blkio` too.
+            Controller { $($variant = $name $(| $alias)?,)+ }
         }
     };
 }
@@ -37,7 +39,7 @@ controllers! {
     /// Memory and swap.
     Memory = "memory",
     /// Block I/O, which v1 calls `blkio`.
-    Io = "io",
+    Io = "io" | "blkio",
     /// The number of tasks.
     Pids = "pids",
     /// Huge pages.
@@ -60,15 +62,15 @@ controllers! {
     PerfEvent = "perf_event",
 }
 
-impl Controller {
-    pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
-        let mut all = Self::ALL.iter().copied();
-        all.find(|controller| controller.name().as_bytes() == name)
-            .or((name == b"blkio").then_some(Self::Io))
-    }
-}
-
 /// A set of controllers, as in `cgroup.controllers`. Names that this crate does not know are left out.
+///
+/// ```
+/// use cgstat::{Controller, Controllers};
+///
+/// let set = Controllers::from_iter([Controller::Memory, Controller::Cpu]);
+/// assert_eq!(set.to_string(), "cpu memory");
+/// assert_eq!("memory,cpu".parse(), Ok(set));
+/// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Controllers(u32);
 
@@ -83,10 +85,14 @@ impl Controllers {
         self.0 == 0
     }
 
-    /// The members.
-    pub fn iter(self) -> impl Iterator<Item = Controller> {
-        let all = Controller::ALL.iter().copied();
-        all.filter(move |&controller| self.contains(controller))
+    /// The number of members.
+    pub fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    /// The members, in the order of [`Controller`]'s variants.
+    pub fn iter(self) -> ControllersIter {
+        ControllersIter(self)
     }
 
     /// The controllers in a list such as `rw,cpu,cpuacct`.
@@ -98,9 +104,7 @@ impl Controllers {
     }
 
     pub(crate) fn insert_named(&mut self, name: &[u8]) {
-        if let Some(controller) = Controller::from_name(name) {
-            self.0 |= 1 << controller as u32;
-        }
+        self.extend(Controller::from_name(name));
     }
 
     pub(crate) fn union(self, other: Self) -> Self {
@@ -117,6 +121,84 @@ impl fmt::Debug for Controllers {
         f.debug_set().entries(self.iter()).finish()
     }
 }
+
+/// Writes the names with spaces between them, as `cgroup.controllers` does.
+impl fmt::Display for Controllers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter().enumerate().try_for_each(|(index, controller)| {
+            let space = if index == 0 { "" } else { " " };
+            write!(f, "{space}{controller}")
+        })
+    }
+}
+
+/// Reads names with spaces or commas between them. Unlike in a file, an unknown name is an error.
+impl FromStr for Controllers {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let names = text.split(',').flat_map(str::split_whitespace);
+        names.map(Controller::from_str).collect()
+    }
+}
+
+impl Extend<Controller> for Controllers {
+    fn extend<I: IntoIterator<Item = Controller>>(&mut self, controllers: I) {
+        for controller in controllers {
+            self.0 |= 1 << controller as u32;
+        }
+    }
+}
+
+impl FromIterator<Controller> for Controllers {
+    fn from_iter<I: IntoIterator<Item = Controller>>(controllers: I) -> Self {
+        let mut set = Self::default();
+        set.extend(controllers);
+        set
+    }
+}
+
+impl IntoIterator for Controllers {
+    type Item = Controller;
+    type IntoIter = ControllersIter;
+
+    fn into_iter(self) -> ControllersIter {
+        self.iter()
+    }
+}
+
+impl IntoIterator for &Controllers {
+    type Item = Controller;
+    type IntoIter = ControllersIter;
+
+    fn into_iter(self) -> ControllersIter {
+        self.iter()
+    }
+}
+
+/// The members of a set, from [`Controllers::iter`].
+#[derive(Clone, Debug)]
+#[must_use = "iterators are lazy"]
+pub struct ControllersIter(Controllers);
+
+impl Iterator for ControllersIter {
+    type Item = Controller;
+
+    fn next(&mut self) -> Option<Controller> {
+        let Controllers(bits) = &mut self.0;
+        let first = *Controller::ALL.get(bits.trailing_zeros() as usize)?;
+        *bits &= !(1 << first as u32);
+        Some(first)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.len(), Some(self.0.len()))
+    }
+}
+
+impl ExactSizeIterator for ControllersIter {}
+
+impl FusedIterator for ControllersIter {}
 
 impl ParseValue for Controllers {
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {

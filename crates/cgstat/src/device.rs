@@ -1,13 +1,15 @@
 //! Block devices, and the rows about them that v1 and v2 write alike.
 
 use std::fmt;
+use std::str::FromStr;
 
-use crate::Result;
+use crate::names::Expected;
 use crate::parse::keyed::{Key, Table};
 use crate::parse::{ParseRow, Scanner, Word};
 use crate::text::Text;
+use crate::{ParseError, Result};
 
-/// A block device's numbers. Displays as `major:minor`.
+/// A block device's numbers. As text, it is `major:minor`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Device {
     major: u32,
@@ -47,6 +49,17 @@ impl fmt::Display for Device {
     }
 }
 
+impl FromStr for Device {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let expected = Expected::Form("a device's major:minor");
+        text.split_once(':')
+            .and_then(|(major, minor)| Some(Self::new(major.parse().ok()?, minor.parse().ok()?)))
+            .ok_or_else(|| ParseError::new(expected, text))
+    }
+}
+
 /// Reads the next line that has a device and at least one `key=value` field.
 ///
 /// Some kernels write no newline after a device that has nothing to report, so the fields belong
@@ -79,7 +92,7 @@ pub(crate) fn scan_fields<const N: usize>(
 }
 
 /// A row of `io.weight` or `blkio.weight_device`: the default weight, or that of one device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IoWeight {
     device: Option<Device>,
     weight: u64,

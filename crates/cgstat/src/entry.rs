@@ -15,7 +15,7 @@ use crate::text::Text;
 /// let novel = entries.find(|entry| entry.key() == "key_of_linux_9").unwrap();
 /// assert_eq!(novel.value().parse(), Ok(7_u64));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     subject: Option<Text>,
     key: Text,

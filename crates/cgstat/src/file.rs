@@ -1,6 +1,7 @@
 //! The name and format of a cgroup file.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use crate::parse::{self, Source};
@@ -102,6 +103,21 @@ impl<T> Clone for File<T> {
 }
 
 impl<T> Copy for File<T> {}
+
+/// Files are equal if their names are.
+impl<T> PartialEq for File<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl<T> Eq for File<T> {}
+
+impl<T> Hash for File<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
 
 impl<T> fmt::Debug for File<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -133,6 +133,7 @@ pub mod invariants;
 mod invariants;
 mod limit;
 mod lists;
+mod names;
 mod page_size;
 mod parse;
 #[cfg(feature = "prometheus")]
@@ -143,7 +144,7 @@ pub mod v1;
 pub mod v2;
 
 pub use cgroup::{Cgroup, Cpu, CpuRate, Descendants, Io, Memory, Pids, Pressures};
-pub use controller::{Controller, Controllers};
+pub use controller::{Controller, Controllers, ControllersIter};
 pub use device::{Device, IoWeight};
 pub use dir::{Dir, read_limit, read_uint};
 pub use entry::Entry;
@@ -153,6 +154,7 @@ pub use held::Held;
 pub use hierarchy::{Hierarchy, Mode, Mount, Version};
 pub use limit::Limit;
 pub use lists::NumaStat;
+pub use names::ParseError;
 pub use page_size::PageSize;
 pub use parse::{Row, Rows, Value};
 

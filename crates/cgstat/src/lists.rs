@@ -34,7 +34,7 @@ impl ParseRow for RangeInclusive<u32> {
 /// One figure of a `numa_stat` file: a kind of memory on one node, or on all of them.
 ///
 /// `total=3 N0=1 N2=2` is three rows with the key `total`; `anon N0=4096` is one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NumaStat {
     key: Text,
     node: Option<u32>,

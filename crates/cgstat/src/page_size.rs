@@ -1,11 +1,13 @@
 //! Huge page sizes, which are part of the names of the hugetlb files.
 
 use std::fmt;
+use std::str::FromStr;
 
+use crate::names::Expected;
 use crate::text::Text;
-use crate::{Dir, File, Result};
+use crate::{Dir, File, ParseError, Result};
 
-/// The size of a huge page. Displays as the kernel writes it in file names: `64KB`, `2MB`, `1GB`.
+/// The size of a huge page. As text, it is what the kernel writes in file names: `64KB`, `2MB`, `1GB`.
 ///
 /// ```
 /// use cgstat::{PageSize, v2};
@@ -40,6 +42,10 @@ impl PageSize {
     pub(crate) fn of_file(name: &[u8]) -> Option<Self> {
         let name = std::str::from_utf8(name).ok()?;
         let (size, _) = name.strip_prefix("hugetlb.")?.split_once('.')?;
+        Self::of_text(size)
+    }
+
+    fn of_text(size: &str) -> Option<Self> {
         UNITS.iter().find_map(|(shift, unit)| {
             let count: u64 = size.strip_suffix(unit)?.parse().ok()?;
             Self::from_bytes(count.checked_mul(1 << shift)?)
@@ -57,6 +63,15 @@ impl fmt::Display for PageSize {
         let fitting = UNITS.into_iter().find(|&(shift, _)| shift <= self.shift);
         let (shift, unit) = fitting.ok_or(fmt::Error)?;
         f.pad(Text::format(format_args!("{}{unit}", self.bytes() >> shift))?.as_str())
+    }
+}
+
+impl FromStr for PageSize {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let expected = Expected::Form("a power of two followed by KB, MB or GB");
+        Self::of_text(text).ok_or_else(|| ParseError::new(expected, text))
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Text {
 impl Text {
     const CAPACITY: usize = 63;
 
-    const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         bytes: [0; Self::CAPACITY],
         len: 0,
     };

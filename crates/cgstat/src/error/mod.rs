@@ -48,7 +48,7 @@ pub enum ErrorKind {
 /// );
 /// # Ok::<(), cgstat::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Error {
     kind: ErrorKind,
     /// The `errno` if positive, the line at fault if negative, and zero if there is neither.

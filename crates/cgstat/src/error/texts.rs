@@ -16,7 +16,7 @@ const FILE_IS_CGROUP: u8 = 4;
 
 /// The three texts in that order. The cgroup gets the room that the others leave, and if the file
 /// is the cgroup itself, the two share their bytes.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Texts {
     bytes: [u8; CAPACITY],
     cgroup_end: u8,

@@ -43,7 +43,7 @@ impl Stored for Limit {
 /// Every way of writing "unlimited" is stored alike, so that equal files compare equal.
 #[inline]
 fn store_limit(limit: Limit) -> u64 {
-    limit.value().unwrap_or(u64::MAX)
+    limit.unwrap_or(u64::MAX)
 }
 
 impl Stored for bool {
@@ -102,7 +102,7 @@ impl Key {
 }
 
 /// The values of `N` keys, and which of them were seen.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Table<const N: usize> {
     values: [u64; N],
     present: [bool; N],
@@ -298,7 +298,7 @@ macro_rules! flat_keyed {
         $(#[$doc])+
         ///
         /// An accessor gives `None` if the kernel did not write its key, or wrote a bad value.
-        #[derive(Clone, PartialEq, Eq)]
+        #[derive(Clone, PartialEq, Eq, Hash)]
         pub struct $type {
             table: $crate::parse::keyed::Table<{ $type::COUNT }>,
             first_error: Option<$crate::Error>,
@@ -349,7 +349,7 @@ macro_rules! device_keyed {
         $(#[$doc])+
         ///
         /// An accessor gives `None` if the kernel did not write its key.
-        #[derive(Clone, PartialEq, Eq)]
+        #[derive(Clone, PartialEq, Eq, Hash)]
         pub struct $type {
             device: $crate::Device,
             table: $crate::parse::keyed::Table<{ $type::COUNT }>,

@@ -1,4 +1,5 @@
 use crate::file::files;
+use crate::names::names;
 use crate::parse::{ParseRow, Scanner};
 use crate::v2::IoPrioClass;
 use crate::{Device, IoWeight, Result};
@@ -123,7 +124,7 @@ files! {
 /// The kind of request that a [`BlkioStat`] counts.
 ///
 /// Reads, writes and discards add up to the total. Sync and async split the same total another way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Operation {
     /// Reads.
@@ -140,26 +141,15 @@ pub enum Operation {
     Total,
 }
 
-impl Operation {
-    const ALL: [Self; 6] = [
-        Self::Read,
-        Self::Write,
-        Self::Sync,
-        Self::Async,
-        Self::Discard,
-        Self::Total,
-    ];
-
+names! {
     /// The kernel's word for it, such as `Read`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Read => "Read",
-            Self::Write => "Write",
-            Self::Sync => "Sync",
-            Self::Async => "Async",
-            Self::Discard => "Discard",
-            Self::Total => "Total",
-        }
+    Operation {
+        Read = "Read",
+        Write = "Write",
+        Sync = "Sync",
+        Async = "Async",
+        Discard = "Discard",
+        Total = "Total",
     }
 }
 
@@ -168,7 +158,7 @@ impl Operation {
 /// The closing `Total` over all devices is not a row, nor is a line with an unknown operation.
 /// The throttle, BFQ and CFQ files count the same requests, so use one family and never their sum.
 /// Some kernels count in the throttle files only where a throttle rule is set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlkioStat {
     device: Device,
     operation: Option<Operation>,
@@ -205,8 +195,7 @@ impl ParseRow for BlkioStat {
                 continue;
             };
             let second = scanner.word();
-            let mut operations = Operation::ALL.into_iter();
-            let operation = operations.find(|known| known.name().as_bytes() == second.bytes);
+            let operation = Operation::from_name(second.bytes);
             let is_name = second.bytes.first().is_some_and(u8::is_ascii_uppercase);
             let value = match operation {
                 Some(_) => scanner.word().uint()?,

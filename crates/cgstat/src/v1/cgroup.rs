@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::file::files;
+use crate::names::names;
 use crate::parse::{ParseValue, Scanner, single};
 use crate::v2::Resource;
 
@@ -36,13 +37,20 @@ pub enum FreezerState {
     Frozen,
 }
 
+names! {
+    /// The kernel's word for it, such as `FROZEN`.
+    FreezerState {
+        Thawed = "THAWED",
+        Freezing = "FREEZING",
+        Frozen = "FROZEN",
+    }
+}
+
 impl ParseValue for FreezerState {
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
-        single(scanner, |word| match word.bytes {
-            b"THAWED" => Ok(Self::Thawed),
-            b"FREEZING" => Ok(Self::Freezing),
-            b"FROZEN" => Ok(Self::Frozen),
-            _ => Err(word.malformed("expected THAWED, FREEZING or FROZEN")),
+        single(scanner, |word| {
+            Self::from_name(word.bytes)
+                .ok_or_else(|| word.malformed("expected THAWED, FREEZING or FROZEN"))
         })
     }
 }

@@ -77,7 +77,7 @@ flat_keyed! {
 }
 
 /// One number of a `cpuacct.usage_percpu*` file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PerCpu {
     cpu: u32,
     usage: u64,
@@ -109,7 +109,7 @@ impl ParseRow for PerCpu {
 }
 
 /// One CPU of `cpuacct.usage_all`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PerCpuModes {
     cpu: u32,
     user: u64,

@@ -1,4 +1,5 @@
 use crate::file::files;
+use crate::names::names;
 use crate::parse::keyed::flat_keyed;
 use crate::parse::{ParseValue, Scanner};
 use crate::{Controllers, Limit, Result};
@@ -42,6 +43,16 @@ pub enum CgroupType {
     DomainInvalid,
     /// `threaded`: a member of a threaded subtree.
     Threaded,
+}
+
+names! {
+    /// The kernel's words for it, such as `domain threaded`.
+    CgroupType {
+        Domain = "domain",
+        DomainThreaded = "domain threaded",
+        DomainInvalid = "domain invalid",
+        Threaded = "threaded",
+    }
 }
 
 impl ParseValue for CgroupType {

@@ -59,7 +59,7 @@ flat_keyed! {
 }
 
 /// The contents of `cpu.max`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CpuMax {
     quota: Limit,
     period: u64,
@@ -88,7 +88,7 @@ impl ParseValue for CpuMax {
 }
 
 /// The contents of `cpu.uclamp.min` or `cpu.uclamp.max`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Uclamp(f64);
 
 impl Uclamp {

@@ -2,6 +2,7 @@ use std::ops::RangeInclusive;
 
 use crate::Result;
 use crate::file::files;
+use crate::names::names;
 use crate::parse::{ParseValue, Scanner};
 
 files! {
@@ -37,6 +38,17 @@ pub enum Partition {
     RootInvalid,
     /// `isolated invalid`: an isolated partition was asked for, and cannot be granted.
     IsolatedInvalid,
+}
+
+names! {
+    /// The kernel's words for it, such as `root invalid`.
+    Partition {
+        Member = "member",
+        Root = "root",
+        Isolated = "isolated",
+        RootInvalid = "root invalid",
+        IsolatedInvalid = "isolated invalid",
+    }
 }
 
 impl ParseValue for Partition {

@@ -1,4 +1,5 @@
 use crate::file::files;
+use crate::names::names;
 use crate::parse::keyed::device_keyed;
 use crate::parse::{ParseValue, Scanner, single};
 use crate::{Entry, IoWeight, Limit, Result};
@@ -90,14 +91,21 @@ pub enum IoPrioClass {
     Idle,
 }
 
+names! {
+    /// The kernel's word for it, such as `no-change`.
+    IoPrioClass {
+        NoChange = "no-change",
+        PromoteToRt = "promote-to-rt" | "none-to-rt",
+        RestrictToBe = "restrict-to-be",
+        Idle = "idle",
+    }
+}
+
 impl ParseValue for IoPrioClass {
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
-        single(scanner, |word| match word.bytes {
-            b"no-change" => Ok(Self::NoChange),
-            b"promote-to-rt" | b"none-to-rt" => Ok(Self::PromoteToRt),
-            b"restrict-to-be" => Ok(Self::RestrictToBe),
-            b"idle" => Ok(Self::Idle),
-            _ => Err(word.malformed("expected an I/O priority policy")),
+        single(scanner, |word| {
+            Self::from_name(word.bytes)
+                .ok_or_else(|| word.malformed("expected an I/O priority policy"))
         })
     }
 }

@@ -43,7 +43,7 @@ files! {
 }
 
 /// One line of `misc.*`, `dmem.*` or `net_prio.ifpriomap`. `T` is `u64` or [`Limit`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Resource<T> {
     name: Text,
     value: T,
@@ -62,7 +62,7 @@ impl<T: Copy> Resource<T> {
 }
 
 /// One device of `rdma.current` or `rdma.peak` (`T` is `u64`), or of `rdma.max` (`T` is [`Limit`]).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rdma<T> {
     device: Text,
     hca_handle: Option<T>,
@@ -87,7 +87,7 @@ impl<T: Copy> Rdma<T> {
 }
 
 /// One device of `rdma.events` or `rdma.events.local`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RdmaEvents {
     device: Text,
     hca_handle_max: Option<u64>,

@@ -6,6 +6,7 @@ mod catalog;
 #[cfg(feature = "prometheus")]
 mod collector;
 mod concurrency;
+mod conversions;
 mod coverage;
 mod formats;
 mod mounts;
