@@ -138,6 +138,8 @@ mod page_size;
 mod parse;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
+#[cfg(feature = "serde")]
+mod serialize;
 mod sys;
 mod text;
 pub mod v1;

@@ -98,6 +98,9 @@ macro_rules! names {
                 Self::from_name(text.as_bytes()).ok_or_else(|| $crate::ParseError::new(expected, text))
             }
         }
+
+        #[cfg(feature = "serde")]
+        $crate::serialize::as_text!($type);
     };
 }
 pub(crate) use names;

@@ -251,7 +251,7 @@ macro_rules! key_name {
     ($accessor:ident) => {
         stringify!($accessor)
     };
-    ($accessor:ident $key:literal) => {
+    ($accessor:ident $key:expr) => {
         $key
     };
 }
@@ -266,9 +266,10 @@ macro_rules! key_kind {
     };
 }
 
-/// Gives a type with a `table` field its `KEYS` and an accessor for each.
+/// Gives a type with a `table` field its `KEYS`, an accessor for each, and its serialized form.
+/// In that form, the accessor `first` comes before the keys, or `last` after them.
 macro_rules! accessors {
-    ($type:ident { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty $(as $kind:ident)?,)+ }) => {
+    ($type:ident $(, first: $first:ident)? $(, last: $last:ident)? { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty $(as $kind:ident)?,)+ }) => {
         const _: () = {
             use $crate::parse::keyed::{Key, key_kind, key_name};
 
@@ -289,6 +290,9 @@ macro_rules! accessors {
                 )+
             }
         };
+
+        #[cfg(feature = "serde")]
+        $crate::serialize::records!($type { $($first,)? $($accessor $(= $key)?,)+ $($last)? });
     };
 }
 
@@ -304,7 +308,7 @@ macro_rules! flat_keyed {
             first_error: Option<$crate::Error>,
         }
 
-        $crate::parse::keyed::accessors!($type { $($keys)+ });
+        $crate::parse::keyed::accessors!($type, last: first_error { $($keys)+ });
 
         impl $type {
             /// Why the first bad line was skipped, if there was one. Unknown keys are not errors.
@@ -363,7 +367,7 @@ macro_rules! device_keyed {
             }
         }
 
-        $crate::parse::keyed::accessors!($type { $($keys)+ });
+        $crate::parse::keyed::accessors!($type, first: device { $($keys)+ });
 
         impl $crate::parse::ParseRow for $type {
             type State = ();

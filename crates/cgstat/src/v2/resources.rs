@@ -97,6 +97,13 @@ pub struct RdmaEvents {
 }
 
 impl RdmaEvents {
+    pub(crate) const KEYS: [&str; 4] = [
+        "hca_handle.max",
+        "hca_handle.alloc_fail",
+        "hca_object.max",
+        "hca_object.alloc_fail",
+    ];
+
     /// The device, such as `mlx4_0`.
     pub fn device(&self) -> &str {
         self.device.as_str()
@@ -175,12 +182,6 @@ impl ParseRow for RdmaEvents {
     type State = ();
 
     fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
-        const KEYS: [&str; 4] = [
-            "hca_handle.max",
-            "hca_handle.alloc_fail",
-            "hca_object.max",
-            "hca_object.alloc_fail",
-        ];
         if !scanner.next_line() {
             return Ok(None);
         }
@@ -190,7 +191,7 @@ impl ParseRow for RdmaEvents {
             hca_handle_alloc_fail,
             hca_object_max,
             hca_object_alloc_fail,
-        ] = scan_fields(scanner, KEYS)?;
+        ] = scan_fields(scanner, Self::KEYS)?;
         Ok(Some(Self {
             device,
             hca_handle_max,

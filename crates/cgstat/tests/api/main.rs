@@ -12,5 +12,7 @@ mod formats;
 mod mounts;
 mod reading;
 mod round_trip;
+#[cfg(feature = "serde")]
+mod shapes;
 mod support;
 mod view;
