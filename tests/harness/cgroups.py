@@ -64,6 +64,10 @@ class Cgroup:
     def limit_memory(self, limit: int) -> None:
         self.configure({"memory.max": limit}, {"memory.limit_in_bytes": limit})
 
+    def limit_cpus(self, cpus: float) -> None:
+        quota = round(cpus * 100_000)
+        self.configure({"cpu.max": f"{quota} 100000"}, {"cpu.cfs_quota_us": quota})
+
     def oom_kills(self) -> int:
         return self.counters("memory.events" if V2 else "memory.oom_control")["oom_kill"]
 
