@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::names::Expected;
 use crate::parse::keyed::{Key, Table};
-use crate::parse::{ParseRow, Scanner, Word};
+use crate::parse::{ParseRow, Plain, Scanner, Word};
 use crate::text::Text;
 use crate::{ParseError, Result};
 
@@ -30,6 +30,13 @@ impl Device {
     /// The minor number.
     pub const fn minor(self) -> u32 {
         self.minor
+    }
+
+    #[inline(always)]
+    pub(crate) fn plain(line: &mut Plain<'_>) -> Option<Self> {
+        let major = line.uint32()?;
+        line.literal(b":")?;
+        Some(Self::new(major, line.uint32()?))
     }
 
     /// `None` for `(unknown)`, the kernel's name for a device that is being removed.
@@ -70,6 +77,10 @@ pub(crate) fn scan_fields<const N: usize>(
     keys: &[Key; N],
 ) -> Result<Option<(Device, Table<N>)>> {
     while scanner.next_line() {
+        let plain = |line: &mut Plain<'_>| Some((Device::plain(line)?, Table::plain(keys, line)?));
+        if let Some(row) = scanner.plain_line(plain) {
+            return Ok(Some(row));
+        }
         let mut device = Device::parse(scanner.word())?;
         let mut table = Table::EMPTY;
         let mut has_fields = false;

@@ -142,6 +142,30 @@ mod tests {
         prop_oneof![vec(piece.clone(), 0..4), vec(piece, 0..40)].prop_map(|pieces| pieces.concat())
     }
 
+    /// Read a byte at a time, a line is never whole in the window, so it takes no shortcut.
+    #[test]
+    fn a_kernel_line_with_one_byte_changed_reads_the_same_without_shortcuts() {
+        for line in [
+            "some avg10=0.07 avg60=12.34 avg300=99.99 total=9999999999999999999\n",
+            "full avg10=10.00 avg60=0.00 avg300=0.10 total=0\n",
+            "259:429496729 rbytes=1 wbytes=20 rios=3 wios=4 dbytes=5 dios=6\n",
+            "8:0 rbps=9223372036854771712 wbps=2\n",
+            "8:16 Discard 9999999999999999999\n",
+            "8:0\n",
+        ] {
+            for at in 0..line.len() {
+                for new in ["", "0", "9", ".", " ", ":", "=", "x", "\n"] {
+                    for removed in [0, 1] {
+                        let changed =
+                            [&line[..at], new, &line[at + removed..], "some ?\n"].concat();
+                        super::nested_keyed(changed.as_bytes(), &[1]);
+                        super::devices(changed.as_bytes(), &[1]);
+                    }
+                }
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(275),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Scanner, Word};
+use super::{Plain, Scanner, Word};
 use crate::{Error, Limit, Result};
 
 /// What the value of a key is read as.
@@ -90,6 +90,16 @@ impl Key {
         line[0] & self.mask[0] == self.prefix[0] && line[1] & self.mask[1] == self.prefix[1]
     }
 
+    /// What to store for a plain number, or `None` to leave it to [`Self::parse`].
+    #[inline]
+    fn store(&self, number: u64) -> Option<u64> {
+        match self.kind {
+            Kind::Number | Kind::Gauge => Some(number),
+            Kind::Limit => Some(store_limit(Limit::from_number(number))),
+            Kind::Flag => None,
+        }
+    }
+
     #[inline]
     fn parse(&self, value: Word<'_>) -> Result<u64> {
         match self.kind {
@@ -174,11 +184,8 @@ impl<const N: usize> Table<N> {
             let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
                 break;
             };
-            let value = match key.kind {
-                _ if len > available - taken => break,
-                Kind::Number | Kind::Gauge => value,
-                Kind::Limit => store_limit(Limit::from_number(value)),
-                Kind::Flag => break,
+            let Some(value) = key.store(value).filter(|_| len <= available - taken) else {
+                break;
             };
             self.set(index, value);
             *expected = index + 1;
@@ -198,6 +205,21 @@ impl<const N: usize> Table<N> {
             self.set(index, value);
         }
         Ok(())
+    }
+
+    /// Takes ` key=number` fields for the first of `keys`, the second, and so on: at least one.
+    #[inline(always)]
+    pub(crate) fn plain(keys: &[Key; N], line: &mut Plain<'_>) -> Option<Self> {
+        let mut table = Self::EMPTY;
+        for (index, key) in keys.iter().enumerate() {
+            if line.literal(b" ").is_none() {
+                return (index > 0).then_some(table);
+            }
+            line.literal(key.name.as_bytes())?;
+            line.literal(b"=")?;
+            table.set(index, key.store(line.uint()?)?);
+        }
+        Some(table)
     }
 
     /// Takes one `key=value` field, if its key is known.

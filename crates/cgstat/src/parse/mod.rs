@@ -1,6 +1,7 @@
 //! From bytes to values: the traits that formats implement, and the tools that they share.
 
 pub(crate) mod keyed;
+mod plain;
 mod rows;
 mod scalar;
 mod scanner;
@@ -8,6 +9,7 @@ mod word;
 
 use std::fmt::Debug;
 
+pub(crate) use plain::Plain;
 pub use rows::Rows;
 pub(crate) use scalar::{single, words};
 pub(crate) use scanner::{Scanner, Source};

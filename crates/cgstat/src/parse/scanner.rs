@@ -1,5 +1,6 @@
 //! Lines and words through a rolling window, so that neither files nor lines have to fit a buffer.
 
+use super::Plain;
 use super::word::{Place, Word};
 use crate::file::Delivery;
 use crate::text::Text;
@@ -238,6 +239,20 @@ impl<'a> Scanner<'a> {
     /// Takes the next word as a name.
     pub(crate) fn text(&mut self) -> Result<Text> {
         self.word().text()
+    }
+
+    /// Takes the line that was just moved to, if `parse` matches all of it. Otherwise takes nothing.
+    #[inline(always)]
+    pub(crate) fn plain_line<T>(
+        &mut self,
+        parse: impl FnOnce(&mut Plain<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let unread = &self.buffer[self.start..self.end];
+        let mut line = Plain { rest: unread };
+        let value = parse(&mut line)?;
+        line.literal(b"\n")?;
+        self.skip_lines(1, unread.len() - line.rest.len());
+        Some(value)
     }
 
     /// The buffer from the next unread byte on, and how many of those bytes come from the file.

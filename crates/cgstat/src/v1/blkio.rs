@@ -1,6 +1,6 @@
 use crate::file::files;
 use crate::names::names;
-use crate::parse::{ParseRow, Scanner};
+use crate::parse::{ParseRow, Plain, Scanner};
 use crate::v2::IoPrioClass;
 use crate::{Device, IoWeight, Result};
 
@@ -180,6 +180,18 @@ impl BlkioStat {
     pub fn value(&self) -> u64 {
         self.value
     }
+
+    #[inline(always)]
+    fn plain(line: &mut Plain<'_>) -> Option<Self> {
+        let device = Device::plain(line)?;
+        line.literal(b" ")?;
+        let operation = Some(Operation::from_name(line.until_space()?)?);
+        Some(Self {
+            device,
+            operation,
+            value: line.uint()?,
+        })
+    }
 }
 
 impl ParseRow for BlkioStat {
@@ -187,6 +199,9 @@ impl ParseRow for BlkioStat {
 
     fn scan(scanner: &mut Scanner<'_>, (): &mut ()) -> Result<Option<Self>> {
         while scanner.next_line() {
+            if let Some(row) = scanner.plain_line(Self::plain) {
+                return Ok(Some(row));
+            }
             let first = scanner.word();
             if first.bytes == b"Total" {
                 continue;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use crate::file::files;
-use crate::parse::{ParseValue, Scanner};
+use crate::parse::{ParseValue, Plain, Scanner};
 use crate::{Error, Result};
 
 files! {
@@ -40,6 +40,14 @@ impl Pressure {
     }
 
     fn take_line(&mut self, scanner: &mut Scanner<'_>) -> Result<()> {
+        if let Some(stall) = scanner.plain_line(|line| Stall::plain(b"some", line)) {
+            self.some = Some(stall);
+            return Ok(());
+        }
+        if let Some(stall) = scanner.plain_line(|line| Stall::plain(b"full", line)) {
+            self.full = Some(stall);
+            return Ok(());
+        }
         let line = match scanner.word().bytes {
             b"some" => &mut self.some,
             b"full" => &mut self.full,
@@ -106,6 +114,24 @@ impl Stall {
     /// [`total`](Self::total) as a duration.
     pub fn duration(&self) -> Duration {
         Duration::from_micros(self.total)
+    }
+
+    #[inline(always)]
+    fn plain(kind: &[u8], line: &mut Plain<'_>) -> Option<Self> {
+        line.literal(kind)?;
+        line.literal(b" avg10=")?;
+        let avg10 = Some(line.percent()?);
+        line.literal(b" avg60=")?;
+        let avg60 = Some(line.percent()?);
+        line.literal(b" avg300=")?;
+        let avg300 = Some(line.percent()?);
+        line.literal(b" total=")?;
+        Some(Self {
+            avg10,
+            avg60,
+            avg300,
+            total: line.uint()?,
+        })
     }
 
     fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
