@@ -11,7 +11,8 @@ use crate::{Error, ErrorKind, File, Held, Limit, Result, Row, Rows, Value, sys};
 /// Reads a file that holds one unsigned integer, with one `open`, one `pread` and one `close`.
 ///
 /// White space around the number is ignored. Anything else is an error, `max` and `-1` included:
-/// [`read_limit`] reads those.
+/// [`read_limit`] reads those. On any system but Linux, both fail as
+/// [`Unsupported`](ErrorKind::Unsupported).
 ///
 /// ```
 /// let pid_max = cgstat::read_uint("/proc/sys/kernel/pid_max")?;
@@ -51,6 +52,12 @@ fn read_path<T: Value>(path: &Path) -> Result<T> {
 /// A `Dir` is one descriptor, with no buffer and no lock, so any number of threads can read through
 /// it. It stays bound to the cgroup it was opened on: if that is removed and another is made under
 /// the same name, reads fail as [absent](Error::is_absent). No method allocates.
+///
+/// # Other systems
+///
+/// On macOS and Windows a `Dir` reads ordinary files, such as a capture, by their paths. There it
+/// allocates, has no descriptor to lend, and takes a directory that was renamed for removed. On
+/// Windows, [`child`](Self::child) takes `\` for `/` and refuses a `:`.
 #[derive(Debug)]
 pub struct Dir {
     pub(crate) fd: sys::Fd,

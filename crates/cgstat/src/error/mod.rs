@@ -225,11 +225,17 @@ impl std::error::Error for Error {}
 /// For the `errno`, see [`Error::os_error`].
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        let kind = match (error.raw_os_error(), error.kind) {
-            (Some(errno), _) => io::Error::from_raw_os_error(errno).kind(),
-            (None, ErrorKind::NotFound) => io::ErrorKind::NotFound,
-            (None, ErrorKind::InvalidPath) => io::ErrorKind::InvalidInput,
-            (None, _) => io::ErrorKind::InvalidData,
+        let of_errno = error.os_error().map(|error| error.kind());
+        let kind = match (error.kind, of_errno) {
+            (_, Some(kind @ (io::ErrorKind::IsADirectory | io::ErrorKind::NotADirectory))) => kind,
+            // std has no kind for `ENODEV` or `ESRCH`.
+            (ErrorKind::NotFound | ErrorKind::Removed, _) => io::ErrorKind::NotFound,
+            (ErrorKind::Unsupported, _) => io::ErrorKind::Unsupported,
+            (ErrorKind::PermissionDenied, _) => io::ErrorKind::PermissionDenied,
+            (_, Some(kind)) => kind,
+            (ErrorKind::InvalidPath, None) => io::ErrorKind::InvalidInput,
+            (ErrorKind::Io, None) => io::ErrorKind::Other,
+            (_, None) => io::ErrorKind::InvalidData,
         };
         io::Error::new(kind, error)
     }
@@ -241,5 +247,42 @@ pub(crate) fn optional<T>(result: Result<T>) -> Result<Option<T>> {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.is_absent() => Ok(None),
         Err(error) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_has_its_io_kind_without_an_errno() {
+        for (kind, expected) in [
+            (ErrorKind::NotFound, io::ErrorKind::NotFound),
+            (ErrorKind::Removed, io::ErrorKind::NotFound),
+            (ErrorKind::Unsupported, io::ErrorKind::Unsupported),
+            (ErrorKind::PermissionDenied, io::ErrorKind::PermissionDenied),
+            (ErrorKind::Empty, io::ErrorKind::InvalidData),
+            (ErrorKind::Malformed, io::ErrorKind::InvalidData),
+            (ErrorKind::Overflow, io::ErrorKind::InvalidData),
+            (ErrorKind::InvalidPath, io::ErrorKind::InvalidInput),
+            (ErrorKind::Io, io::ErrorKind::Other),
+        ] {
+            let converted = io::Error::from(Error::new(kind, b"file", "cause"));
+            assert_eq!(converted.kind(), expected, "{kind:?}");
+        }
+    }
+
+    #[cfg(all(target_os = "linux", not(cgstat_portable)))]
+    #[test]
+    fn an_errno_that_std_does_not_class_still_has_an_io_kind() {
+        for (errno, expected) in [
+            (sys::Errno::ENODEV, io::ErrorKind::NotFound),
+            (sys::Errno::ESRCH, io::ErrorKind::NotFound),
+            (sys::Errno::EOPNOTSUPP, io::ErrorKind::Unsupported),
+            (sys::Errno::ENOTDIR, io::ErrorKind::NotADirectory),
+        ] {
+            let converted = io::Error::from(Error::os(errno, b"file"));
+            assert_eq!(converted.kind(), expected, "{errno}");
+        }
     }
 }

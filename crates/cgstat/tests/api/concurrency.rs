@@ -34,11 +34,12 @@ fn threads_that_share_a_dir_get_their_own_values() {
             (v1::PIDS_PEAK, 200),
             (v1::CPU_SHARES, 300),
         ][index % 3];
-        let (mut held, path) = (dir.hold(file).unwrap(), tree.at(file.name()));
+        let mut held = dir.hold(file).unwrap();
         for _ in 0..500 {
             assert_eq!(dir.read(file), Ok(own));
             assert_eq!(held.read(), Ok(own));
-            assert_eq!(cgstat::read_uint(&path), Ok(own));
+            #[cfg(all(target_os = "linux", not(cgstat_portable)))]
+            assert_eq!(cgstat::read_uint(tree.at(file.name())), Ok(own));
         }
     });
 }

@@ -1,5 +1,6 @@
 //! Tests of the public API, on captured trees and on trees of ordinary files.
 
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
 mod allocations;
 #[path = "../catalog/mod.rs"]
 mod catalog;
@@ -8,7 +9,10 @@ mod collector;
 mod concurrency;
 mod conversions;
 mod coverage;
+mod errors;
 mod formats;
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+mod linux;
 mod mounts;
 mod reading;
 mod round_trip;

@@ -1,5 +1,6 @@
 //! Finding trees, and the cgroups of processes in them.
 
+#[cfg(unix)]
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -67,7 +68,7 @@ fn captures_with_and_without_a_mount_table() {
             .current()
             .unwrap()
             .path(),
-        "/"
+        Path::new("/")
     );
 }
 
@@ -268,6 +269,7 @@ fn a_hybrid_hosts_v2_tree_is_not_left_out_if_it_holds_limits() {
     assert_eq!(cgroup_of(&host, outside), Err(ErrorKind::InvalidPath));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_tree_that_fails_to_open_is_an_error_and_not_absent() {
     let host = host(
@@ -311,6 +313,7 @@ fn bare_trees_are_recognised() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_directory_of_links_to_trees() {
     let tree = Tree::new(&[]);

@@ -1,13 +1,6 @@
 //! Files, directories and errors.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
-
-use cgstat::{Dir, ErrorKind, File, Held, Limit, read_limit, read_uint, v1, v2};
+use cgstat::{Dir, ErrorKind, Limit, v2};
 
 use crate::support::Tree;
 
@@ -26,7 +19,7 @@ fn errors_name_the_file_and_the_cause() {
         dir.read(v2::PIDS_MAX).unwrap_err(),
         dir.read(v2::CPU_WEIGHT).unwrap_err(),
         dir.read(v2::MEMORY_PEAK).unwrap_err(),
-        read_uint("a\0b").unwrap_err(),
+        Dir::open("a\0b").unwrap_err(),
     ];
     assert_eq!(
         errors.each_ref().map(ToString::to_string),
@@ -48,31 +41,6 @@ fn errors_name_the_file_and_the_cause() {
         std::io::ErrorKind::NotFound
     );
     assert!(dir.read_opt(v2::MEMORY_CURRENT).is_err());
-}
-
-#[test]
-fn an_error_keeps_the_end_of_a_long_path() {
-    let path = format!("{}/memory.max", "d".repeat(200));
-    let tree = Tree::new(&[(&path, "x")]);
-    for error in [
-        read_limit(tree.at(&path)).unwrap_err(),
-        read_limit(&path).unwrap_err(),
-    ] {
-        assert!(error.file().ends_with("memory.max"));
-        assert!(error.to_string().starts_with("...ddd"), "{error}");
-    }
-}
-
-#[test]
-fn read_uint_is_strict() {
-    let tree = Tree::new(&[("max", "max\n"), ("negative", "-1\n")]);
-    for name in ["max", "negative"] {
-        assert_eq!(
-            read_uint(tree.at(name)).unwrap_err().kind(),
-            ErrorKind::Malformed
-        );
-        assert_eq!(read_limit(tree.at(name)), Ok(Limit::Max));
-    }
 }
 
 #[test]
@@ -116,70 +84,6 @@ fn a_shorter_second_read_keeps_nothing_of_the_first() {
     );
 }
 
-/// How many read calls this thread makes in `work`, if the kernel counts them.
-fn read_calls(work: impl FnOnce()) -> Option<u64> {
-    let count = || {
-        let io = File::<cgstat::Entry>::named("io").unwrap();
-        let mut entries = Dir::open("/proc/thread-self")
-            .ok()?
-            .rows(io)
-            .ok()?
-            .flatten();
-        entries
-            .find(|entry| entry.key() == "syscr:")?
-            .value()
-            .parse::<u64>()
-            .ok()
-    };
-    let (first, second) = (count()?, count()?);
-    work();
-    Some(count()? - second - (second - first))
-}
-
-#[test]
-fn a_held_read_is_one_system_call_unless_the_kernel_pages_the_file() {
-    if read_calls(|| ()).is_none() {
-        return eprintln!("skipped: this kernel does not count read calls");
-    }
-    let tree = Tree::new(&[
-        ("memory.max", "max\n"),
-        ("memory.stat", "anon 1\n"),
-        ("io.stat", "8:0 rios=1\n"),
-        ("cgroup.procs", "1\n"),
-    ]);
-    let dir = tree.dir();
-    assert_eq!(
-        read_calls(|| _ = dir.hold(v2::MEMORY_MAX).unwrap().read().unwrap()),
-        Some(1)
-    );
-    assert_eq!(
-        read_calls(|| _ = dir.hold(v2::MEMORY_STAT).unwrap().read().unwrap()),
-        Some(1)
-    );
-    assert_eq!(
-        read_calls(|| _ = dir.hold(v2::IO_STAT).unwrap().rows().unwrap().count()),
-        Some(1)
-    );
-    assert_eq!(
-        read_calls(|| _ = dir.hold(v2::CGROUP_PROCS).unwrap().rows().unwrap().count()),
-        Some(2)
-    );
-}
-
-#[test]
-fn a_held_v1_task_list_is_reopened_for_each_read() {
-    let tree = Tree::new(&[("tasks", "1\n"), ("next", "0\n0\n")]);
-    let mut held = Held::from_fd(
-        OwnedFd::from(tree.dir().hold(v1::TASKS).unwrap()),
-        v1::TASKS,
-    );
-    let mut bare = Held::from_fd(fs::File::open(tree.at("tasks")).unwrap().into(), v1::TASKS);
-    assert!(held.rows().unwrap().eq([Ok(1)]));
-    fs::rename(tree.at("next"), tree.at("tasks")).unwrap();
-    assert!(held.rows().unwrap().eq([Ok(0), Ok(0)]));
-    assert!(bare.rows().unwrap().eq([Ok(1)]));
-}
-
 #[test]
 fn raw_bytes_fit_or_overflow() {
     let tree = Tree::new(&[("memory.max", "1234\n")]);
@@ -214,6 +118,7 @@ fn a_file_that_was_missing_is_found_later() {
     assert_eq!(dir.read_opt(v2::MEMORY_PEAK), Ok(Some(1)));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_fifo_does_not_block_and_an_endless_file_ends() {
     let tree = Tree::new(&[]);
@@ -223,7 +128,7 @@ fn a_fifo_does_not_block_and_an_endless_file_ends() {
         ErrorKind::Io
     );
 
-    fs::File::create(tree.at("cgroup.procs"))
+    std::fs::File::create(tree.at("cgroup.procs"))
         .unwrap()
         .set_len(1 << 30)
         .unwrap();
@@ -236,8 +141,14 @@ fn a_fifo_does_not_block_and_an_endless_file_ends() {
     assert_eq!(kinds, [ErrorKind::Overflow]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn children_are_directories_of_any_name() {
+    use std::collections::BTreeMap;
+    use std::ffi::OsStr;
+    use std::fs;
+    use std::os::unix::{ffi::OsStrExt, fs::symlink};
+
     let tree = Tree::new(&[("file", "")]);
     let names = [&b"a\xff"[..], b"a b\t\"", b"memory.stat", b"..."].map(OsStr::from_bytes);
     names

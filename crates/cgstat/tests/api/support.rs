@@ -3,7 +3,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cgstat::{Cgroup, Dir, File, Hierarchy, Row};
-use nix::sys::stat::{Mode, mkdirat};
 
 pub const V2: &str = "v2-linux-6.12";
 pub const HYBRID: &str = "hybrid-linux-6.1";
@@ -56,7 +55,10 @@ impl Tree {
     }
 
     /// Makes `levels` directories of 199-byte names, one in the other, and returns their path.
+    #[cfg(all(target_os = "linux", not(cgstat_portable)))]
     pub fn chain(&self, levels: usize) -> String {
+        use nix::sys::stat::{Mode, mkdirat};
+
         let name = "d".repeat(199);
         (0..levels).fold(self.dir(), |dir, _| {
             mkdirat(&dir, &*name, Mode::S_IRWXU).unwrap();

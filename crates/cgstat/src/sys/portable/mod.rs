@@ -1,7 +1,7 @@
 //! Ordinary files through std, for captures and fakes on machines that have no cgroups.
 //!
 //! std cannot open a file relative to a directory, so an open directory is a path, and an
-//! [`Identity`] that is checked before each use.
+//! [`Identity`] that is checked at each use.
 
 mod identity;
 
@@ -88,11 +88,11 @@ pub(crate) fn open_dir(name: &Path) -> Result<Fd> {
 }
 
 pub(crate) fn open_file_in(dir: &Fd, name: &[u8]) -> Result<Fd> {
-    named(name, file_at(&resolve(dir, name)?).map(Fd::File))
+    open_in(dir, name, |path| file_at(path).map(Fd::File))
 }
 
 pub(crate) fn open_dir_in(dir: &Fd, name: &[u8]) -> Result<Fd> {
-    named(name, dir_at(&resolve(dir, name)?))
+    open_in(dir, name, dir_at)
 }
 
 /// Opens `name` afresh if `fd` is its directory. `None` if `fd` is the file itself.
@@ -135,7 +135,7 @@ pub(crate) fn list(dir: &Fd, mut visit: impl FnMut(DirEntry<'_>)) -> Result<(), 
         });
         Ok(())
     };
-    let entries = location(dir).and_then(fs::read_dir);
+    let entries = within(dir, |path| fs::read_dir(path));
     for entry in entries.map_err(|error| errno(&error))? {
         match entry.and_then(&mut visit_entry) {
             // An entry that has just been removed must not hide the rest.
@@ -146,24 +146,31 @@ pub(crate) fn list(dir: &Fd, mut visit: impl FnMut(DirEntry<'_>)) -> Result<(), 
     Ok(())
 }
 
-/// The path of `dir`, unless it has since been removed or replaced.
-fn location(dir: &Fd) -> io::Result<&Path> {
-    match dir {
-        Fd::File(_) => Err(io::ErrorKind::NotADirectory.into()),
-        Fd::Dir(path, identity) if identity::number_at(path)? == identity.number() => Ok(path),
-        Fd::Dir(..) => Err(io::ErrorKind::NotFound.into()),
+/// Opens something by the path of `dir`, and fails if `dir` has been removed or replaced.
+fn within<T>(dir: &Fd, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let Fd::Dir(path, identity) = dir else {
+        return Err(io::ErrorKind::NotADirectory.into());
+    };
+    // Checking first would miss a replacement between the check and the open.
+    let opened = open(path)?;
+    if identity::number_at(path)? != identity.number() {
+        return Err(io::ErrorKind::NotFound.into());
     }
+    Ok(opened)
 }
 
-fn resolve(dir: &Fd, below: &[u8]) -> Result<PathBuf> {
+fn open_in(dir: &Fd, below: &[u8], open: fn(&Path) -> io::Result<Fd>) -> Result<Fd> {
     // Windows would take `C:` as another drive, and `name:x` as a hidden stream of `name`.
     if cfg!(windows) && below.contains(&b':') {
         let cause = "on Windows a cgroup's path may not hold `:`";
         return Err(Error::new(ErrorKind::InvalidPath, below, cause));
     }
-    let mut resolved = named(below, location(dir))?.to_owned();
-    resolved.extend(names(path(below)));
-    Ok(resolved)
+    let opened = within(dir, |top| {
+        let mut whole = top.to_owned();
+        whole.extend(names(path(below)));
+        open(&whole)
+    });
+    named(below, opened)
 }
 
 fn file_at(path: &Path) -> io::Result<fs::File> {
