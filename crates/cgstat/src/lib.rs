@@ -144,6 +144,8 @@ mod sys;
 mod text;
 pub mod v1;
 pub mod v2;
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+pub mod wait;
 
 pub use cgroup::{Cgroup, Cpu, CpuRate, Descendants, Io, Memory, Pids, Pressures};
 pub use controller::{Controller, Controllers, ControllersIter};

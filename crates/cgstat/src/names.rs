@@ -134,5 +134,6 @@ names! {
         Overflow = "overflow",
         InvalidPath = "invalid_path",
         Io = "io",
+        InvalidInput = "invalid_input",
     }
 }

@@ -24,7 +24,8 @@ pub enum ErrorKind {
     /// The file exists but has nothing to report here (`EOPNOTSUPP`), like `cgroup.procs` of a
     /// threaded cgroup. Or the system is not Linux, and so has no cgroups of its own.
     Unsupported,
-    /// The caller may not read the file (`EACCES`, `EPERM`).
+    /// The caller may not read the file (`EACCES`, `EPERM`), or may not write to one that waiting
+    /// needs.
     PermissionDenied,
     /// The file is blank where a value was expected.
     Empty,
@@ -36,6 +37,8 @@ pub enum ErrorKind {
     InvalidPath,
     /// Any other failure of a system call; see [`Error::raw_os_error`].
     Io,
+    /// An argument is out of range, like the window of a pressure trigger.
+    InvalidInput,
 }
 
 /// A failure to read a cgroup. Making, cloning and displaying one never allocates.
@@ -96,6 +99,17 @@ impl Error {
         Self {
             code: -i32::try_from(line).unwrap_or(i32::MAX),
             texts: self.texts.with_found(found),
+            ..self
+        }
+    }
+
+    /// Replaces what the `errno` says, where the caller knows the cause better.
+    #[cfg(all(target_os = "linux", not(cgstat_portable)))]
+    #[cold]
+    pub(crate) fn explained(self, kind: ErrorKind, cause: &'static str) -> Self {
+        Self {
+            kind,
+            cause,
             ..self
         }
     }
@@ -233,7 +247,7 @@ impl From<Error> for io::Error {
             (ErrorKind::Unsupported, _) => io::ErrorKind::Unsupported,
             (ErrorKind::PermissionDenied, _) => io::ErrorKind::PermissionDenied,
             (_, Some(kind)) => kind,
-            (ErrorKind::InvalidPath, None) => io::ErrorKind::InvalidInput,
+            (ErrorKind::InvalidPath | ErrorKind::InvalidInput, None) => io::ErrorKind::InvalidInput,
             (ErrorKind::Io, None) => io::ErrorKind::Other,
             (_, None) => io::ErrorKind::InvalidData,
         };
