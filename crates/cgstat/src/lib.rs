@@ -117,6 +117,7 @@
 
 #![deny(missing_docs)]
 
+mod budget;
 mod cgroup;
 mod controller;
 mod device;
@@ -147,7 +148,11 @@ pub mod v2;
 #[cfg(all(target_os = "linux", not(cgstat_portable)))]
 pub mod wait;
 
-pub use cgroup::{Cgroup, Cpu, CpuRate, Descendants, Io, Memory, Pids, Pressures};
+pub use budget::{Bound, Budget, HeldBudget, Setting, Unseen};
+pub use cgroup::{
+    Ancestors, Cgroup, Cpu, CpuRate, Descendants, HeldCgroup, Io, IoRate, Memory, Part, Pids,
+    PressureRates, Pressures, StallRate, ThrottledLevel, Throttling, ThrottlingRate,
+};
 pub use controller::{Controller, Controllers, ControllersIter};
 pub use device::{Device, IoWeight};
 pub use dir::{Dir, read_limit, read_uint};

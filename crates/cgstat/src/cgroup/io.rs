@@ -1,6 +1,8 @@
-use super::{Cgroup, Reading, figures};
+use super::figures::{Reading, figures, rates};
+use super::stamp::Stamp;
+use super::{Cgroup, Files, Reader, Slots};
 use crate::v1::{BlkioStat, Operation};
-use crate::{Controller, Device, Dir, File, Result, Row, Version, v1, v2};
+use crate::{Controller, Device, File, Result, Version, v1, v2};
 
 figures! {
     /// A cgroup's block I/O, from [`Cgroup::io`] or [`Cgroup::io_on`].
@@ -13,6 +15,21 @@ figures! {
         reads: u64,
         /// The number of writes, from `io.stat` or `blkio.*io_serviced*`.
         writes: u64,
+    }
+    stamp: Stamp,
+}
+
+rates! {
+    /// Block I/O between two samples, from [`Io::since`].
+    IoRate {
+        /// Bytes read per second.
+        read_bytes: f64,
+        /// Bytes written per second.
+        written_bytes: f64,
+        /// Reads per second.
+        reads: f64,
+        /// Writes per second.
+        writes: f64,
     }
 }
 
@@ -49,41 +66,84 @@ impl Cgroup {
     /// I/O through a stack such as LVM or RAID is listed for each layer, and so is summed more than
     /// once. [`io_on`](Self::io_on) reads one device.
     pub fn io(&self) -> Result<Io> {
-        self.io_where(|_| true)
+        Io::read(&mut self.reader(), None)
     }
 
     /// Reads block I/O on one device.
     pub fn io_on(&self, device: Device) -> Result<Io> {
-        self.io_where(|listed| listed == device)
-    }
-
-    fn io_where(&self, is_wanted: impl Fn(Device) -> bool) -> Result<Io> {
-        let mut io = Io::absent();
-        let mut reading = Reading::default();
-        match self.dir(Controller::Io) {
-            Some((dir, Version::V1)) => io.read_v1(dir, &is_wanted, &mut reading),
-            Some((dir, Version::V2)) => for_each_row(dir, v2::IO_STAT, &mut reading, |row| {
-                if is_wanted(row.device()) {
-                    add(&mut io.read_bytes, row.rbytes());
-                    add(&mut io.written_bytes, row.wbytes());
-                    add(&mut io.reads, row.rios());
-                    add(&mut io.writes, row.wios());
-                }
-            }),
-            None => {}
-        }
-        io.first_error = reading.finish(self, "the cgroup has no I/O statistics")?;
-        Ok(io)
+        Io::read(&mut self.reader(), Some(device))
     }
 }
 
 impl Io {
-    fn read_v1(&mut self, dir: &Dir, is_wanted: impl Fn(Device) -> bool, reading: &mut Reading) {
+    pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
+        let v1 = V1_FAMILIES.map(|family| family.map(|file| file.name));
+        slots.hold_own(
+            cgroup.tree(Controller::Io),
+            v1.as_flattened(),
+            &[v2::IO_STAT.name],
+        )
+    }
+
+    /// Reads `only` one device, or else the sum of all.
+    pub(super) fn read(reader: &mut Reader<'_>, only: Option<Device>) -> Result<Self> {
+        let tree = reader.tree(Controller::Io);
+        let number =
+            only.map(|device| (u64::from(device.major()) << 32) | u64::from(device.minor()));
+        let mut io = Self::absent(reader.stamp([tree.map(|tree| tree.member.id), number]));
+        let mut reading = Reading::default();
+        let is_wanted = |device| only.is_none_or(|only| only == device);
+        if let Some(tree) = tree {
+            let files = &mut reader.level(tree, 0);
+            match tree.member.version() {
+                Version::V1 => io.read_v1(files, is_wanted, &mut reading),
+                Version::V2 => reading.for_each_row(files, v2::IO_STAT, |row| {
+                    if is_wanted(row.device()) {
+                        add(&mut io.read_bytes, row.rbytes());
+                        add(&mut io.written_bytes, row.wbytes());
+                        add(&mut io.reads, row.rios());
+                        add(&mut io.writes, row.wios());
+                    }
+                }),
+            }
+        }
+        io.first_error = reading.finish(reader, tree, "the cgroup has no I/O statistics")?;
+        Ok(io)
+    }
+
+    /// The rates since an `earlier` sample of the same cgroup and devices.
+    ///
+    /// A figure is `None` until the kernel has counted some I/O, and in the cases of
+    /// [`Cpu::since`](super::Cpu::since). All are `None` if either sample has a
+    /// [`first_error`](Self::first_error), since a sum that lacks a device would make a false jump.
+    pub fn since(&self, earlier: &Self) -> IoRate {
+        let (elapsed, is_comparable) = self.stamp.since(&earlier.stamp);
+        let is_whole = self.first_error.is_none() && earlier.first_error.is_none();
+        // A counter that has appeared since the earlier sample started from 0.
+        let rate = |now: Option<u64>, before: Option<u64>| {
+            let growth = now?.checked_sub(before.unwrap_or(0))?;
+            (is_comparable && is_whole).then(|| growth as f64 / elapsed.as_secs_f64())
+        };
+        IoRate {
+            elapsed,
+            read_bytes: rate(self.read_bytes, earlier.read_bytes),
+            written_bytes: rate(self.written_bytes, earlier.written_bytes),
+            reads: rate(self.reads, earlier.reads),
+            writes: rate(self.writes, earlier.writes),
+        }
+    }
+
+    fn read_v1(
+        &mut self,
+        files: &mut Files<'_>,
+        is_wanted: impl Fn(Device) -> bool,
+        reading: &mut Reading,
+    ) {
         let mut sums = [[None; 2]; 2];
         let mut summed_up_to = None;
         loop {
             let mut batch = Batch::new();
-            for_each_v1_count(dir, reading, |device, unit, direction, count| {
+            for_each_v1_count(files, reading, |device, unit, direction, count| {
                 if is_wanted(device) && Some(device) > summed_up_to {
                     sums[unit][direction].get_or_insert(0);
                     if count > 0
@@ -149,24 +209,18 @@ impl Batch {
 
 /// Visits every family's reads and writes, with their indices in [`Counts`].
 fn for_each_v1_count(
-    dir: &Dir,
+    files: &mut Files<'_>,
     reading: &mut Reading,
     mut visit: impl FnMut(Device, usize, usize, u64),
 ) {
-    for files in V1_FAMILIES {
-        for (unit, file) in files.into_iter().enumerate() {
-            for_each_row(dir, file, reading, |row| match row.operation() {
+    for family in V1_FAMILIES {
+        for (unit, file) in family.into_iter().enumerate() {
+            reading.for_each_row(files, file, |row| match row.operation() {
                 Some(Operation::Read) => visit(row.device(), unit, 0, row.value()),
                 Some(Operation::Write) => visit(row.device(), unit, 1, row.value()),
                 _ => {}
             });
         }
-    }
-}
-
-fn for_each_row<T: Row>(dir: &Dir, file: File<T>, reading: &mut Reading, visit: impl FnMut(T)) {
-    if let Some(rows) = reading.keep(dir.rows(file)) {
-        rows.filter_map(|row| reading.keep(row)).for_each(visit);
     }
 }
 

@@ -2,81 +2,62 @@
 
 mod cpu;
 mod effective;
+mod figures;
+mod held;
 mod io;
+mod member;
 mod memory;
 mod pids;
 mod pressure;
+mod reader;
+mod slots;
+mod stamp;
+mod throttling;
 mod walk;
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 pub use cpu::{Cpu, CpuRate};
-pub use io::Io;
+pub use held::{HeldCgroup, Part};
+pub use io::{Io, IoRate};
+pub(crate) use member::Member;
 pub use memory::Memory;
 pub use pids::Pids;
-pub use pressure::Pressures;
-pub use walk::Descendants;
+pub use pressure::{PressureRates, Pressures, StallRate};
+pub(crate) use reader::{Files, HostDir, Place, Reader, Tree, within_reach};
+pub(crate) use slots::Slots;
+pub use throttling::{ThrottledLevel, Throttling, ThrottlingRate};
+pub use walk::{Ancestors, Descendants};
 
 use crate::error::optional;
-use crate::hierarchy::serving;
-use crate::{Controller, Dir, Error, ErrorKind, File, Hierarchy, Mount, Result, Value, Version};
+use crate::hierarchy::{Machine, Process, serving};
+use crate::{Controller, Dir, Error, ErrorKind, Hierarchy, Result, Version, sys};
 
 /// A cgroup on a v1, v2 or hybrid host, read in bytes and [`Duration`](std::time::Duration)s.
 ///
-/// It keeps one descriptor for each tree that it is in. Opening one allocates; reading it does not.
+/// Opening one allocates; reading it does not. To read it often, [`hold`](Self::hold) its files.
 ///
 /// [`cpu`](Self::cpu), [`memory`](Self::memory), [`io`](Self::io), [`pids`](Self::pids) and
 /// [`pressure`](Self::pressure) each read a few files. They fail only if none could be read, and
-/// the error [is absent](Error::is_absent) if the controller is off or the cgroup is gone.
+/// the error [is absent](Error::is_absent) if the controller is off ([`NotFound`](ErrorKind::NotFound))
+/// or the cgroup is gone ([`Removed`](ErrorKind::Removed)).
 /// Otherwise a missing or bad file costs only its own figures, and the result's `first_error` tells
 /// of a bad one. For every other file, use [`dir`](Self::dir).
-#[derive(Debug)]
+///
+/// # Descriptors
+///
+/// It keeps one descriptor for each tree that it is in, which its clones share. One that is opened
+/// while the process uses half of its limit on open files keeps none, so a program can keep any
+/// number of cgroups. Each read then opens the directory by its path, and checks that it is still
+/// the same cgroup.
+#[derive(Clone, Debug)]
 pub struct Cgroup {
-    /// Never empty.
-    members: Vec<Member>,
-}
-
-/// A cgroup's directory in one tree.
-#[derive(Debug)]
-pub(crate) struct Member {
-    mount: Mount,
-    /// Below the mount point, with a leading slash.
-    path: PathBuf,
-    dir: Dir,
-    id: u64,
-}
-
-impl Member {
-    pub(crate) fn open(mount: &Mount, path: &Path) -> Result<Self> {
-        Self::below(mount, Path::new("/"), &Dir::open(mount.path())?, path)
-    }
-
-    fn child(&self, path: &Path) -> Result<Self> {
-        Self::below(&self.mount, &self.path, &self.dir, path)
-    }
-
-    fn below(mount: &Mount, parent: &Path, parent_dir: &Dir, path: &Path) -> Result<Self> {
-        let dir = parent_dir.child(path)?;
-        Ok(Self {
-            mount: mount.clone(),
-            path: parent
-                .components()
-                .map(|name| name.as_os_str())
-                .chain(names(path))
-                .collect(),
-            id: dir.id()?,
-            dir,
-        })
-    }
-
-    fn version(&self) -> Version {
-        self.mount.version()
-    }
-}
-
-fn names(path: &Path) -> impl Iterator<Item = &std::ffi::OsStr> {
-    path.iter().filter(|&name| name != "/" && name != ".")
+    /// Empty only in [`Self::out_of_sight`].
+    members: Arc<[Member]>,
+    pub(crate) machine: Arc<Machine>,
+    /// The process that the cgroup was found through, if it was.
+    pub(crate) process: Option<Process>,
 }
 
 impl Cgroup {
@@ -86,35 +67,72 @@ impl Cgroup {
     }
 
     pub(crate) fn from_found(
-        sought: &Path,
+        machine: &Arc<Machine>,
         found: impl Iterator<Item = Result<Member>>,
+        sought: &Path,
     ) -> Result<Self> {
         let present = found.filter_map(|member| optional(member).transpose());
-        let members = present.collect::<Result<Vec<_>>>()?;
+        let members = present.collect::<Result<Arc<[_]>>>()?;
         if members.is_empty() {
-            let sought = sought.as_os_str().as_bytes();
+            let sought = sys::bytes(sought);
             return Err(Error::new(ErrorKind::NotFound, sought, "no such cgroup"));
         }
-        Ok(Self { members })
+        Ok(Self {
+            members,
+            machine: machine.clone(),
+            process: None,
+        })
+    }
+
+    /// Stands in for this process's cgroup where no mount shows it. It is good only for a budget.
+    pub(crate) fn out_of_sight() -> Self {
+        Self {
+            members: Arc::new([]),
+            machine: Arc::new(Machine::under(Path::new("/"))),
+            process: Some(Process {
+                dir: None,
+                has_unmounted_limits: true,
+            }),
+        }
+    }
+
+    /// The same as `clone`, which shares the descriptors and so cannot fail.
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(self.clone())
     }
 
     /// The path below the mount point, starting with `/`.
     ///
     /// A process may have a different one in each v1 tree; the memory controller's is preferred.
     pub fn path(&self) -> &Path {
-        &self
-            .member(Controller::Memory)
-            .unwrap_or(&self.members[0])
-            .path
+        &self.primary().path
+    }
+
+    /// The [`Dir::id`] of the directory at [`path`](Self::path). A cgroup that is removed and made
+    /// again gets a new one.
+    pub fn id(&self) -> u64 {
+        self.primary().id
+    }
+
+    /// Whether the cgroup is still at its path, in every tree. It is not once it has been removed,
+    /// even if another was made under its name.
+    pub fn exists(&self) -> Result<bool> {
+        let mut members = self.members.iter();
+        let reopened = members.try_for_each(|member| member.reopen().map(drop));
+        Ok(optional(reopened)?.is_some())
     }
 
     /// The cgroup at `path` below this one.
     pub fn child(&self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_found(path, self.members.iter().map(|member| member.child(path)))
+        let found = self.members.iter().map(|member| member.child(path));
+        Self::from_found(&self.machine, found, path).map_err(|error| error.in_cgroup(self.path()))
     }
 
     /// The directory to read `controller`'s files from, and the version that they are in.
+    ///
+    /// A cgroup that keeps [no descriptors](Self#descriptors) opens this one now and keeps it, and
+    /// gives `None` if that fails.
     ///
     /// ```
     /// use cgstat::{Cgroup, Controller, Version, v1, v2};
@@ -128,91 +146,42 @@ impl Cgroup {
     /// }
     /// ```
     pub fn dir(&self, controller: Controller) -> Option<(&Dir, Version)> {
-        self.member(controller)
-            .map(|member| (&member.dir, member.version()))
+        let member = self.tree(controller)?.member;
+        Some((member.keep_dir().ok()?, member.version()))
     }
 
-    /// The directory in the v2 tree, on a hybrid host too.
+    /// The directory in the v2 tree, on a hybrid host too. It is kept as by [`dir`](Self::dir).
     pub fn unified(&self) -> Option<&Dir> {
-        let mut members = self.members.iter();
-        members
-            .find(|member| member.version() == Version::V2)
-            .map(|member| &member.dir)
+        self.unified_tree()?.member.keep_dir().ok()
     }
 
-    fn member(&self, controller: Controller) -> Option<&Member> {
-        serving(self.members.iter(), controller, |member| &member.mount)
-    }
-}
-
-/// Reads several files such that each failure costs only its own figures.
-#[derive(Default)]
-struct Reading {
-    has_data: bool,
-    first_error: Option<Error>,
-}
-
-impl Reading {
-    fn read<T: Value>(&mut self, dir: &Dir, file: File<T>) -> Option<T> {
-        let value = self.keep(dir.read(file))?;
-        self.first_error = self
-            .first_error
-            .take()
-            .or_else(|| value.first_error().cloned());
-        Some(value)
-    }
-
-    fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
-        let value = optional(result).unwrap_or_else(|error| {
-            self.first_error.get_or_insert(error);
-            None
-        });
-        self.has_data |= value.is_some();
-        value
-    }
-
-    /// The first error, as a failure if nothing was read.
-    fn finish(self, cgroup: &Cgroup, when_absent: &'static str) -> Result<Option<Error>> {
-        if self.has_data {
-            return Ok(self.first_error);
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader {
+            cgroup: self,
+            slots: None,
         }
-        let path = cgroup.path().as_os_str().as_bytes();
-        Err(self
-            .first_error
-            .unwrap_or_else(|| Error::new(ErrorKind::NotFound, path, when_absent)))
+    }
+
+    #[inline]
+    pub(crate) fn tree(&self, controller: Controller) -> Option<Tree<'_>> {
+        serving(self.trees(), controller, |tree| &tree.member.mount)
+    }
+
+    fn unified_tree(&self) -> Option<Tree<'_>> {
+        self.trees()
+            .find(|tree| tree.member.version() == Version::V2)
+    }
+
+    #[inline]
+    fn trees(&self) -> impl Iterator<Item = Tree<'_>> + Clone {
+        let members = self.members.iter().enumerate();
+        members.map(|(index, member)| Tree { index, member })
+    }
+
+    fn primary(&self) -> &Member {
+        match self.tree(Controller::Memory) {
+            Some(tree) => tree.member,
+            None => &self.members[0],
+        }
     }
 }
-
-/// Declares a set of figures, each optional and with an accessor.
-macro_rules! figures {
-    ($(#[$doc:meta])+ $type:ident { $($(#[$figure_doc:meta])+ $figure:ident: $value:ty,)+ } $($private:ident: $private_type:ty,)*) => {
-        $(#[$doc])+
-        ///
-        /// An accessor gives `None` if the kernel does not report that figure for this cgroup.
-        #[derive(Clone, Debug, PartialEq)]
-        pub struct $type {
-            $($figure: Option<$value>,)+
-            $($private: $private_type,)*
-            first_error: Option<$crate::Error>,
-        }
-
-        impl $type {
-            fn absent($($private: $private_type,)*) -> Self {
-                Self { $($figure: None,)+ $($private,)* first_error: None }
-            }
-
-            $(
-                $(#[$figure_doc])+
-                pub fn $figure(&self) -> Option<$value> {
-                    self.$figure.clone()
-                }
-            )+
-
-            /// The first file or line that was there but could not be read, if any.
-            pub fn first_error(&self) -> Option<&$crate::Error> {
-                self.first_error.as_ref()
-            }
-        }
-    };
-}
-use figures;

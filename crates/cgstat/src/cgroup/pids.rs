@@ -1,4 +1,6 @@
-use super::{Cgroup, Reading, figures};
+use super::figures::{Reading, figures};
+use super::{Cgroup, Reader, Slots};
+use crate::text::Text;
 use crate::{Controller, Limit, Result, v2};
 
 figures! {
@@ -16,14 +18,28 @@ figures! {
 impl Cgroup {
     /// Reads the number of tasks and its limit.
     pub fn pids(&self) -> Result<Pids> {
-        let mut pids = Pids::absent();
+        Pids::read(&mut self.reader())
+    }
+}
+
+const FILES: &[Text] = &[v2::PIDS_CURRENT.name, v2::PIDS_PEAK.name, v2::PIDS_MAX.name];
+
+impl Pids {
+    pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
+        slots.hold_own(cgroup.tree(Controller::Pids), FILES, FILES)
+    }
+
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let mut pids = Self::absent();
         let mut reading = Reading::default();
-        if let Some((dir, _)) = self.dir(Controller::Pids) {
-            pids.current = reading.read(dir, v2::PIDS_CURRENT);
-            pids.peak = reading.read(dir, v2::PIDS_PEAK);
-            pids.limit = reading.read(dir, v2::PIDS_MAX);
+        let tree = reader.tree(Controller::Pids);
+        if let Some(tree) = tree {
+            let files = &mut reader.level(tree, 0);
+            pids.current = reading.read(files, v2::PIDS_CURRENT);
+            pids.peak = reading.read(files, v2::PIDS_PEAK);
+            pids.limit = reading.read(files, v2::PIDS_MAX);
         }
-        pids.first_error = reading.finish(self, "the cgroup has no pids statistics")?;
+        pids.first_error = reading.finish(reader, tree, "the cgroup has no pids statistics")?;
         Ok(pids)
     }
 }

@@ -1,5 +1,8 @@
-use super::{Cgroup, Reading, figures};
-use crate::v2::Pressure;
+use super::figures::{Reading, figures, rates};
+use super::stamp::Stamp;
+use super::{Cgroup, Reader, Slots};
+use crate::text::Text;
+use crate::v2::{Pressure, Stall};
 use crate::{Result, v2};
 
 figures! {
@@ -14,21 +17,102 @@ figures! {
         /// Time lost to interrupts, from `irq.pressure`.
         irq: Pressure,
     }
+    stamp: Stamp,
 }
 
 impl Cgroup {
     /// Reads pressure stall information. It comes from the v2 tree, so a v1 host has none.
+    ///
+    /// Read it about once a second at most. Each read rounds away short stalls, for every reader.
     pub fn pressure(&self) -> Result<Pressures> {
-        let mut all = Pressures::absent();
+        Pressures::read(&mut self.reader())
+    }
+}
+
+const FILES: &[Text] = &[
+    v2::CPU_PRESSURE.name,
+    v2::MEMORY_PRESSURE.name,
+    v2::IO_PRESSURE.name,
+    v2::IRQ_PRESSURE.name,
+];
+
+impl Pressures {
+    pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
+        slots.hold_own(cgroup.unified_tree(), &[], FILES)
+    }
+
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let tree = reader.cgroup.unified_tree();
+        let mut all = Self::absent(reader.stamp([tree.map(|tree| tree.member.id), None]));
         let mut reading = Reading::default();
-        if let Some(dir) = self.unified() {
-            let mut read = |file| reading.read(dir, file);
-            all.cpu = read(v2::CPU_PRESSURE);
-            all.memory = read(v2::MEMORY_PRESSURE);
-            all.io = read(v2::IO_PRESSURE);
-            all.irq = read(v2::IRQ_PRESSURE);
+        if let Some(tree) = tree {
+            let files = &mut reader.level(tree, 0);
+            all.cpu = reading.read(files, v2::CPU_PRESSURE);
+            all.memory = reading.read(files, v2::MEMORY_PRESSURE);
+            all.io = reading.read(files, v2::IO_PRESSURE);
+            all.irq = reading.read(files, v2::IRQ_PRESSURE);
         }
-        all.first_error = reading.finish(self, "the cgroup has no pressure statistics")?;
+        all.first_error = reading.finish(reader, tree, "the cgroup has no pressure statistics")?;
         Ok(all)
+    }
+
+    /// The share of the time since an `earlier` sample of the same cgroup that was spent stalled.
+    ///
+    /// Unlike the kernel's averages, this covers exactly the caller's interval. A figure is `None`
+    /// if either sample lacks it, or in the cases of [`Cpu::since`](super::Cpu::since).
+    pub fn since(&self, earlier: &Self) -> PressureRates {
+        let (elapsed, is_comparable) = self.stamp.since(&earlier.stamp);
+        let share = |now: Option<Stall>, before: Option<Stall>| {
+            let stalled = now?.duration().checked_sub(before?.duration())?;
+            // The kernel's clock is read a moment after ours, so the stall may seem the longer.
+            Some(stalled.div_duration_f64(elapsed).min(1.0))
+        };
+        let rate = |now: &Option<Pressure>, before: &Option<Pressure>| {
+            let (now, before) = (now.as_ref()?, before.as_ref()?);
+            is_comparable.then(|| StallRate {
+                some: share(now.some(), before.some()),
+                full: share(now.full(), before.full()),
+            })
+        };
+        PressureRates {
+            elapsed,
+            cpu: rate(&self.cpu, &earlier.cpu),
+            memory: rate(&self.memory, &earlier.memory),
+            io: rate(&self.io, &earlier.io),
+            irq: rate(&self.irq, &earlier.irq),
+        }
+    }
+}
+
+rates! {
+    /// Stalls between two samples, by resource, from [`Pressures::since`].
+    PressureRates {
+        /// Waiting for a CPU.
+        cpu: StallRate,
+        /// Waiting for memory.
+        memory: StallRate,
+        /// Waiting for I/O.
+        io: StallRate,
+        /// Lost to interrupts.
+        irq: StallRate,
+    }
+}
+
+/// The stalls on one resource between two samples.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StallRate {
+    some: Option<f64>,
+    full: Option<f64>,
+}
+
+impl StallRate {
+    /// The share of the time in which at least one task was stalled, from 0 to 1.
+    pub fn some(&self) -> Option<f64> {
+        self.some
+    }
+
+    /// The share of the time in which every task that was not idle was stalled, from 0 to 1.
+    pub fn full(&self) -> Option<f64> {
+        self.full
     }
 }

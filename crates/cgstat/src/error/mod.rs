@@ -2,6 +2,8 @@
 
 mod texts;
 
+pub(crate) use texts::write_escaped;
+
 use std::path::Path;
 use std::{fmt, io};
 

@@ -197,7 +197,7 @@ fn tail(whole: &[u8], most: usize) -> &[u8] {
 }
 
 /// Escapes whatever could break a log line.
-fn write_escaped(f: &mut fmt::Formatter<'_>, text: &[u8]) -> fmt::Result {
+pub(crate) fn write_escaped(f: &mut fmt::Formatter<'_>, text: &[u8]) -> fmt::Result {
     for chunk in text.utf8_chunks() {
         for c in chunk.valid().chars() {
             if c.is_control() {

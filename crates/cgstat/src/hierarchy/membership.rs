@@ -1,12 +1,11 @@
 //! From `/proc/PID/cgroup` to directories.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Hierarchy, Mode, Mount, Version, mountinfo};
+use super::process::{cgroup_file, entries};
+use super::{Hierarchy, Mode, Mount, Process, Version};
 use crate::cgroup::Member;
-use crate::{Cgroup, Controller, Controllers, Dir, Error, ErrorKind, Result, v1, v2};
+use crate::{Cgroup, Controller, Controllers, Dir, Error, ErrorKind, Result, sys, v1, v2};
 
 /// The kernel cuts a path in `/proc/PID/cgroup` to this many bytes, and does not say so.
 const LONGEST_PATH: usize = 4095;
@@ -22,7 +21,8 @@ impl Hierarchy {
     /// On v1 it need exist in only one tree; the other controllers' figures are then absent.
     pub fn cgroup(&self, path: impl AsRef<Path>) -> Result<Cgroup> {
         let path = path.as_ref();
-        Cgroup::from_found(path, self.trees().map(|mount| Member::open(mount, path)))
+        let found = self.trees().map(|mount| Member::open(mount, path));
+        Cgroup::from_found(&self.machine, found, path)
     }
 
     /// The cgroup of process `pid`, from `/proc/PID/cgroup`.
@@ -32,18 +32,29 @@ impl Hierarchy {
     ///
     /// A cgroup that no visible mount shows, as when it is outside this process's cgroup
     /// namespace, is an [`InvalidPath`](ErrorKind::InvalidPath) error.
+    ///
+    /// A process that has exited and is not reaped yet still has its cgroup on v2. v1 forgets it, so
+    /// on v1 and hybrid hosts that is a [`NotFound`](ErrorKind::NotFound) error.
     pub fn of_pid(&self, pid: u32) -> Result<Cgroup> {
         self.of_process(&pid.to_string(), pid)
     }
 
     /// The cgroup of this process, from `/proc/self/cgroup`. It does not follow a later move.
+    ///
+    /// In a test, [`with_current`](Self::with_current) chooses it without `/proc`.
     pub fn current(&self) -> Result<Cgroup> {
-        self.of_process("self", std::process::id())
+        match &self.current {
+            Some(path) => self.cgroup(path),
+            None => self.of_process("self", std::process::id()),
+        }
     }
 
     fn of_process(&self, process: &str, pid: u32) -> Result<Cgroup> {
-        let file = self.proc.join(process).join("cgroup");
-        let contents = mountinfo::read_file(&file)?;
+        let dir = self.machine.proc.join(process);
+        if self.machine.is_own() {
+            sys::require_linux(sys::bytes(&dir))?;
+        }
+        let contents = cgroup_file(&dir)?;
         let found = self.trees().filter_map(|tree| {
             let member = self.member(tree, path_in(&contents, tree)?, pid);
             // A passing failure, such as a lack of descriptors, must not become absence for good.
@@ -52,10 +63,34 @@ impl Hierarchy {
                 .is_err_and(|error| error.kind() != ErrorKind::Io);
             (!is_out_of_reach || self.holds_limits(tree)).then_some(member)
         });
-        Cgroup::from_found(
-            &file,
-            found.collect::<Result<Vec<_>>>()?.into_iter().map(Ok),
-        )
+        let found = found.collect::<Result<Vec<_>>>()?.into_iter().map(Ok);
+        let mut cgroup = Cgroup::from_found(&self.machine, found, &dir.join("cgroup"))?;
+        let is_caller = process == "self" && self.machine.is_own();
+        cgroup.process = Some(Process {
+            dir: (!is_caller).then(|| dir.into()),
+            has_unmounted_limits: self.has_unmounted_limits(&contents),
+        });
+        Ok(cgroup)
+    }
+
+    /// Whether a `/proc/PID/cgroup` puts the memory or the cpu controller in a tree with no mount.
+    fn has_unmounted_limits(&self, contents: &[u8]) -> bool {
+        [Controller::Memory, Controller::Cpu]
+            .into_iter()
+            .any(|controller| {
+                let mut lines = entries(contents);
+                let is_v1 =
+                    lines.any(|it| Controllers::from_list(it.controllers).contains(controller));
+                match is_v1 {
+                    true => self
+                        .mount(controller)
+                        .is_none_or(|mount| mount.version != Version::V1),
+                    false => {
+                        self.unified().is_none()
+                            && entries(contents).any(|it| it.is_v2 && it.path != b"/")
+                    }
+                }
+            })
     }
 
     /// Whether leaving `tree` out would make a limited process look unlimited.
@@ -74,7 +109,7 @@ impl Hierarchy {
     }
 
     fn member(&self, tree: &Mount, path: &Path, pid: u32) -> Result<Member> {
-        let bytes = path.as_os_str().as_bytes();
+        let bytes = sys::bytes(path);
         if bytes.len() >= LONGEST_PATH {
             let cause = "the kernel cut this path short";
             return Err(Error::new(ErrorKind::Overflow, bytes, cause));
@@ -95,17 +130,13 @@ impl Hierarchy {
     }
 }
 
-/// The path that a `/proc/PID/cgroup` gives for `tree`. Lines are `ID:CONTROLLERS:PATH`.
+/// The path that a `/proc/PID/cgroup` gives for `tree`.
 pub(crate) fn path_in<'a>(contents: &'a [u8], tree: &Mount) -> Option<&'a Path> {
-    mountinfo::lines(contents).find_map(|line| {
-        let mut fields = line.splitn(3, |&byte| byte == b':');
-        let (id, controllers, path) = (fields.next()?, fields.next()?, fields.next()?);
-        let is_for_tree = match tree.version {
-            Version::V1 => Controllers::from_list(controllers).overlaps(tree.controllers),
-            Version::V2 => id == b"0" && controllers.is_empty(),
-        };
-        (is_for_tree && path.starts_with(b"/")).then(|| Path::new(OsStr::from_bytes(path)))
-    })
+    let entry = entries(contents).find(|entry| match tree.version {
+        Version::V1 => Controllers::from_list(entry.controllers).overlaps(tree.controllers),
+        Version::V2 => entry.is_v2,
+    });
+    entry.map(|entry| sys::path(entry.path))
 }
 
 /// Where `path` lies in a mount of `root`: some levels of unknown name, then a relative path.
@@ -114,8 +145,10 @@ pub(crate) fn path_in<'a>(contents: &'a [u8], tree: &Mount) -> Option<&'a Path> 
 /// does not name the levels between the two.
 pub(crate) fn locate<'a>(root: &Path, path: &'a Path) -> Option<(usize, &'a Path)> {
     let (mut root, mut path) = (root.components(), path.components());
-    while let Some(next) = root.clone().next()
-        && path.clone().next() == Some(next)
+    while root
+        .clone()
+        .next()
+        .is_some_and(|next| path.clone().next() == Some(next))
     {
         root.next();
         path.next();

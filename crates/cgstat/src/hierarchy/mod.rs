@@ -1,14 +1,19 @@
 //! Finding the cgroup trees of a host.
 
 mod layout;
+mod machine;
 pub(crate) mod membership;
 pub(crate) mod mountinfo;
+mod process;
 
-use std::os::unix::ffi::OsStrExt;
+use std::panic::RefUnwindSafe;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
-use crate::{Controller, Controllers, Error, ErrorKind, Result};
+pub(crate) use machine::{Machine, Process};
+
+use crate::{Controller, Controllers, Error, ErrorKind, Result, sys};
 
 /// Which versions of cgroups a host uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,15 +91,19 @@ impl Mount {
 pub struct Hierarchy {
     /// Widest first. A tree that is mounted twice is here twice.
     mounts: Arc<[Mount]>,
-    proc: Arc<Path>,
+    machine: Arc<Machine>,
+    /// Set by [`Self::with_current`].
+    current: Option<Arc<Path>>,
 }
 
 impl Hierarchy {
     /// Finds the trees that this process can see, from `/proc/self/mountinfo`, or from the layout
     /// of `/sys/fs/cgroup` if that names none.
     ///
-    /// Where a tree is mounted more than once, the mount that shows the most of it is used.
+    /// Where a tree is mounted more than once, the mount that shows the most of it is used. On other
+    /// systems than Linux the error is [`Unsupported`](ErrorKind::Unsupported).
     pub fn discover() -> Result<Self> {
+        sys::require_linux(b"/sys/fs/cgroup")?;
         Self::under("/")
     }
 
@@ -103,7 +112,8 @@ impl Hierarchy {
     ///
     /// The first of these to name a tree that is really there decides: this process's mounts below
     /// `rootfs`, then `proc/1/mountinfo`, `proc/self/mountinfo` and the layout of `sys/fs/cgroup`
-    /// in `rootfs`.
+    /// in `rootfs`. Processes, and the host's figures for a [`Budget`](crate::Budget), are read there too.
+    /// Figures that `rootfs` lacks are this machine's.
     pub fn under(rootfs: impl AsRef<Path>) -> Result<Self> {
         let rootfs = rootfs.as_ref();
         let real = rootfs
@@ -121,22 +131,25 @@ impl Hierarchy {
         if mounts.is_empty() {
             mounts = layout::recognise(&usual, &own)?;
         }
-        Self::new(mounts, &proc, &usual)
+        Self::new(mounts, rootfs, &usual)
     }
 
     /// Recognises the trees at `dir` by their layout, be they mounts or ordinary files.
     ///
     /// `dir` may be any cgroup of a v2 tree or of one v1 tree, which then counts as the root. Or it
     /// may hold several trees or links to them, as `/sys/fs/cgroup` does on v1 and hybrid hosts.
+    ///
+    /// Processes and the host's figures are still this machine's. For a test that must not depend on
+    /// it, use [`under`](Self::under) and [`with_current`](Self::with_current), or the `fake` feature.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
         let mounts = layout::recognise(dir, &mountinfo::own())?;
-        Self::new(mounts, Path::new("/proc"), dir)
+        Self::new(mounts, Path::new("/"), dir)
     }
 
-    fn new(mut mounts: Vec<Mount>, proc: &Path, searched: &Path) -> Result<Self> {
+    fn new(mut mounts: Vec<Mount>, rootfs: &Path, searched: &Path) -> Result<Self> {
         if mounts.is_empty() {
-            let searched = searched.as_os_str().as_bytes();
+            let searched = sys::bytes(searched);
             return Err(Error::new(
                 ErrorKind::NotFound,
                 searched,
@@ -146,8 +159,28 @@ impl Hierarchy {
         mounts.sort_by_key(|mount| (mount.depth(), !mount.path.starts_with(searched)));
         Ok(Self {
             mounts: mounts.into(),
-            proc: proc.into(),
+            machine: Arc::new(Machine::under(rootfs)),
+            current: None,
         })
+    }
+
+    /// Makes [`current`](Self::current) give the cgroup at `path`, for tests. Neither
+    /// `/proc/self/cgroup` nor the affinity of the process is then read.
+    #[must_use]
+    pub fn with_current(mut self, path: impl AsRef<Path>) -> Self {
+        self.current = Some(path.as_ref().into());
+        self
+    }
+
+    /// Makes the cgroups that are opened from now on time their samples by `clock`, in place of
+    /// [`Instant::now`], so that a test can check a rate without sleeping.
+    #[must_use]
+    pub fn with_clock(
+        mut self,
+        clock: impl Fn() -> Instant + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.machine).clock = Arc::new(clock);
+        self
     }
 
     /// Whether the host is v1, v2 or hybrid. v1 trees without a controller do not count.
@@ -164,7 +197,7 @@ impl Hierarchy {
     ///
     /// On v2 each cgroup has its own set of controllers, so the files may still be absent.
     pub fn mount(&self, controller: Controller) -> Option<&Mount> {
-        serving(self.mounts.iter(), controller, |mount| mount)
+        serving(self.mounts.iter(), controller, |mount| *mount)
     }
 
     /// The widest mount of each tree.
@@ -188,11 +221,12 @@ impl Hierarchy {
 }
 
 /// The first of `items` whose mount has `controller`'s files.
-pub(crate) fn serving<'a, T>(
-    mut items: impl Iterator<Item = &'a T> + Clone,
+#[inline]
+pub(crate) fn serving<T>(
+    mut items: impl Iterator<Item = T> + Clone,
     controller: Controller,
     mount: impl Fn(&T) -> &Mount,
-) -> Option<&'a T> {
+) -> Option<T> {
     use Controller::{Devices, NetCls, NetPrio};
 
     let v1 = items
