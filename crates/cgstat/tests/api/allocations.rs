@@ -175,3 +175,31 @@ fn the_view() {
         });
     }
 }
+
+#[test]
+fn budgets_rates_and_held_views() {
+    for cgroup in [V2, HYBRID].map(|name| captured(name, "/demo/oom")) {
+        let mut held = cgroup.hold().unwrap();
+        without_heap(|| {
+            write!(
+                Sink,
+                "{}{}",
+                cgroup.budget().unwrap(),
+                held.budget().unwrap()
+            )
+            .unwrap();
+            black_box(
+                held.throttling()
+                    .unwrap()
+                    .since(&cgroup.throttling().unwrap()),
+            );
+            black_box(held.io().unwrap().since(&cgroup.io().unwrap()));
+            black_box(held.pressure().unwrap().since(&cgroup.pressure().unwrap()));
+            black_box((
+                held.memory().unwrap(),
+                held.cpu().unwrap(),
+                held.pids().unwrap(),
+            ));
+        });
+    }
+}

@@ -2,6 +2,7 @@
 
 #[cfg(all(target_os = "linux", not(cgstat_portable)))]
 mod allocations;
+mod budget;
 #[path = "../catalog/mod.rs"]
 mod catalog;
 #[cfg(feature = "prometheus")]
@@ -11,10 +12,13 @@ mod conversions;
 mod coverage;
 mod errors;
 mod formats;
+mod held;
 #[cfg(all(target_os = "linux", not(cgstat_portable)))]
 mod linux;
 mod mounts;
+mod rates;
 mod reading;
+mod relatives;
 mod round_trip;
 #[cfg(feature = "serde")]
 mod shapes;
