@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use cgstat_benches::{Goal, Group, Runner, Target};
 
 const BURST: Duration = Duration::from_micros(500);
+
+/// `CGSTAT_BENCH_ROUNDS` overrides this. A clock that counts instructions needs only a few.
 const ROUNDS: usize = 400;
 
 fn main() {
@@ -27,7 +29,7 @@ fn main() {
                 quartiles(times.clone())[1]
             );
         }
-        for target in group.targets {
+        for target in &group.targets {
             report(&group, target, &times);
         }
     }
@@ -39,7 +41,8 @@ fn measure(group: &Group) -> Vec<Vec<f64>> {
     let counts: Vec<_> = runners.iter_mut().map(runs_per_burst).collect();
     let mut times = vec![Vec::new(); runners.len()];
     let mut order: Vec<_> = (0..runners.len()).collect();
-    for _ in 0..ROUNDS {
+    let rounds = std::env::var("CGSTAT_BENCH_ROUNDS");
+    for _ in 0..rounds.map_or(ROUNDS, |it| it.parse().expect("CGSTAT_BENCH_ROUNDS")) {
         order.reverse();
         for &index in &order {
             times[index].push(time(&mut runners[index], counts[index]));
@@ -71,7 +74,10 @@ fn report(group: &Group, target: &Target, times: &[Vec<f64>]) {
     let rivals = target.against.iter().copied().filter_map(named);
     let fastest = rivals.min_by(|a, b| median(a.1).total_cmp(&median(b.1)));
     let (Some((case, ours)), Some((rival, theirs))) = (named(target.case), fastest) else {
-        return println!("  target for {}: skipped, no peer ran", target.case);
+        return println!(
+            "  target for {}: skipped, nothing to compare with",
+            target.case
+        );
     };
     let ratio = |(ours, theirs): (&f64, &f64)| match target.goal {
         Goal::Within(_) => ours / theirs,

@@ -92,7 +92,7 @@ fn group(name: &'static str, dir: &Path, file: File<u64>) -> Group {
     ];
     Group {
         threads: &[1, 4, 8, 16],
-        targets: TARGETS,
+        targets: TARGETS.to_vec(),
         ..Group::new(name, path, cases)
     }
 }

@@ -1,11 +1,15 @@
 //! The cases of the library's benchmarks. The programs in `library/` time them and count their
 //! allocations.
 
+#[cfg(feature = "peers")]
+pub mod answers;
+mod bare;
 mod integer;
 #[cfg(feature = "peers")]
 mod peers;
 mod stats;
 mod subject;
+mod views;
 mod whole;
 
 use std::hint::black_box;
@@ -48,6 +52,7 @@ impl Case {
 }
 
 /// What a ratio of times should be.
+#[derive(Clone, Copy)]
 pub enum Goal {
     /// The case takes at most this many times as long as the other.
     Within(f64),
@@ -56,6 +61,7 @@ pub enum Goal {
 }
 
 /// A goal for one case, against the fastest of some others in its group.
+#[derive(Clone, Copy)]
 pub struct Target {
     pub case: &'static str,
     pub against: &'static [&'static str],
@@ -70,7 +76,7 @@ pub struct Group {
     /// The numbers of threads to run at once.
     pub threads: &'static [usize],
     pub cases: Vec<Case>,
-    pub targets: &'static [Target],
+    pub targets: Vec<Target>,
 }
 
 impl Group {
@@ -80,13 +86,15 @@ impl Group {
             source: source.display().to_string(),
             threads: &[1],
             cases,
-            targets: &[],
+            targets: Vec::new(),
         }
     }
 }
 
 /// Every group that can run on this host. Those that cannot are reported on stderr.
 pub fn groups() -> Vec<Group> {
+    let subject = Subject::find();
+    let views = views::groups(subject.as_ref());
     let mut groups = vec![integer::loginuid()];
     groups.extend(
         [
@@ -96,7 +104,7 @@ pub fn groups() -> Vec<Group> {
         ]
         .map(Some),
     );
-    match Subject::find() {
+    match subject {
         Some(subject) => groups.extend([
             integer::cgroupfs(&subject),
             integer::pids(&subject),
@@ -110,9 +118,9 @@ pub fn groups() -> Vec<Group> {
         ),
     }
     if cfg!(not(feature = "peers")) {
-        eprintln!("skipped: cgroups-rs and cgroupfs; add --features peers");
+        eprintln!("skipped: cgroups-rs, cgroupfs and sysinfo; add --features peers");
     }
-    groups.into_iter().flatten().collect()
+    groups.into_iter().flatten().chain(views).collect()
 }
 
 /// Cases live as long as the program, and a reference is cheaper to share than an `Arc`.
@@ -123,7 +131,21 @@ fn forever<T>(value: T) -> &'static T {
 /// Stands in for the peers when they are not built.
 #[cfg(not(feature = "peers"))]
 mod peers {
-    pub fn cases(_: crate::subject::Work, _: &crate::Subject) -> Vec<crate::Case> {
+    use crate::Case;
+
+    pub fn cases(_: crate::subject::Work, _: &crate::Subject) -> Vec<Case> {
         Vec::new()
+    }
+
+    pub fn own_limits() -> Vec<Case> {
+        Vec::new()
+    }
+
+    pub fn sysinfo_of_top() -> Option<Case> {
+        None
+    }
+
+    pub fn sysinfo_of_process() -> Option<Case> {
+        None
     }
 }

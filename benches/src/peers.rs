@@ -1,4 +1,4 @@
-//! The same work through cgroups-rs and cgroupfs, each set up once and by its cheapest call.
+//! The same work through cgroups-rs, cgroupfs and sysinfo, each set up once and by its cheapest call.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -11,13 +11,46 @@ use cgroups_rs::fs::pid::PidController;
 use cgstat::Version;
 
 use crate::subject::{Subject, Work};
-use crate::{Case, forever};
+use crate::{Case, answers, forever};
 
 pub fn cases(work: Work, subject: &Subject) -> Vec<Case> {
     [cgroups_rs(work, subject), cgroupfs(work, subject)]
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// The memory and CPU limits of this process's cgroup alone, by the two crates that read files.
+pub fn own_limits() -> Vec<Case> {
+    let mut cases = vec![Case::new("cgroups-rs", answers::cgroups_rs)];
+    if answers::cgroupfs().is_some() {
+        cases.push(Case::new("cgroupfs", || answers::cgroupfs().unwrap()));
+    }
+    cases
+}
+
+/// It reads only the top of the tree, and so answers only in a container.
+pub fn sysinfo_of_top() -> Option<Case> {
+    let system = forever(answers::system_with_own_process());
+    if_it_answers("System::cgroup_limits", move || system.cgroup_limits())
+}
+
+/// It finds the process's cgroup anew on each call, and walks up from there.
+pub fn sysinfo_of_process() -> Option<Case> {
+    let process = answers::own_process(forever(answers::system_with_own_process()));
+    if_it_answers("Process::cgroup_limits", move || process.cgroup_limits())
+}
+
+/// Where sysinfo finds no limit it returns early, which would not be the same work.
+fn if_it_answers(
+    name: &'static str,
+    read: impl Fn() -> Option<sysinfo::CGroupLimits> + Clone + Send + 'static,
+) -> Option<Case> {
+    if read().is_none() {
+        eprintln!("skipped: sysinfo's {name}, which finds no memory limit here");
+        return None;
+    }
+    Some(Case::shared(name, move || read().unwrap()))
 }
 
 fn cgroups_rs(work: Work, subject: &Subject) -> Option<Case> {

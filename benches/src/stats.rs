@@ -61,7 +61,7 @@ fn parse_memory<T: Value>(name: &'static str, dir: &Path, file: File<T>) -> Grou
             file.parse(black_box(contents.as_bytes())).unwrap()
         }),
     ];
-    let targets = &[Target {
+    let targets = vec![Target {
         case: "cgstat",
         against: &["HashMap"],
         goal: Goal::Faster(10.0),

@@ -17,6 +17,7 @@ pub enum Work {
 
 /// A live cgroup, which is only read.
 pub struct Subject {
+    pub cgroup: &'static Cgroup,
     pub version: Version,
     pub cpu: PathBuf,
     pub memory: PathBuf,
@@ -50,6 +51,7 @@ impl Subject {
         cgroup.pids().ok()?.current()?;
         let below = |mount: &Mount| mount.path().join(cgroup.path().strip_prefix("/").unwrap());
         Some(Self {
+            cgroup: crate::forever(hierarchy.cgroup(cgroup.path()).ok()?),
             version: hierarchy.mount(Controller::Memory)?.version(),
             cpu: below(hierarchy.mount(Controller::Cpu)?),
             memory: below(hierarchy.mount(Controller::Memory)?),

@@ -117,7 +117,7 @@ fn group(name: &'static str, source: &Path, plans: Vec<Plan>, mut cases: Vec<Cas
             move || reads.iter_mut().for_each(|read| read())
         }));
     }
-    let targets = &[Target {
+    let targets = vec![Target {
         case: "held",
         against: &["cgroups-rs", "cgroupfs"],
         goal: Goal::Faster(3.0),

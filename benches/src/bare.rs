@@ -1,0 +1,123 @@
+//! The floor under a held view: its system calls, with nothing parsed.
+//!
+//! No list of them is kept here, because it would drift from the library. The program instead runs
+//! itself under strace, and repeats the calls that it sees.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::hint::black_box;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use nix::sched::sched_getaffinity;
+use nix::sys::uio::pread;
+use nix::unistd::Pid;
+
+use crate::{Case, Group};
+
+pub const NAME: &str = "bare reads";
+
+/// Set for the copy of the program that runs under strace.
+const TRACED: &str = "CGSTAT_BENCH_TRACED";
+
+#[derive(Clone, Debug, PartialEq)]
+enum Call {
+    Pread {
+        path: PathBuf,
+        len: usize,
+        offset: i64,
+    },
+    Affinity,
+}
+
+/// Gives each group a case that makes the system calls of its `held` case.
+pub fn add_to(groups: &mut [Group]) {
+    if std::env::var_os(TRACED).is_some() {
+        run_between_marks(groups);
+        std::process::exit(0);
+    }
+    let Some(trace) = trace() else {
+        return eprintln!("skipped: the views' bare reads, which need strace");
+    };
+    for group in groups {
+        let calls = calls_of(group.name, &trace);
+        group.source += &format!(", {} system calls when held", calls.len());
+        group.cases.push(Case::new(NAME, move || repeat(&calls)));
+    }
+}
+
+/// Runs each `held` case once, between two writes that show in the trace.
+fn run_between_marks(groups: &[Group]) {
+    let mut marks = File::create("/dev/null").unwrap();
+    for group in groups {
+        let held = group.cases.iter().find(|case| case.name == "held");
+        let mut runner = (held.unwrap().runner)();
+        runner(1);
+        marks.write_all(group.name.as_bytes()).unwrap();
+        runner(1);
+        marks.write_all(group.name.as_bytes()).unwrap();
+    }
+}
+
+fn trace() -> Option<String> {
+    let mut strace = Command::new("strace");
+    // Where the clock takes a system call, it counts as the library's own work.
+    strace.args(["-y", "-e", "trace=!clock_gettime", "-o", "/proc/self/fd/1"]);
+    let traced = strace.arg(std::env::current_exe().unwrap()).env(TRACED, "");
+    let output = traced.output().ok()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "under strace: {complaint}");
+    Some(String::from_utf8(output.stdout).unwrap())
+}
+
+fn calls_of(group: &str, trace: &str) -> Vec<Call> {
+    let mark = format!("</dev/null>, {group:?}");
+    let from_mark = trace.lines().skip_while(|line| !line.contains(&mark));
+    let lines = from_mark.skip(1).take_while(|line| !line.contains(&mark));
+    let parse = |line| parse(line).unwrap_or_else(|| panic!("{group}: cannot repeat {line}"));
+    let calls: Vec<_> = lines.map(parse).collect();
+    assert!(!calls.is_empty(), "{group} is not in the trace");
+    calls
+}
+
+/// Takes a line like `pread64(3</proc/meminfo>, "MemTotal:"..., 4096, 0) = 1503`.
+fn parse(line: &str) -> Option<Call> {
+    if line.starts_with("sched_getaffinity(") {
+        return Some(Call::Affinity);
+    }
+    let (_, rest) = line.strip_prefix("pread64(")?.split_once('<')?;
+    let (path, rest) = rest.split_once(">, ")?;
+    let mut arguments = rest.rsplit_once(')')?.0.rsplit(", ");
+    Some(Call::Pread {
+        path: path.into(),
+        offset: arguments.next()?.parse().ok()?,
+        len: arguments.next()?.parse().ok()?,
+    })
+}
+
+fn repeat(calls: &[Call]) -> impl FnMut() + Send + use<> {
+    // A read at an offset is cheap only on the descriptor that has read up to there.
+    let mut files = HashMap::new();
+    let prepare = |call: &Call| match call {
+        Call::Pread { path, len, offset } => {
+            let open = || crate::forever(File::open(path).unwrap());
+            let file = *files.entry(path.clone()).or_insert_with(open);
+            Some((file, *len, *offset))
+        }
+        Call::Affinity => None,
+    };
+    let steps: Vec<_> = calls.iter().map(prepare).collect();
+    let longest = steps.iter().flatten().map(|&(_, len, _)| len).max();
+    let mut buffer = vec![0; longest.unwrap_or(0)];
+    move || {
+        for &step in &steps {
+            match step {
+                Some((file, len, offset)) => {
+                    black_box(pread(file, &mut buffer[..len], offset).unwrap());
+                }
+                None => _ = black_box(sched_getaffinity(Pid::from_raw(0)).unwrap()),
+            }
+        }
+    }
+}
