@@ -32,7 +32,10 @@ pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
     if let Some(tree) = tree.filter(|tree| tree.member.version() == Version::V2) {
         let mut reader = cgroup.reader();
         for up in tree.limiting_levels(reader.shows_root(tree)?) {
-            slots.note_protected(Place::Level(tree, up), reader.protected_beside(tree, up)?);
+            // This opens every child, so it waits until the level has a limit.
+            if limit_v2(&mut reader.level(tree, up)).is_ok_and(|limit| limit.is_some()) {
+                slots.note_protected(Place::Level(tree, up), reader.protected_beside(tree, up)?);
+            }
         }
     }
     Ok(())
@@ -64,15 +67,8 @@ impl Room {
 
     fn narrow_v2<'a>(&mut self, reader: &mut Reader<'a>, tree: Tree<'a>, up: usize) -> Result<()> {
         let mut files = reader.level(tree, up);
-        let max = files.read(v2::MEMORY_MAX)?.unwrap_or(Limit::Max);
-        let high = files.read(v2::MEMORY_HIGH)?.unwrap_or(Limit::Max);
-        let Limit::Value(limit) = max.min(high) else {
+        let Some((limit, setting)) = limit_v2(&mut files)? else {
             return Ok(());
-        };
-        let setting = if high < max {
-            Setting::MemoryHigh
-        } else {
-            Setting::MemoryMax
         };
         let bound = || Bound::at(setting, tree, Some(up));
         self.limit.lower(limit, bound);
@@ -171,6 +167,17 @@ impl Room {
     fn could_bind(&self, limit: u64, usage: u64) -> bool {
         room(limit, usage, 0) < self.available.value
     }
+}
+
+fn limit_v2(files: &mut Files<'_>) -> Result<Option<(u64, Setting)>> {
+    let max = files.read(v2::MEMORY_MAX)?.unwrap_or(Limit::Max);
+    let high = files.read(v2::MEMORY_HIGH)?.unwrap_or(Limit::Max);
+    let setting = if high < max {
+        Setting::MemoryHigh
+    } else {
+        Setting::MemoryMax
+    };
+    Ok(max.min(high).value().map(|limit| (limit, setting)))
 }
 
 /// The figures come from different files, and usage may stand above `memory.high`.

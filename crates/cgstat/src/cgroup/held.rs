@@ -119,8 +119,8 @@ impl HeldCgroup {
         Pressures::read(&mut self.reader())
     }
 
-    /// Reads as [`Cgroup::budget`] does, but takes other cgroups' `memory.min` as it was when the
-    /// files were held.
+    /// Reads as [`Cgroup::budget`] does, but reads other cgroups' `memory.min` only once: when the
+    /// files are held, or when a limit above them is first found.
     pub fn budget(&mut self) -> Result<Budget> {
         Budget::read(&mut self.reader())
     }

@@ -132,7 +132,11 @@ impl<'a> Reader<'a> {
             }
         });
         within_reach(listed).map_err(|error| place.name(error))?;
-        failure.map_or(Ok(sum), Err)
+        failure.map_or(Ok(()), Err)?;
+        if let Some(slots) = &mut self.slots {
+            slots.note_protected(place, sum);
+        }
+        Ok(sum)
     }
 
     pub(super) fn stamp(&self, subject: [Option<u64>; 2]) -> Stamp {

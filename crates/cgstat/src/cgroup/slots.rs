@@ -105,7 +105,9 @@ impl Slots {
     }
 
     pub(crate) fn note_protected(&mut self, place: Place<'_>, bytes: u64) {
-        self.entry(place).protected = Some(bytes);
+        if let Some(index) = self.position(place) {
+            self.dirs[index].protected = Some(bytes);
+        }
     }
 
     pub(super) fn protected(&self, place: Place<'_>) -> Option<u64> {
