@@ -83,12 +83,6 @@ impl Dir {
         sys::open_dir_in(&self.fd, sys::relative(path)).map(|fd| Self { fd })
     }
 
-    /// Opens `..`, which at a mount point is outside the cgroup tree.
-    #[allow(dead_code, reason = "the callers are on their way")]
-    pub(crate) fn parent(&self) -> Result<Self> {
-        sys::open_dir_in(&self.fd, b"..").map(|fd| Self { fd })
-    }
-
     /// The same directory through a descriptor of its own, even if the cgroup has been removed.
     pub fn try_clone(&self) -> Result<Self> {
         let fd = sys::duplicate(&self.fd).map_err(|errno| Error::os(errno, b"."))?;

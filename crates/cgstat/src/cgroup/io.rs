@@ -146,9 +146,7 @@ impl Io {
             for_each_v1_count(files, reading, |device, unit, direction, count| {
                 if is_wanted(device) && Some(device) > summed_up_to {
                     sums[unit][direction].get_or_insert(0);
-                    if count > 0
-                        && let Some(counts) = batch.counts(device)
-                    {
+                    if let Some(counts) = (count > 0).then(|| batch.counts(device)).flatten() {
                         counts[unit][direction] = counts[unit][direction].max(count);
                     }
                 }

@@ -3,8 +3,6 @@
 //! `linux` makes system calls on descriptors. `portable` reads ordinary files through std, so that
 //! captures and fakes work on any machine; `--cfg cgstat_portable` selects it on Linux too.
 
-#![allow(dead_code, unused_imports, reason = "the callers are on their way")]
-
 #[cfg(all(target_os = "linux", not(cgstat_portable)))]
 mod descriptors;
 #[cfg(all(target_os = "linux", not(cgstat_portable)))]

@@ -177,7 +177,10 @@ fn a_bad_or_missing_file_costs_only_itself() {
         (memory.usage(), memory.limit()),
         (None, Some(Limit::Value(0)))
     );
-    assert_eq!(memory.first_error().unwrap().file(), "memory.current");
+    assert_eq!(
+        memory.first_error().unwrap().file(),
+        std::path::Path::new("memory.current")
+    );
     assert_eq!(cgroup.pids().unwrap_err().kind(), ErrorKind::Empty);
     assert!(cgroup.io().unwrap_err().is_absent() && cgroup.pressure().unwrap_err().is_absent());
 }
@@ -424,6 +427,7 @@ fn a_walk_survives_removal() {
     assert!(walk.eq([std::path::Path::new("/c")]));
 }
 
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
 #[test]
 fn a_walk_goes_beyond_path_max() {
     let tree = Tree::new(&[("memory.max", "7")]);
