@@ -124,6 +124,8 @@ mod device;
 mod dir;
 mod entry;
 mod error;
+#[cfg(feature = "fake")]
+pub mod fake;
 mod file;
 pub mod guide;
 mod held;

@@ -2,7 +2,11 @@
 
 use super::Plain;
 use super::word::{Place, Word};
+#[cfg(feature = "fake")]
+use crate::fake::disk::pread;
 use crate::file::Delivery;
+#[cfg(not(feature = "fake"))]
+use crate::sys::pread;
 use crate::text::Text;
 use crate::{Error, ErrorKind, Result, sys};
 
@@ -37,8 +41,8 @@ impl<'a> Source<'a> {
     #[inline]
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: usize) -> Result<usize, sys::Errno> {
         let rest = match self {
-            Self::Owned(fd) => return sys::pread(sys::borrow(fd), buffer, offset),
-            &Self::Borrowed(fd) => return sys::pread(fd, buffer, offset),
+            Self::Owned(fd) => return pread(sys::borrow(fd), buffer, offset),
+            &Self::Borrowed(fd) => return pread(fd, buffer, offset),
             Self::Bytes(bytes) => &bytes[offset..],
             #[cfg(any(test, fuzzing))]
             Self::Chunks(bytes, sizes) => {

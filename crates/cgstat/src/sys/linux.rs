@@ -29,6 +29,8 @@ const PATH_MAX: usize = libc::PATH_MAX as usize;
 const SHORT_PATH: usize = 256;
 
 pub(crate) const TOO_LARGE: Errno = Errno::EFBIG;
+#[cfg(feature = "fake")]
+pub(crate) const REMOVED: Errno = Errno::ENODEV;
 
 pub(crate) fn errno(error: &io::Error) -> Errno {
     error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw)

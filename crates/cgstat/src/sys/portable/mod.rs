@@ -35,6 +35,13 @@ pub(crate) const TOO_LARGE: Errno = Errno {
     code: None,
 };
 
+/// std has no kind for `ENODEV`. This is its kind for an open file that has gone.
+#[cfg(feature = "fake")]
+pub(crate) const REMOVED: Errno = Errno {
+    kind: io::ErrorKind::StaleNetworkFileHandle,
+    code: None,
+};
+
 pub(crate) fn errno(error: &io::Error) -> Errno {
     Errno {
         kind: error.kind(),
@@ -48,6 +55,7 @@ pub(crate) fn describe(errno: Errno) -> (ErrorKind, Option<i32>, &'static str) {
         io::ErrorKind::NotFound => (ErrorKind::NotFound, "No such file or directory"),
         io::ErrorKind::IsADirectory => (ErrorKind::NotFound, "Is a directory"),
         io::ErrorKind::NotADirectory => (ErrorKind::NotFound, "Not a directory"),
+        io::ErrorKind::StaleNetworkFileHandle => (ErrorKind::Removed, "No such device"),
         io::ErrorKind::PermissionDenied => (ErrorKind::PermissionDenied, "Permission denied"),
         io::ErrorKind::Unsupported => (ErrorKind::Unsupported, "Operation not supported"),
         io::ErrorKind::FileTooLarge => (ErrorKind::Overflow, "File too large"),
