@@ -1,23 +1,27 @@
-//! Prints what this process may use, and what its cgroup uses now.
+//! Prints what this process may use, which limit decides each figure, and what cannot be seen.
 
-use cgstat::{Cgroup, Limit};
+use cgstat::Budget;
 
 fn main() -> cgstat::Result<()> {
-    let me = Cgroup::current()?;
-    println!("cgroup       {}", me.path().display());
-
-    match me.effective_cpu_limit()? {
-        Limit::Value(cpus) => println!("CPU limit    {cpus} CPUs"),
-        Limit::Max => println!("CPU limit    none"),
-    }
-    match me.effective_memory_limit()? {
-        Limit::Value(bytes) => println!("memory limit {} MiB", bytes >> 20),
-        Limit::Max => println!("memory limit none"),
-    }
-    match me.memory().map(|memory| memory.working_set()) {
-        Ok(Some(bytes)) => println!("working set  {} MiB", bytes >> 20),
-        Err(error) if !error.is_absent() => return Err(error),
-        _ => println!("working set  not reported"),
+    let budget = Budget::current()?;
+    println!(
+        "memory limit      {} MiB ({})",
+        budget.memory_limit() >> 20,
+        budget.memory_limit_bound(),
+    );
+    println!(
+        "memory available  {} MiB ({})",
+        budget.memory_available() >> 20,
+        budget.memory_available_bound(),
+    );
+    println!(
+        "CPUs              {} ({})",
+        budget.cpus(),
+        budget.cpus_bound()
+    );
+    println!("threads           {}", budget.threads());
+    for unseen in budget.unseen() {
+        println!("note              {unseen}");
     }
     Ok(())
 }
