@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use crate::text::Text;
-use crate::{ErrorKind, Mode, Version};
+use crate::{ErrorKind, Mode, Part, Setting, Version};
 
 /// Why [`str::parse`] could not make one of this crate's values. It does not allocate.
 ///
@@ -135,5 +135,31 @@ names! {
         InvalidPath = "invalid_path",
         Io = "io",
         InvalidInput = "invalid_input",
+    }
+}
+
+names! {
+    /// A word for a log field, a label or a setting, such as `memory_max`.
+    Setting {
+        Host = "host",
+        MemoryMax = "memory_max",
+        MemoryHigh = "memory_high",
+        MemoryAndSwap = "memory_and_swap",
+        CpuQuota = "cpu_quota",
+        Cpuset = "cpuset",
+        Affinity = "affinity",
+    }
+}
+
+names! {
+    /// A word for a log field, a label or a setting, such as `memory`.
+    Part {
+        Memory = "memory",
+        Cpu = "cpu",
+        Io = "io",
+        Pids = "pids",
+        Pressure = "pressure",
+        Budget = "budget",
+        Throttling = "throttling",
     }
 }

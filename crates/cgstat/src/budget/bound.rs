@@ -142,7 +142,16 @@ pub enum Unseen {
 }
 
 impl Unseen {
-    pub(super) const ALL: [Self; 3] = [Self::Cgroups, Self::Ancestors, Self::HostCache];
+    pub(crate) const ALL: [Self; 3] = [Self::Cgroups, Self::Ancestors, Self::HostCache];
+
+    /// A word for a log field or a label: `cgroups`, `ancestors` or `host_cache`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Cgroups => "cgroups",
+            Self::Ancestors => "ancestors",
+            Self::HostCache => "host_cache",
+        }
+    }
 }
 
 impl fmt::Display for Unseen {

@@ -109,6 +109,9 @@ macro_rules! figures {
                 self.first_error.as_ref()
             }
         }
+
+        #[cfg(feature = "serde")]
+        $crate::serialize::records!($type { $($figure,)+ first_error });
     };
 }
 pub(super) use figures;
@@ -136,6 +139,9 @@ macro_rules! rates {
                 }
             )+
         }
+
+        #[cfg(feature = "serde")]
+        $crate::serialize::records!($type { elapsed, $($figure,)+ });
     };
 }
 pub(super) use rates;

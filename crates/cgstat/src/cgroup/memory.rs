@@ -5,6 +5,7 @@ use crate::{Controller, Limit, Result, Version, v1, v2};
 
 figures! {
     /// A cgroup's memory, descendants included, from [`Cgroup::memory`].
+    #[derive(Eq, Hash)]
     Memory {
         /// Bytes in use, page cache included, from `memory.current` or `memory.usage_in_bytes`.
         usage: u64,

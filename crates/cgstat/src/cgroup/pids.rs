@@ -5,6 +5,7 @@ use crate::{Controller, Limit, Result, v2};
 
 figures! {
     /// A cgroup's tasks, descendants included, from [`Cgroup::pids`]. Each thread is one task.
+    #[derive(Eq, Hash)]
     Pids {
         /// The number of tasks, from `pids.current`.
         current: u64,

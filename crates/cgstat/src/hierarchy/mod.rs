@@ -29,7 +29,7 @@ pub enum Mode {
 
 /// The version of one cgroup tree, which says whether [`v1`](crate::v1) or [`v2`](crate::v2) has
 /// its files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Version {
     /// The `cgroup` filesystem.
     V1,
@@ -38,7 +38,7 @@ pub enum Version {
 }
 
 /// One place where a cgroup tree can be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mount {
     path: PathBuf,
     root: PathBuf,

@@ -2,6 +2,7 @@
 
 mod plain;
 mod stats;
+mod views;
 
 use std::path::Path;
 use std::time::Duration;

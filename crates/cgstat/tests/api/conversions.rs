@@ -74,6 +74,8 @@ fn what_is_displayed_parses_back() {
     is_written(&[(Version::V1, "v1"), (Version::V2, "v2")]);
     is_written(&[(Controller::Io, "io"), (Controller::NetCls, "net_cls")]);
     is_written(&[(Operation::Read, "Read"), (Operation::Total, "Total")]);
+    is_written(&[(cgstat::Setting::MemoryAndSwap, "memory_and_swap")]);
+    is_written(&[(cgstat::Part::Throttling, "throttling")]);
     is_written(&[(ErrorKind::NotFound, "not_found")]);
     is_written(&[(Value(u64::MAX), "18446744073709551615"), (Max, "max")]);
     is_written(&[(Value(1.5), "1.5"), (Max, "max")]);
