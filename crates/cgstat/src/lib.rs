@@ -141,6 +141,7 @@ mod page_size;
 mod parse;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
+pub mod samples;
 #[cfg(feature = "serde")]
 mod serialize;
 mod sys;

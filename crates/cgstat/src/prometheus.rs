@@ -1,4 +1,4 @@
-//! Exports one cgroup through the `prometheus` crate, version 0.14. Needs the `prometheus` feature.
+//! Exports cgroups through the `prometheus` crate, version 0.14. Needs the `prometheus` feature.
 //!
 //! ```
 //! let registry = prometheus::Registry::new();
@@ -8,78 +8,31 @@
 //! print!("{}", prometheus::TextEncoder::new().encode_to_string(&registry.gather())?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`samples::families`] lists the metrics, and [the guide](crate::guide::exporting) says which to
+//! alert on.
 
 use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use ::prometheus::core::{Collector as Collect, Desc};
+use ::prometheus::core::{Collector as Collect, Desc, Describer};
 use ::prometheus::proto::MetricFamily;
-use ::prometheus::{Counter, Gauge};
+use ::prometheus::{CounterVec, GaugeVec, Opts};
 
-use crate::v2::{Pressure, Stall};
-use crate::{Cgroup, Cpu, Error, Io, Limit, Memory, Pids, Pressures, Result};
+use crate::samples::{self, Family, Kind, Sample};
+use crate::{Cgroup, Result};
 
-enum Kind {
-    Counter,
-    Gauge,
-}
-
-struct Family {
-    name: &'static str,
-    help: &'static str,
-    kind: Kind,
-    value: fn(&Sample) -> Option<f64>,
-}
-
-macro_rules! families {
-    ($($kind:ident $name:literal $help:literal |$sample:ident| $value:expr;)+) => {
-        const FAMILIES: &[Family] = &[$(
-            Family { name: $name, help: $help, kind: Kind::$kind, value: |$sample| $value },
-        )+];
-
-        /// Reads a cgroup each time that its registry is gathered.
-        ///
-        /// A figure that the kernel does not report has no series, and nor has a limit that is not
-        /// set. Unlike the rest of this crate, gathering allocates.
-        ///
-        /// | Metric | Type | Meaning |
-        /// |---|---|---|
-        $(#[doc = concat!("| `", $name, "` | ", stringify!($kind), " | ", $help, " |")])+
-        #[derive(Debug)]
-        pub struct Collector {
-            cgroup: Cgroup,
-            descs: Vec<Desc>,
-        }
-    };
-}
-
-families! {
-    Counter "cgroup_cpu_usage_seconds_total" "CPU time used." |s| Some(s.cpu()?.usage()?.as_secs_f64());
-    Counter "cgroup_cpu_user_seconds_total" "CPU time in user mode." |s| Some(s.cpu()?.user()?.as_secs_f64());
-    Counter "cgroup_cpu_system_seconds_total" "CPU time in the kernel." |s| Some(s.cpu()?.system()?.as_secs_f64());
-    Counter "cgroup_cpu_periods_total" "Quota periods in which the cgroup was runnable." |s| Some(s.cpu()?.periods()? as f64);
-    Counter "cgroup_cpu_throttled_periods_total" "Periods in which it ran out of quota." |s| Some(s.cpu()?.throttled_periods()? as f64);
-    Counter "cgroup_cpu_throttled_seconds_total" "Time throttled, summed over CPUs." |s| Some(s.cpu()?.throttled()?.as_secs_f64());
-    Gauge "cgroup_cpu_limit_cores" "CPUs it may keep busy, given its ancestors and cpuset." |s| s.cpu_limit.as_ref().ok()?.value();
-    Gauge "cgroup_memory_usage_bytes" "Memory in use, page cache included." |s| Some(s.memory()?.usage()? as f64);
-    Gauge "cgroup_memory_working_set_bytes" "Memory in use less inactive page cache." |s| Some(s.memory()?.working_set()? as f64);
-    Gauge "cgroup_memory_anon_bytes" "Anonymous memory." |s| Some(s.memory()?.anon()? as f64);
-    Gauge "cgroup_memory_file_bytes" "Page cache." |s| Some(s.memory()?.file()? as f64);
-    Gauge "cgroup_memory_swap_bytes" "Swap in use." |s| Some(s.memory()?.swap()? as f64);
-    Gauge "cgroup_memory_limit_bytes" "Memory it may use, given its ancestors." |s| Some(s.memory_limit.as_ref().ok()?.value()? as f64);
-    Counter "cgroup_memory_oom_kills_total" "Processes killed for lack of memory." |s| Some(s.memory()?.oom_kills()? as f64);
-    Counter "cgroup_io_read_bytes_total" "Bytes read, summed over block devices." |s| Some(s.io()?.read_bytes()? as f64);
-    Counter "cgroup_io_written_bytes_total" "Bytes written, summed over block devices." |s| Some(s.io()?.written_bytes()? as f64);
-    Counter "cgroup_io_reads_total" "Reads, summed over block devices." |s| Some(s.io()?.reads()? as f64);
-    Counter "cgroup_io_writes_total" "Writes, summed over block devices." |s| Some(s.io()?.writes()? as f64);
-    Gauge "cgroup_pids" "Tasks, each thread being one." |s| Some(s.pids()?.current()? as f64);
-    Gauge "cgroup_pids_limit" "Its own limit on tasks." |s| Some(s.pids()?.limit()?.value()? as f64);
-    Counter "cgroup_pressure_cpu_waiting_seconds_total" "Time in which some task waited for a CPU." |s| s.stalled(Pressures::cpu, Pressure::some);
-    Counter "cgroup_pressure_cpu_stalled_seconds_total" "Time in which all tasks waited for a CPU." |s| s.stalled(Pressures::cpu, Pressure::full);
-    Counter "cgroup_pressure_memory_waiting_seconds_total" "Time in which some task waited for memory." |s| s.stalled(Pressures::memory, Pressure::some);
-    Counter "cgroup_pressure_memory_stalled_seconds_total" "Time in which all tasks waited for memory." |s| s.stalled(Pressures::memory, Pressure::full);
-    Counter "cgroup_pressure_io_waiting_seconds_total" "Time in which some task waited for I/O." |s| s.stalled(Pressures::io, Pressure::some);
-    Counter "cgroup_pressure_io_stalled_seconds_total" "Time in which all tasks waited for I/O." |s| s.stalled(Pressures::io, Pressure::full);
-    Gauge "cgroup_read_error" "1 if a file was there but could not be read, else 0." |s| Some(u8::from(s.has_error()).into());
+/// Exports what [`samples::read`] gives, each time that its registry is gathered.
+///
+/// A figure that the kernel does not report has no series, and nor has a limit that is not set.
+/// Gathering allocates. To register several collectors, use [`builder`](Self::builder).
+#[derive(Debug)]
+pub struct Collector {
+    cgroup: Cgroup,
+    /// One of each for every family, in the same order.
+    options: Vec<Opts>,
+    descs: Vec<Desc>,
 }
 
 impl Collector {
@@ -90,23 +43,64 @@ impl Collector {
 
     /// Exports `cgroup`.
     pub fn new(cgroup: Cgroup) -> Self {
-        let describe = |family: &Family| {
-            Desc::new(
-                family.name.into(),
-                family.help.into(),
-                Vec::new(),
-                HashMap::new(),
-            )
-            .expect(VALID)
+        Self::with_valid_names(cgroup, "", &HashMap::new())
+    }
+
+    /// Exports `cgroup` with a prefix or constant labels.
+    ///
+    /// Collectors can share a registry if their prefixes differ, or if they have the same label
+    /// names and differ in a value.
+    ///
+    /// ```
+    /// # let tree = tempfile::tempdir()?;
+    /// # for name in ["web", "db"] { std::fs::create_dir(tree.path().join(name))?; }
+    /// # std::fs::write(tree.path().join("cgroup.controllers"), "")?;
+    /// # let hierarchy = cgstat::Hierarchy::open(tree.path())?;
+    /// let registry = prometheus::Registry::new();
+    /// for name in ["web", "db"] {
+    ///     let collector = cgstat::prometheus::Collector::builder(hierarchy.cgroup(name)?)
+    ///         .prefix("shop")
+    ///         .label("service", name)
+    ///         .build()?;
+    ///     registry.register(Box::new(collector))?;
+    /// }
+    /// let text = prometheus::TextEncoder::new().encode_to_string(&registry.gather())?;
+    /// assert!(text.contains(r#"shop_cgroup_read_error{service="db"} 0"#));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn builder(cgroup: Cgroup) -> Builder {
+        Builder {
+            cgroup,
+            prefix: String::new(),
+            labels: Vec::new(),
+        }
+    }
+
+    fn with_valid_names(cgroup: Cgroup, prefix: &str, labels: &HashMap<String, String>) -> Self {
+        let options = |family: &Family| {
+            Opts::new(family.name(), family.help())
+                .namespace(prefix)
+                .const_labels(labels.clone())
+                .variable_labels(family.labels().map(String::from).collect())
         };
+        let options: Vec<_> = samples::families().map(options).collect();
+        let describe = |options: &Opts| options.describe().expect(VALID);
+        let mut descs: Vec<_> = options.iter().map(describe).collect();
+        // A registry tells collectors apart by the sum of their descriptors' IDs. Those are FNV
+        // hashes, whose sums collide for labels as alike as two job numbers, and the second collector
+        // is then refused as a duplicate. One well-mixed ID keeps the sums apart.
+        if let Some(desc) = descs.last_mut() {
+            desc.id = BuildHasherDefault::<DefaultHasher>::default().hash_one(desc.id);
+        }
         Self {
             cgroup,
-            descs: FAMILIES.iter().map(describe).collect(),
+            options,
+            descs,
         }
     }
 }
 
-const VALID: &str = "the names and help texts are valid constants";
+const VALID: &str = "every name is a valid constant, or was checked by the builder";
 
 impl Collect for Collector {
     fn desc(&self) -> Vec<&Desc> {
@@ -115,95 +109,130 @@ impl Collect for Collector {
 
     /// Each call builds its own metrics, so concurrent calls cannot mix their samples.
     fn collect(&self) -> Vec<MetricFamily> {
-        let sample = Sample::read(&self.cgroup);
-        let present = FAMILIES
-            .iter()
-            .filter_map(|family| Some((family, (family.value)(&sample)?)));
-        present
-            .flat_map(|(family, value)| family.with(value))
+        let all = samples::read(&self.cgroup);
+        let families = samples::families().zip(&self.options);
+        let gathered = families.flat_map(|(family, options)| {
+            let own = all.iter().filter(|sample| sample.name() == family.name());
+            gather(family, options.clone(), own)
+        });
+        gathered
+            .filter(|family| !family.get_metric().is_empty())
             .collect()
     }
 }
 
-impl Family {
-    fn with(&self, value: f64) -> Vec<MetricFamily> {
-        match self.kind {
-            Kind::Counter => {
-                let counter = Counter::new(self.name, self.help).expect(VALID);
-                counter.inc_by(value);
-                counter.collect()
+fn gather<'a>(
+    family: &Family,
+    options: Opts,
+    samples: impl Iterator<Item = &'a Sample>,
+) -> Vec<MetricFamily> {
+    let names: Vec<_> = family.labels().collect();
+    let values = |sample: &'a Sample| Vec::from_iter(sample.labels().map(|(_, value)| value));
+    match family.kind() {
+        Kind::Counter => {
+            let counters = CounterVec::new(options, &names).expect(VALID);
+            for sample in samples {
+                counters
+                    .with_label_values(&values(sample))
+                    .inc_by(sample.value());
             }
-            Kind::Gauge => {
-                let gauge = Gauge::new(self.name, self.help).expect(VALID);
-                gauge.set(value);
-                gauge.collect()
+            counters.collect()
+        }
+        Kind::Gauge => {
+            let gauges = GaugeVec::new(options, &names).expect(VALID);
+            for sample in samples {
+                gauges
+                    .with_label_values(&values(sample))
+                    .set(sample.value());
             }
+            gauges.collect()
         }
     }
 }
 
-struct Sample {
-    cpu: Result<Cpu>,
-    cpu_limit: Result<Limit<f64>>,
-    memory: Result<Memory>,
-    memory_limit: Result<Limit>,
-    io: Result<Io>,
-    pids: Result<Pids>,
-    pressure: Result<Pressures>,
+/// The prefix and labels of a [`Collector`], from [`Collector::builder`].
+#[derive(Debug)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct Builder {
+    cgroup: Cgroup,
+    prefix: String,
+    labels: Vec<(String, String)>,
 }
 
-impl Sample {
-    fn read(cgroup: &Cgroup) -> Self {
-        Self {
-            cpu: cgroup.cpu(),
-            cpu_limit: cgroup.effective_cpu_limit(),
-            memory: cgroup.memory(),
-            memory_limit: cgroup.effective_memory_limit(),
-            io: cgroup.io(),
-            pids: cgroup.pids(),
-            pressure: cgroup.pressure(),
+impl Builder {
+    /// Puts `prefix` before every name: with `shop` or `shop_`, `cgroup_pids` becomes
+    /// `shop_cgroup_pids`. An empty prefix is none.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    /// Adds a label to every series. Its value may be any text.
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.push((name.into(), value.into()));
+        self
+    }
+
+    /// Makes the collector.
+    ///
+    /// # Errors
+    ///
+    /// The prefix and the names of labels must be ASCII letters, digits and underscores, and start
+    /// with neither a digit nor `__`. A label may not be given twice, or be one of a
+    /// [family's own](Family::labels).
+    pub fn build(self) -> Result<Collector, BuildError> {
+        let refuse = |what, name, cause| Err(BuildError { what, name, cause });
+        if let Some(cause) = fault(&self.prefix) {
+            return refuse("prefix", self.prefix, cause);
         }
-    }
-
-    fn cpu(&self) -> Option<&Cpu> {
-        self.cpu.as_ref().ok()
-    }
-
-    fn memory(&self) -> Option<&Memory> {
-        self.memory.as_ref().ok()
-    }
-
-    fn io(&self) -> Option<&Io> {
-        self.io.as_ref().ok()
-    }
-
-    fn pids(&self) -> Option<&Pids> {
-        self.pids.as_ref().ok()
-    }
-
-    fn stalled(
-        &self,
-        resource: fn(&Pressures) -> Option<Pressure>,
-        line: fn(&Pressure) -> Option<Stall>,
-    ) -> Option<f64> {
-        let pressure = resource(self.pressure.as_ref().ok()?)?;
-        Some(line(&pressure)?.duration().as_secs_f64())
-    }
-
-    fn has_error(&self) -> bool {
-        fn is_bad<T>(result: &Result<T>, skipped: fn(&T) -> Option<&Error>) -> bool {
-            result
-                .as_ref()
-                .map_or_else(Some, skipped)
-                .is_some_and(|error| !error.is_absent())
+        let mut labels = HashMap::new();
+        for (name, value) in self.labels {
+            let cause = if name.is_empty() {
+                Some("it is empty")
+            } else if labels.contains_key(&name) {
+                Some("it is given twice")
+            } else if samples::families()
+                .flat_map(Family::labels)
+                .any(|own| own == name)
+            {
+                Some("some of the collector's metrics have it already")
+            } else {
+                fault(&name)
+            };
+            if let Some(cause) = cause {
+                return refuse("label name", name, cause);
+            }
+            labels.insert(name, value);
         }
-
-        is_bad(&self.cpu, Cpu::first_error)
-            || is_bad(&self.cpu_limit, |_| None)
-            || is_bad(&self.memory, Memory::first_error)
-            || is_bad(&self.memory_limit, |_| None)
-            || is_bad(&self.io, Io::first_error)
-            || is_bad(&self.pids, Pids::first_error)
-            || is_bad(&self.pressure, Pressures::first_error)
+        let prefix = self.prefix.strip_suffix('_').unwrap_or(&self.prefix);
+        Ok(Collector::with_valid_names(self.cgroup, prefix, &labels))
     }
 }
+
+fn fault(name: &str) -> Option<&'static str> {
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        Some("it may have only ASCII letters, digits and underscores")
+    } else if name.starts_with(|c: char| c.is_ascii_digit()) {
+        Some("it starts with a digit")
+    } else if name.starts_with("__") {
+        Some("Prometheus reserves names that start with two underscores")
+    } else {
+        None
+    }
+}
+
+/// The name that [`Builder::build`] refused, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BuildError {
+    what: &'static str,
+    name: String,
+    cause: &'static str,
+}
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "invalid {} {:?}: {}", self.what, self.name, self.cause)
+    }
+}
+
+impl std::error::Error for BuildError {}

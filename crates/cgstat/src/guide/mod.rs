@@ -1,1 +1,8 @@
 //! A guide by task. Each page ends with a whole program, which is also in the crate's `examples`.
+
+#[doc = include_str!("exporting.md")]
+#[cfg_attr(feature = "prometheus", doc = "```no_run")]
+#[cfg_attr(not(feature = "prometheus"), doc = "```ignore")]
+#[doc = include_str!("../../examples/export_metrics.rs")]
+#[doc = "```"]
+pub mod exporting {}

@@ -20,7 +20,10 @@ mod rates;
 mod reading;
 mod relatives;
 mod round_trip;
+mod samples;
 #[cfg(feature = "serde")]
 mod shapes;
 mod support;
 mod view;
+#[cfg(feature = "serde")]
+mod view_shapes;
