@@ -163,3 +163,25 @@ names! {
         Throttling = "throttling",
     }
 }
+
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+mod waiting {
+    use crate::wait::{Emptied, Resource};
+
+    names! {
+        /// `empty` or `removed`.
+        Emptied {
+            Empty = "empty",
+            Removed = "removed",
+        }
+    }
+
+    names! {
+        /// `cpu`, `memory` or `io`.
+        Resource {
+            Cpu = "cpu",
+            Memory = "memory",
+            Io = "io",
+        }
+    }
+}

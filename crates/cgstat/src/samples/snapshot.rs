@@ -2,8 +2,8 @@
 
 use crate::v2::{Pressure, Stall};
 use crate::{
-    Budget, Cgroup, Cpu, Error, Io, Limit, Memory, Pids, Pressures, Result, ThrottledLevel,
-    Throttling, Unseen,
+    Budget, Cgroup, Cpu, Error, ErrorKind, Io, Limit, Memory, Pids, Pressures, Result,
+    ThrottledLevel, Throttling, Unseen,
 };
 
 pub(super) struct Snapshot {
@@ -96,9 +96,9 @@ impl Snapshot {
                 .is_some_and(|error| !error.is_absent())
         }
 
-        // Every cgroup has a budget, so there even a missing file is a failure.
+        // On Linux every cgroup has a budget, so for that even a missing file is a failure.
         !self.exists
-            || self.budget.is_err()
+            || matches!(&self.budget, Err(error) if error.kind() != ErrorKind::Unsupported)
             || is_bad(&self.throttling, |_| None)
             || is_bad(&self.cpu, Cpu::first_error)
             || is_bad(&self.cpu_limit, |_| None)

@@ -108,6 +108,10 @@ const _: () = {
     use cgstat::*;
 
     const fn shareable<T: Send + Sync>() {}
+    shareable::<(cgstat::ControllersIter, cgstat::ParseError)>();
+    shareable::<(cgstat::samples::Family, cgstat::samples::Sample)>();
+    #[cfg(feature = "prometheus")]
+    shareable::<(cgstat::prometheus::Builder, cgstat::prometheus::BuildError)>();
     shareable::<(
         Dir,
         File<u64>,

@@ -171,3 +171,10 @@ fn values_can_be_members_of_a_set() {
     let named = File::named("memory.max").unwrap();
     assert_eq!(distinct([v2::MEMORY_MAX, named, v2::MEMORY_HIGH]), 2);
 }
+
+#[test]
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+fn the_enums_of_waiting_have_words_too() {
+    is_written(&[(cgstat::wait::Emptied::Removed, "removed")]);
+    is_written(&[(cgstat::wait::Resource::Io, "io")]);
+}
