@@ -358,6 +358,28 @@ fn a_removed_cgroup_reads_as_removed_even_when_its_name_is_used_again() -> io::R
 }
 
 #[test]
+#[cfg(not(windows))]
+fn a_cgroup_that_is_being_removed_never_looks_unlimited() -> io::Result<()> {
+    let host = FakeHost::new(GIB, 1)?;
+    for _ in 0..30 {
+        let app = host.cgroup("/app")?;
+        app.set_memory_max(MIB)?;
+        let cgroup = app.open()?;
+        let remover = std::thread::spawn(move || app.remove());
+        let error = loop {
+            let is_last = remover.is_finished();
+            match cgroup.budget() {
+                Ok(budget) => assert_eq!((budget.memory_limit(), is_last), (MIB, false)),
+                Err(error) => break error,
+            }
+        };
+        assert_eq!(error.kind(), ErrorKind::Removed, "{error}");
+        remover.join().unwrap()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn no_rate_spans_two_cgroups_of_one_name() -> io::Result<()> {
     let host = FakeHost::new(GIB, 1)?;
     let mut before = None;

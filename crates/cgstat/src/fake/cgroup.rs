@@ -139,7 +139,7 @@ impl FakeCgroup {
     /// its tasks back for `time` in all.
     ///
     /// As in the kernel, these count in this cgroup's `cpu.stat` alone. Its descendants feel them
-    /// through [`Cgroup::throttling`].
+    /// through [`Cgroup::throttling`], unless `time` is zero.
     pub fn add_throttling(
         &self,
         periods: u64,

@@ -64,8 +64,8 @@ pub(super) fn remove_file(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
 }
 
-/// Removes a directory that has no directories in it.
-pub(super) fn remove_directory(path: &Path) -> io::Result<()> {
+/// Removes a directory that has no directories in it. `aside` is an unused path outside the tree.
+pub(super) fn remove_directory(path: &Path, aside: &Path) -> io::Result<()> {
     let files = path.read_dir()?.map(|entry| Ok(entry?.path()));
     let files = files.collect::<io::Result<Vec<_>>>()?;
     {
@@ -75,5 +75,11 @@ pub(super) fn remove_directory(path: &Path) -> io::Result<()> {
             fs::write(file, REMOVED)?;
         }
     }
-    fs::remove_dir_all(path)
+    // Windows cannot move a directory while a file in it is open.
+    if cfg!(windows) {
+        return fs::remove_dir_all(path);
+    }
+    // A cgroup that stayed in place while its files went would look as if it had no limits.
+    fs::rename(path, aside)?;
+    fs::remove_dir_all(aside)
 }

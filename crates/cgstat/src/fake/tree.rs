@@ -14,7 +14,8 @@ use crate::Dir;
 const MOUNT: &str = "sys/fs/cgroup";
 const CPUS: &str = "sys/devices/system/cpu";
 const PROC: &str = "proc";
-/// A cgroup is filled with files here and then moved into place, so that it appears whole.
+/// A cgroup is filled with files here and then moved into place, so that it appears whole. It
+/// leaves the same way.
 const STAGING: &str = "tmp";
 
 pub(super) struct Tree {
@@ -23,8 +24,9 @@ pub(super) struct Tree {
     cpus: u32,
     /// Paths sort by their names, so each cgroup's descendants follow it.
     cgroups: BTreeMap<PathBuf, Node>,
-    /// How many directories were ever staged, and their IDs.
+    /// How many names in [`STAGING`] have been used.
     staged: u64,
+    /// Of every directory that was ever made there.
     ids: HashSet<u64>,
 }
 
@@ -105,8 +107,7 @@ impl Tree {
     /// A directory that got a used one is left where it is, which keeps that ID out of the way.
     fn stage(&mut self) -> io::Result<(PathBuf, u64)> {
         for _ in 0..=self.ids.len() {
-            self.staged += 1;
-            let staged = self.rootfs.join(STAGING).join(self.staged.to_string());
+            let staged = self.unused_path();
             fs::create_dir(&staged)?;
             let id = Dir::open(&staged)?.id()?;
             if self.ids.insert(id) {
@@ -116,6 +117,11 @@ impl Tree {
         Err(io::Error::other(
             "the temporary directory's filesystem gives directories no IDs of their own",
         ))
+    }
+
+    fn unused_path(&mut self) -> PathBuf {
+        self.staged += 1;
+        self.rootfs.join(STAGING).join(self.staged.to_string())
     }
 
     /// Changes the figures of a cgroup and of those in `reach`, and rewrites their `files`.
@@ -173,7 +179,8 @@ impl Tree {
     pub fn remove(&mut self, path: &Path, parent: &Path) -> io::Result<()> {
         let old = self.cgroups[path].figures.total;
         for gone in self.subtree(path).iter().rev() {
-            disk::remove_directory(&self.directory(gone))?;
+            let aside = self.unused_path();
+            disk::remove_directory(&self.directory(gone), &aside)?;
             self.cgroups.remove(gone);
         }
         let left = Usage {
