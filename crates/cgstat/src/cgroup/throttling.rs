@@ -148,6 +148,8 @@ impl Throttling {
             (None, Some(time)) if self.has_hidden_ancestors && !was_spared => {
                 (time.div_duration_f64(elapsed).min(1.0), Some(bound(None)))
             }
+            // No counter that could have told of throttling is in sight.
+            (None, None) if self.has_hidden_ancestors && self.len == 0 && !was_idle => return None,
             _ => (0.0, None),
         })
     }
@@ -273,7 +275,8 @@ impl ThrottlingRate {
     ///
     /// The periods of an ancestor that a cgroup namespace hides are unknown. If only such a one
     /// throttled, this is [`throttled`](Self::throttled) as a share of the time, and at most 1.
-    /// Before Linux 6.6 that throttling cannot be seen at all.
+    /// Before Linux 6.6 that throttling cannot be seen at all, so a busy cgroup with hidden ancestors
+    /// and no visible quota gives `None`.
     pub fn share(&self) -> Option<f64> {
         self.share
     }
