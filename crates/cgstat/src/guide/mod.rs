@@ -6,3 +6,7 @@
 #[doc = include_str!("../../examples/export_metrics.rs")]
 #[doc = "```"]
 pub mod exporting {}
+
+#[doc = include_str!("waiting.md")]
+#[doc = concat!("```no_run\n", include_str!("../../examples/wait_for_pressure.rs"), "```")]
+pub mod waiting {}

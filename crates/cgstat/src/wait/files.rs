@@ -22,23 +22,40 @@ pub(super) fn require_cgroupfs(dir: &Dir, file: &str) -> Result<()> {
 /// The cgroup's directory in the v2 tree, which is the only one that has `file`.
 pub(super) fn unified<'a>(cgroup: &'a Cgroup, file: &str) -> Result<&'a Dir> {
     let cause = "only cgroup v2 has this file, and the cgroup is in no v2 tree";
-    let dir = cgroup.unified().ok_or_else(|| unsupported(file, cause))?;
+    let dir = cgroup
+        .unified()
+        .ok_or_else(|| no_dir(cgroup, file, cause))?;
     require_cgroupfs(dir, file)?;
     Ok(dir)
 }
 
-pub(super) fn unsupported(file: &str, cause: &'static str) -> Error {
+fn unsupported(file: &str, cause: &'static str) -> Error {
     Error::new(ErrorKind::Unsupported, file.as_bytes(), cause)
+}
+
+fn removed(file: &str) -> Error {
+    Error::new(
+        ErrorKind::Removed,
+        file.as_bytes(),
+        "the cgroup was removed",
+    )
+}
+
+/// Explains why a cgroup gave no directory: by `cause`, unless it could not be opened, as when it is
+/// gone or descriptors have run out.
+pub(super) fn no_dir(cgroup: &Cgroup, file: &str, cause: &'static str) -> Error {
+    match cgroup.exists() {
+        Ok(true) => unsupported(file, cause),
+        Ok(false) => removed(file),
+        Err(error) => error,
+    }
 }
 
 /// Explains a missing `file`: by `cause`, unless the whole cgroup is gone.
 pub(super) fn missing(dir: &Dir, file: &str, cause: &'static str) -> Error {
     // Every cgroup of either version has this file.
     match dir.hold(v2::CGROUP_PROCS) {
-        Err(error) if error.is_absent() => {
-            let cause = "the cgroup was removed";
-            Error::new(ErrorKind::Removed, file.as_bytes(), cause)
-        }
+        Err(error) if error.is_absent() => removed(file),
         _ => unsupported(file, cause),
     }
 }

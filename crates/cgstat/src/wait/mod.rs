@@ -2,6 +2,7 @@
 //!
 //! | Waiter | Made by | Wakes when | Needs |
 //! |---|---|---|---|
+//! | [`MemoryWaiter`] | [`Cgroup::memory_waiter`] | the cgroup or an ancestor meets a memory limit | v2; or v1, mounted writable |
 //! | [`EmptyWaiter`] | [`Cgroup::empty_waiter`] | its last process has left | v2 or hybrid |
 //! | [`PressureWaiter`] | [`Cgroup::pressure_waiter`] | its tasks stall for longer than a [`Trigger`] allows | v2 or hybrid, and a writable file |
 //!
@@ -35,8 +36,8 @@
 //!
 //! # Costs
 //!
-//! A waiter starts no thread, and allocates only while it is made. It holds three or four
-//! descriptors, and a memory waiter one more for each ancestor.
+//! A waiter starts no thread, and allocates only while it is made. It holds three
+//! descriptors. A [`MemoryWaiter`] holds up to four, and one more for each ancestor.
 //!
 //! One of them is an inotify instance, of which a user has only 128 by default, so a process's
 //! waiters use at most 32. A waiter that gets none wakes once a second instead, and so learns of
@@ -47,10 +48,14 @@
 mod alarm;
 mod empty;
 mod files;
+mod memory;
+mod memory_v1;
+mod memory_v2;
 mod pressure;
 mod waiter;
 
 pub use empty::{Emptied, EmptyWaiter};
+pub use memory::{MemoryEvent, MemoryWaiter};
 pub use pressure::{PressureWaiter, Resource, Trigger};
 
 #[cfg(doc)]

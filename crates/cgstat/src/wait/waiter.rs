@@ -124,7 +124,8 @@ macro_rules! waiter {
             }
         }
 
-        /// The descriptor is readable when it is time to call `try_wait`. It never changes.
+        /// The descriptor is readable when it is time to call `try_wait`. It stays open and the same
+        /// until the waiter is dropped, even after an error.
         impl std::os::fd::AsFd for $type {
             fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
                 self.0.as_fd()

@@ -27,3 +27,5 @@ mod support;
 mod view;
 #[cfg(feature = "serde")]
 mod view_shapes;
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+mod waiting;

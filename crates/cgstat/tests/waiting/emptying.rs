@@ -1,0 +1,86 @@
+use std::fs;
+use std::time::Duration;
+
+use cgstat::wait::Emptied;
+use cgstat::{ErrorKind, Mode};
+
+use super::group::{GUEST, Group, PATIENCE, assert_fails, is_readable};
+use super::reactors::check_all;
+
+/// Checks the error where there is no v2 tree.
+fn is_supported() -> bool {
+    let words = match GUEST.mode() {
+        Mode::V1 => "in no v2 tree",
+        _ => "the root cgroup never empties",
+    };
+    let root = GUEST.root().unwrap();
+    assert_fails(root.empty_waiter(), ErrorKind::Unsupported, words);
+    GUEST.mode() != Mode::V1
+}
+
+#[test]
+#[ignore = "needs a test guest"]
+fn it_wakes_every_reactor() {
+    if !is_supported() {
+        return;
+    }
+    let open = |_: &Group, leaf: &Group| {
+        let job = leaf.sleeper();
+        // The kernel may announce the job's start up to 10 ms late.
+        let mut waiter = leaf.open().empty_waiter().unwrap();
+        assert_eq!(waiter.wait(Duration::from_millis(300)), Ok(None));
+        (waiter, job)
+    };
+    check_all("empty", open, |leaf| drop(leaf.sleeper()));
+}
+
+#[test]
+#[ignore = "needs a test guest"]
+fn an_empty_cgroup_is_ready_at_once_and_descendants_count() {
+    if !is_supported() {
+        return;
+    }
+    let group = Group::new("cgstat-ready");
+    let cgroup = group.open();
+    let mut waiter = cgroup.empty_waiter().unwrap();
+    assert!(is_readable(&waiter, Duration::ZERO));
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Empty)));
+    assert!(!is_readable(&waiter, Duration::ZERO));
+    assert_eq!(waiter.try_wait(), Ok(None));
+
+    let child = group.child("step");
+    let job = child.sleeper();
+    assert_eq!(waiter.wait(Duration::from_millis(100)), Ok(None));
+    drop(job);
+    assert_eq!(waiter.wait(PATIENCE), Ok(Some(Emptied::Empty)));
+
+    drop((child, group));
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
+    assert_fails(waiter.try_wait(), ErrorKind::Removed, "/cgstat-ready/");
+    assert_fails(cgroup.empty_waiter(), ErrorKind::Removed, "was removed");
+}
+
+/// The kernel puts off a notification that follows another within 10 ms, and `rmdir` cancels it.
+#[test]
+#[ignore = "needs a test guest"]
+fn a_job_that_ends_and_is_removed_at_once_still_wakes() {
+    if !is_supported() {
+        return;
+    }
+    let home = Group::new("cgstat-brief");
+    let job = home.sleeper();
+    let top = GUEST.unified().unwrap().path();
+    let (home_dir, dir) = (top.join("cgstat-brief"), top.join("cgstat-brief/job"));
+    let pid = job.0.id().to_string();
+    for _ in 0..10 {
+        fs::create_dir(&dir).unwrap();
+        let cgroup = GUEST.cgroup("/cgstat-brief/job").unwrap();
+        let mut waiter = cgroup.empty_waiter().unwrap();
+        fs::write(dir.join("cgroup.procs"), &pid).unwrap();
+        assert_eq!(waiter.try_wait(), Ok(None));
+        fs::write(home_dir.join("cgroup.procs"), &pid).unwrap();
+        fs::remove_dir(&dir).unwrap();
+        assert!(is_readable(&waiter, PATIENCE));
+        assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
+    }
+}
