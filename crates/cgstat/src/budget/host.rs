@@ -69,7 +69,7 @@ pub(super) fn count_cpus(
     files: &mut Files<'_>,
     file: File<RangeInclusive<u32>>,
 ) -> Result<Option<u64>> {
-    let count = files.rows(file, |ranges| ranges.map(|range| range.map(size)).sum())?;
+    let count = files.rows(&file, |ranges| ranges.map(|range| range.map(size)).sum())?;
     Ok(count.filter(|&count| count > 0))
 }
 

@@ -13,30 +13,33 @@ pub(super) struct Reading {
 impl Reading {
     #[inline]
     pub(super) fn read<T: Value>(&mut self, files: &mut Files<'_>, file: File<T>) -> Option<T> {
-        let value = self.keep(files.read(file))?;
-        if let (None, Some(error)) = (&self.first_error, value.first_error()) {
-            self.first_error = Some(files.name(error.clone()));
+        let mut value = None;
+        self.keep(files.read_into(&file, &mut value));
+        if let Some(error) = value.as_ref().and_then(T::first_error) {
+            self.first_error
+                .get_or_insert_with(|| files.name(error.clone()));
         }
-        Some(value)
+        value
     }
 
     pub(super) fn for_each_row<T: Row>(
         &mut self,
         files: &mut Files<'_>,
-        file: File<T>,
+        file: &File<T>,
         mut visit: impl FnMut(T),
     ) {
-        let first_bad = files.rows(file, |rows| {
-            let mut first_bad = None;
+        let mut first_bad = None;
+        let found = files.rows(file, |rows| {
             for row in rows {
                 match row {
                     Ok(row) => visit(row),
-                    Err(error) => first_bad = first_bad.or(Some(error)),
+                    Err(error) => _ = first_bad.get_or_insert(error),
                 }
             }
-            Ok(first_bad)
+            Ok(())
         });
-        if let Some(error) = self.keep(first_bad).flatten() {
+        self.keep(found);
+        if let Some(error) = first_bad {
             self.note(files.name(error));
         }
     }

@@ -97,7 +97,7 @@ impl Io {
             let files = &mut reader.level(tree, 0);
             match tree.member.version() {
                 Version::V1 => io.read_v1(files, is_wanted, &mut reading),
-                Version::V2 => reading.for_each_row(files, v2::IO_STAT, |row| {
+                Version::V2 => reading.for_each_row(files, &v2::IO_STAT, |row| {
                     if is_wanted(row.device()) {
                         add(&mut io.read_bytes, row.rbytes());
                         add(&mut io.written_bytes, row.wbytes());
@@ -142,15 +142,22 @@ impl Io {
         let mut sums = [[None; 2]; 2];
         let mut summed_up_to = None;
         loop {
-            let mut batch = Batch::new();
+            // Many hosts count nothing, and are spared setting up a batch.
+            let mut batch = None;
             for_each_v1_count(files, reading, |device, unit, direction, count| {
                 if is_wanted(device) && Some(device) > summed_up_to {
                     sums[unit][direction].get_or_insert(0);
-                    if let Some(counts) = (count > 0).then(|| batch.counts(device)).flatten() {
+                    if count == 0 {
+                        return;
+                    }
+                    if let Some(counts) = batch.get_or_insert_with(Batch::new).counts(device) {
                         counts[unit][direction] = counts[unit][direction].max(count);
                     }
                 }
             });
+            let Some(batch) = &batch else {
+                break;
+            };
             for (device, counts) in &batch.devices[..batch.len] {
                 summed_up_to = Some(*device);
                 let figures = sums.as_flattened_mut().iter_mut();
@@ -211,8 +218,8 @@ fn for_each_v1_count(
     reading: &mut Reading,
     mut visit: impl FnMut(Device, usize, usize, u64),
 ) {
-    for family in V1_FAMILIES {
-        for (unit, file) in family.into_iter().enumerate() {
+    for family in &V1_FAMILIES {
+        for (unit, file) in family.iter().enumerate() {
             reading.for_each_row(files, file, |row| match row.operation() {
                 Some(Operation::Read) => visit(row.device(), unit, 0, row.value()),
                 Some(Operation::Write) => visit(row.device(), unit, 1, row.value()),

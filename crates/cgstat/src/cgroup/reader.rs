@@ -210,8 +210,22 @@ pub(crate) struct Files<'a> {
 impl Files<'_> {
     #[inline]
     pub(crate) fn read<T: Value>(&mut self, file: File<T>) -> Result<Option<T>> {
+        let mut value = None;
+        self.read_into(&file, &mut value)?;
+        Ok(value)
+    }
+
+    /// Sets `value` if the file is there. A value can have hundreds of bytes, which would be copied
+    /// at each `Result` and `Option` that it passed through on its way back.
+    #[inline]
+    pub(super) fn read_into<T: Value>(
+        &mut self,
+        file: &File<T>,
+        value: &mut Option<T>,
+    ) -> Result<Option<()>> {
         self.parse(&file.name, |source| {
-            parse::value(source, file.name.as_bytes(), file.delivery)
+            *value = Some(parse::value(source, file.name.as_bytes(), file.delivery)?);
+            Ok(())
         })
     }
 
@@ -228,10 +242,10 @@ impl Files<'_> {
     #[inline]
     pub(crate) fn rows<T: Row, U>(
         &mut self,
-        file: File<T>,
+        file: &File<T>,
         mut take: impl FnMut(&mut Rows<'_, T>) -> Result<U>,
     ) -> Result<Option<U>> {
-        self.parse(&file.name, |source| take(&mut Rows::start(source, file)?))
+        self.parse(&file.name, |source| Rows::lend(source, file, &mut take))
     }
 
     /// Adds the cgroup to an error that names only a file.
@@ -245,7 +259,8 @@ impl Files<'_> {
         name: &Text,
         mut parse: impl FnMut(Source<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let result = match self.held.iter_mut().find(|slot| slot.name == *name) {
+        let mut slots = self.held.iter_mut();
+        let result = match slots.find(|slot| slot.name.as_bytes() == name.as_bytes()) {
             Some(slot) => slot.read(&mut self.dir, parse),
             None => (self.dir.get())
                 .and_then(|dir| dir.open_file(name.as_bytes()))

@@ -34,6 +34,22 @@ impl<'a, T: Row> Rows<'a, T> {
         rows.scanner.check()?;
         Ok(rows)
     }
+
+    /// Lends the rows to `take`. Unlike [`Self::start`], this never has to move the window.
+    #[inline]
+    pub(crate) fn lend<U>(
+        source: Source<'a>,
+        file: &File<T>,
+        take: impl FnOnce(&mut Self) -> Result<U>,
+    ) -> Result<U> {
+        let mut rows = Self {
+            scanner: Scanner::new(source, file.name.as_bytes(), file.delivery),
+            state: T::State::default(),
+        };
+        rows.scanner.begin();
+        rows.scanner.check()?;
+        take(&mut rows)
+    }
 }
 
 impl<T: Row> Iterator for Rows<'_, T> {

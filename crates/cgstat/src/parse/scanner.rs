@@ -122,9 +122,11 @@ impl<'a> Scanner<'a> {
         if self.at_end {
             return false;
         }
-        self.buffer.copy_within(self.start..self.end, 0);
-        self.end -= self.start;
-        self.start = 0;
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            self.end -= self.start;
+            self.start = 0;
+        }
         let free = &mut self.buffer[self.end..WINDOW];
         let read = match self.offset {
             ..LONGEST_FILE => self.source.read_at(free, self.offset),

@@ -202,6 +202,10 @@ impl ParseRow for BlkioStat {
             if let Some(row) = scanner.plain_line(Self::plain) {
                 return Ok(Some(row));
             }
+            let total = |line: &mut Plain<'_>| line.literal(b"Total ").and_then(|()| line.uint());
+            if scanner.plain_line(total).is_some() {
+                continue;
+            }
             let first = scanner.word();
             if first.bytes == b"Total" {
                 continue;
