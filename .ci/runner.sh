@@ -46,7 +46,7 @@ checks() { # [GUEST_SUITE]...
   # A guest uses one core and often waits. Compiling fills the gaps, but tests with deadlines would
   # starve there. The semver step leads because it does not lock target/debug, which the guests'
   # script needs as it starts.
-  start_background 75-semver 30-lint-rust 35-build-unit-tests
+  start_background 75-semver 30-lint-rust 32-portability 35-build-unit-tests
   step 60-guest-tests "$@"
   finish_background
 
