@@ -240,12 +240,13 @@ def test_in_a_container(app, probe, compare):
 
 
 @pytest.mark.modes("v2")
-def test_protection_that_comes_later(pod, app, sibling, probe, compare):
+@pytest.mark.parametrize("way", ["fit", "fit-unheld"])
+def test_protection_that_comes_later(pod, app, sibling, probe, compare, way):
     pod.limit_memory(112 * MIB)
     cache = probe(app)
     sibling.file("memory.min").write_text(str(64 * MIB))
     probe(sibling)
     read(sibling, 48)
-    cached = cache.ask("fit-unheld")
+    cached = cache.ask(way)
     cache.stop()
     compare(cached, probe(app).exhaust())

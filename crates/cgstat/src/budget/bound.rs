@@ -126,7 +126,7 @@ impl fmt::Debug for Bound {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Unseen {
-    /// No mount shows the process's memory or cpu cgroup, as in a chroot without `/sys`. The figures
+    /// No mount shows the process's memory or cpu cgroup, as in a chroot or a sandbox. The figures
     /// leave out its limits, so there may be less room.
     Cgroups,
     /// The cgroups above the top of the mount, as in nearly every container: a cgroup namespace

@@ -4,8 +4,9 @@
 //! does. In a pod of 160 MiB where a sibling holds 100, a process that uses 10 has 50 left, whatever
 //! its own limit says.
 
+use super::protection::unprotected;
 use super::{Bound, Setting, Tightest};
-use crate::cgroup::{Files, Place, Reader, Slots, Tree};
+use crate::cgroup::{Files, Reader, Slots, Tree};
 use crate::text::Text;
 use crate::{Cgroup, Controller, Error, File, Limit, Result, Version, v1, v2};
 
@@ -30,13 +31,22 @@ pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
     let tree = cgroup.tree(Controller::Memory);
     slots.hold_levels(tree, V1_FILES, V2_FILES)?;
     if let Some(tree) = tree.filter(|tree| tree.member.version() == Version::V2) {
-        let mut reader = cgroup.reader();
+        // This reads the children of each level with a limit, so that a later read need not. A file
+        // that is bad now is left for that read to report.
+        let reader = &mut Reader::held(cgroup, slots);
         for up in tree.limiting_levels(reader.shows_root(tree)?) {
-            // This opens every child, so it waits until the level has a limit.
-            if limit_v2(&mut reader.level(tree, up)).is_ok_and(|limit| limit.is_some()) {
-                slots.note_protected(Place::Level(tree, up), reader.protected_beside(tree, up)?);
-            }
+            let _ = survey(reader, tree, up);
         }
+    }
+    Ok(())
+}
+
+fn survey<'a>(reader: &mut Reader<'a>, tree: Tree<'a>, up: usize) -> Result<()> {
+    let mut files = reader.level(tree, up);
+    if let Some((limit, _)) = limit_v2(&mut files)? {
+        let usage = files.require(v2::MEMORY_CURRENT)?;
+        let charge = Charge::read_v2(&mut files, usage)?;
+        unprotected(reader, tree, up, limit, charge)?;
     }
     Ok(())
 }
@@ -75,10 +85,11 @@ impl Room {
 
         let usage = files.require(v2::MEMORY_CURRENT)?;
         if self.could_bind(limit, usage) {
-            let clean = clean_v2(&mut files)?;
-            let free = |cache| room(limit, usage, cache);
-            let cache = unprotected(reader, tree, up, clean, free)?;
-            self.available.lower(free(cache), bound);
+            let mut charge = Charge::read_v2(&mut files, usage)?;
+            if charge.clean > 0 {
+                charge.clean = unprotected(reader, tree, up, limit, charge)?;
+            }
+            self.available.lower(charge.room(limit), bound);
         }
         Ok(())
     }
@@ -146,7 +157,7 @@ impl Room {
             (Setting::MemoryMax, v1::MEMORY_USAGE_IN_BYTES),
             (Setting::MemoryAndSwap, v1::MEMORY_MEMSW_USAGE_IN_BYTES),
         ];
-        let mut clean = None;
+        let mut known_clean = None;
         for (limit, (setting, counter)) in limits.into_iter().zip(COUNTERS) {
             let Limit::Value(limit) = limit else {
                 continue;
@@ -154,10 +165,10 @@ impl Room {
             self.limit.lower(limit, || bound(setting));
             let usage = files.require(counter)?;
             if self.could_bind(limit, usage) {
-                let cache = clean.map_or_else(|| clean_v1(files, stat), Ok)?;
-                clean = Some(cache);
+                let clean = known_clean.map_or_else(|| clean_v1(files, stat), Ok)?;
+                known_clean = Some(clean);
                 self.available
-                    .lower(room(limit, usage, cache), || bound(setting));
+                    .lower(Charge { usage, clean }.room(limit), || bound(setting));
             }
         }
         Ok(())
@@ -165,7 +176,7 @@ impl Room {
 
     /// Whether a level needs its `memory.stat` read: page cache can only add to its room.
     fn could_bind(&self, limit: u64, usage: u64) -> bool {
-        room(limit, usage, 0) < self.available.value
+        limit.saturating_sub(usage) < self.available.value
     }
 }
 
@@ -180,9 +191,27 @@ fn limit_v2(files: &mut Files<'_>) -> Result<Option<(u64, Setting)>> {
     Ok(max.min(high).value().map(|limit| (limit, setting)))
 }
 
-/// The figures come from different files, and usage may stand above `memory.high`.
-fn room(limit: u64, usage: u64, cache: u64) -> u64 {
-    limit.saturating_sub(usage.saturating_sub(cache))
+/// The bytes that are charged to a cgroup, and how many of them are clean page cache.
+#[derive(Clone, Copy)]
+pub(super) struct Charge {
+    pub(super) usage: u64,
+    pub(super) clean: u64,
+}
+
+impl Charge {
+    pub(super) fn read_v2(files: &mut Files<'_>, usage: u64) -> Result<Self> {
+        clean_v2(files).map(|clean| Self { usage, clean })
+    }
+
+    /// The two come from different files, so the part may exceed the whole.
+    pub(super) fn unreclaimable(self) -> u64 {
+        self.usage.saturating_sub(self.clean)
+    }
+
+    /// Usage may stand above `memory.high`, which leaves no room.
+    pub(super) fn room(self, limit: u64) -> u64 {
+        limit.saturating_sub(self.unreclaimable())
+    }
 }
 
 fn clean_v2(files: &mut Files<'_>) -> Result<u64> {
@@ -238,43 +267,4 @@ fn all_or_error<T>(
         Some(error) if figures.iter().any(Option::is_none) => Err(files.name(error.clone())),
         _ => Ok(()),
     }
-}
-
-/// The part of a level's `clean` cache that reclaim may take. The kernel kills rather than shrink a
-/// child of that level below its `memory.min`.
-///
-/// `room` gives the level's room for an amount of cache.
-fn unprotected<'a>(
-    reader: &mut Reader<'a>,
-    tree: Tree<'a>,
-    up: usize,
-    clean: u64,
-    room: impl Fn(u64) -> u64,
-) -> Result<u64> {
-    if clean == 0 {
-        return Ok(0);
-    }
-    let others_min = reader.protected_beside(tree, up)?;
-    let Some(below) = up.checked_sub(1) else {
-        return Ok(clean.saturating_sub(others_min));
-    };
-    let mut ours = reader.level(tree, below);
-    let our_min = ours.read(v2::MEMORY_MIN)?.unwrap_or(Limit::Value(0));
-    if others_min == 0 && our_min == Limit::Value(0) {
-        return Ok(clean);
-    }
-    let our_cache = clean_v2(&mut ours)?.min(clean);
-    // Their protection may be filled by other memory than cache, so this errs on the safe side.
-    let their_cache = (clean - our_cache).saturating_sub(others_min);
-    // Our branch gives up its cache only if it would outgrow its own protection.
-    let our_usage = ours.read(v2::MEMORY_CURRENT)?.unwrap_or(0);
-    let grown = our_usage
-        .saturating_sub(our_cache)
-        .saturating_add(room(our_cache + their_cache));
-    Ok(their_cache
-        + if Limit::Value(grown) > our_min {
-            our_cache
-        } else {
-            0
-        })
 }

@@ -4,14 +4,16 @@ mod bound;
 mod cpus;
 mod host;
 mod memory;
+mod protection;
 
 use std::fmt;
 
 pub use bound::{Bound, Setting, Unseen};
 pub(crate) use cpus::{nearest_cpuset, tightest_quota};
+pub(crate) use protection::Survey;
 
 use crate::cgroup::{Reader, Slots};
-use crate::{Cgroup, Controller, ErrorKind, HeldCgroup, Part, Result, sys};
+use crate::{Cgroup, Controller, ErrorKind, HeldCgroup, Hierarchy, Part, Result, sys};
 
 /// The memory and CPUs that a program has room for, at the moment that it was read.
 ///
@@ -40,7 +42,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The budget of this process.
+    /// The budget of this process. If its threads are in different cgroups, the first one's counts.
     ///
     /// On other systems than Linux the error is [`Unsupported`](ErrorKind::Unsupported).
     pub fn current() -> Result<Self> {
@@ -70,6 +72,10 @@ impl Budget {
     ///
     /// Memory counts once it is written to, not when it is reserved. The kernel's figures lag a
     /// little and others allocate too, so leave a margin of some MiB.
+    ///
+    /// Limits of other kinds are not counted: a cpuset or policy that keeps the program to some of the
+    /// host's NUMA nodes, `RLIMIT_AS`, strict overcommit, and the address space of a 32-bit program,
+    /// in which the figure may not fit a `usize`.
     pub fn memory_available(&self) -> u64 {
         self.memory_available.value
     }
@@ -177,16 +183,17 @@ impl Cgroup {
 
 fn own_cgroup() -> Result<Cgroup> {
     sys::require_linux(b"the budget")?;
-    Cgroup::current().or_else(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::InvalidPath => Ok(Cgroup::out_of_sight()),
+    let found = Hierarchy::discover().and_then(|hierarchy| hierarchy.current_in_sight());
+    found.or_else(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::PermissionDenied => Ok(Cgroup::out_of_sight()),
         _ => Err(error),
     })
 }
 
 /// The files behind this process's [`Budget`], kept open by [`Budget::hold`].
 ///
-/// It reads as [`HeldCgroup::budget`] does: with no allocation and no open, and seeing limits that
-/// change. It does not follow the process into another cgroup.
+/// It reads as a [`HeldCgroup`] does: with no allocation, with next to no opens, and seeing limits
+/// that change. It does not follow the process into another cgroup.
 #[derive(Debug)]
 pub struct HeldBudget(HeldCgroup);
 

@@ -68,9 +68,12 @@ impl Cgroup {
 /// A cgroup whose files stay open, from [`Cgroup::hold`].
 ///
 /// Each method gives what that of [`Cgroup`] does, fresh from the kernel, without allocating and
-/// without opening a file. There are two exceptions. When a controller is turned on or off, the next
-/// read opens its files again, so a limit that is set later is seen. And the files of ancestors more
-/// than 32 levels up are not held.
+/// without opening a file. It opens files only in these cases:
+///
+/// - A controller was turned on or off. Its files are held anew, so a limit that is set later is seen.
+/// - On v2, a budget is bound by an ancestor whose memory has grown by 4 MiB, or finds a new limit. It
+///   then reads the `memory.min` of that level's children again.
+/// - An ancestor is more than 32 levels up. Its files are not held.
 ///
 /// Once the cgroup is removed, reads fail with [`Removed`](crate::ErrorKind::Removed).
 ///
@@ -119,8 +122,7 @@ impl HeldCgroup {
         Pressures::read(&mut self.reader())
     }
 
-    /// Reads as [`Cgroup::budget`] does, but reads other cgroups' `memory.min` only once: when the
-    /// files are held, or when a limit above them is first found.
+    /// Reads as [`Cgroup::budget`] does.
     pub fn budget(&mut self) -> Result<Budget> {
         Budget::read(&mut self.reader())
     }
@@ -131,9 +133,6 @@ impl HeldCgroup {
     }
 
     fn reader(&mut self) -> Reader<'_> {
-        Reader {
-            cgroup: &self.cgroup,
-            slots: Some(&mut self.slots),
-        }
+        Reader::held(&self.cgroup, &mut self.slots)
     }
 }

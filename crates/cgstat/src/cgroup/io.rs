@@ -61,7 +61,7 @@ const BATCH_DEVICES: usize = 128;
 impl Cgroup {
     /// Reads block I/O, summed over devices. The figures are `None` until the kernel has counted
     /// some. That need not mean idle: on v1, recent kernels count only under the BFQ scheduler or
-    /// a throttle rule, and write zeros otherwise.
+    /// a throttle rule, and write zeros otherwise. A rule on reads alone leaves writes uncounted.
     ///
     /// I/O through a stack such as LVM or RAID is listed for each layer, and so is summed more than
     /// once. [`io_on`](Self::io_on) reads one device.

@@ -1,6 +1,5 @@
 //! A cgroup's directory in one tree.
 
-use std::iter;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -42,12 +41,14 @@ impl Member {
     }
 
     fn new(mount: &Mount, path: &Path, dir: Dir) -> Result<Self> {
+        // The program may change its directory before this is used.
+        let location = std::path::absolute(mount.path());
+        let mut location = location.map_err(|error| Error::io(&error, mount.path()))?;
+        location.extend(sys::names(path));
         Ok(Self {
             mount: mount.clone(),
             path: path.into(),
-            location: iter::once(mount.path().as_os_str())
-                .chain(sys::names(path))
-                .collect(),
+            location,
             depth: sys::names(path).count(),
             id: dir.id()?,
             dir: match sys::is_scarce(&dir) {

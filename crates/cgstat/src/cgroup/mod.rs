@@ -50,7 +50,7 @@ use crate::{Controller, Dir, Error, ErrorKind, Hierarchy, Result, Version, sys};
 /// It keeps one descriptor for each tree that it is in, which its clones share. One that is opened
 /// while the process uses half of its limit on open files keeps none, so a program can keep any
 /// number of cgroups. Each read then opens the directory by its path, and checks that it is still
-/// the same cgroup.
+/// the same cgroup. [`current`](Self::current) always keeps its descriptors.
 #[derive(Clone, Debug)]
 pub struct Cgroup {
     /// Empty only in [`Self::out_of_sight`].
@@ -153,6 +153,12 @@ impl Cgroup {
     /// The directory in the v2 tree, on a hybrid host too. It is kept as by [`dir`](Self::dir).
     pub fn unified(&self) -> Option<&Dir> {
         self.unified_tree()?.member.keep_dir().ok()
+    }
+
+    pub(crate) fn keep_dirs(&self) -> Result<()> {
+        self.members
+            .iter()
+            .try_for_each(|member| member.keep_dir().map(drop))
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {

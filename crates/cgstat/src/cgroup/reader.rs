@@ -7,9 +7,12 @@ use super::Cgroup;
 use super::member::{DirRef, Member};
 use super::slots::{Slot, Slots};
 use super::stamp::Stamp;
+use crate::budget::Survey;
 use crate::parse::{self, Source};
 use crate::text::Text;
-use crate::{Controller, Dir, Error, ErrorKind, File, Result, Row, Rows, Value, Version, v2};
+use crate::{
+    Controller, Dir, Error, ErrorKind, File, Limit, Result, Row, Rows, Value, Version, v2,
+};
 
 const SANE_BEHAVIOR: File<bool> = File::new("cgroup.sane_behavior");
 
@@ -36,6 +39,27 @@ impl Tree<'_> {
             Version::V1 => v1,
             Version::V2 => v2,
         }
+    }
+
+    /// The sum of a limit over the children of a level, but for the one that leads to the cgroup.
+    /// Children that are closed to us are left out.
+    pub(crate) fn sum_beside(self, up: usize, file: File<Limit>) -> Result<u64> {
+        let place = Place::Level(self, up);
+        let ours = up.checked_sub(1).map(|below| self.member.path_above(below));
+        let dir = place.open()?;
+        let (mut sum, mut failure) = (0_u64, None);
+        let listed = dir.for_each_child(|name, _| {
+            if ours.and_then(Path::file_name) == Some(name) {
+                return;
+            }
+            match within_reach(dir.child(name).and_then(|child| child.read(file))) {
+                Ok(Some(limit)) => sum = sum.saturating_add(limit.unwrap_or(u64::MAX)),
+                Ok(None) => {}
+                Err(error) => failure = Some(error.in_cgroup(name)),
+            }
+        });
+        within_reach(listed).map_err(|error| place.name(error))?;
+        failure.map_or(Ok(sum), Err)
     }
 
     /// On v1 a file that only the root has, and on v2 files that the root never has. A real cgroup
@@ -75,6 +99,11 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    pub(crate) fn held(cgroup: &'a Cgroup, slots: &'a mut Slots) -> Self {
+        let slots = Some(slots);
+        Self { cgroup, slots }
+    }
+
     pub(crate) fn tree(&self, controller: Controller) -> Option<Tree<'a>> {
         self.cgroup.tree(controller)
     }
@@ -112,31 +141,9 @@ impl<'a> Reader<'a> {
         Ok(tree.choose(false, true))
     }
 
-    /// The sum of `memory.min` over the children of a level, but for the one that leads to us.
-    pub(crate) fn protected_beside(&mut self, tree: Tree<'a>, up: usize) -> Result<u64> {
-        let place = Place::Level(tree, up);
-        if let Some(known) = self.slots.as_ref().and_then(|slots| slots.protected(place)) {
-            return Ok(known);
-        }
-        let ours = up.checked_sub(1).map(|below| tree.member.path_above(below));
-        let dir = place.open()?;
-        let (mut sum, mut failure) = (0_u64, None);
-        let listed = dir.for_each_child(|name, _| {
-            if ours.and_then(Path::file_name) == Some(name) {
-                return;
-            }
-            match within_reach(dir.child(name).and_then(|child| child.read(v2::MEMORY_MIN))) {
-                Ok(Some(min)) => sum = sum.saturating_add(min.value().unwrap_or(u64::MAX)),
-                Ok(None) => {}
-                Err(error) => failure = Some(error.in_cgroup(name)),
-            }
-        });
-        within_reach(listed).map_err(|error| place.name(error))?;
-        failure.map_or(Ok(()), Err)?;
-        if let Some(slots) = &mut self.slots {
-            slots.note_protected(place, sum);
-        }
-        Ok(sum)
+    /// Where a held budget keeps what it knows of a level's children.
+    pub(crate) fn survey(&mut self, tree: Tree<'_>, up: usize) -> Option<&mut Option<Survey>> {
+        self.slots.as_mut()?.survey(Place::Level(tree, up))
     }
 
     pub(super) fn stamp(&self, subject: [Option<u64>; 2]) -> Stamp {

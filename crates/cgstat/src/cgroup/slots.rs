@@ -8,6 +8,7 @@
 use std::time::{Duration, Instant};
 
 use super::reader::{HostDir, LazyDir, Place, Tree};
+use crate::budget::Survey;
 use crate::error::optional;
 use crate::parse::{self, Source};
 use crate::sys::Fd;
@@ -30,9 +31,7 @@ pub(crate) struct Slots {
 struct HeldDir {
     key: Key,
     slots: Vec<Slot>,
-    /// The answer of [`Reader::protected_beside`](super::Reader::protected_beside), which would
-    /// otherwise have to open every child.
-    protected: Option<u64>,
+    survey: Option<Survey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,14 +103,9 @@ impl Slots {
         self.hold(Place::Level(tree, tree.member.depth), tree.root_markers())
     }
 
-    pub(crate) fn note_protected(&mut self, place: Place<'_>, bytes: u64) {
-        if let Some(index) = self.position(place) {
-            self.dirs[index].protected = Some(bytes);
-        }
-    }
-
-    pub(super) fn protected(&self, place: Place<'_>) -> Option<u64> {
-        self.dirs[self.position(place)?].protected
+    pub(super) fn survey(&mut self, place: Place<'_>) -> Option<&mut Option<Survey>> {
+        let index = self.position(place)?;
+        Some(&mut self.dirs[index].survey)
     }
 
     #[inline]
@@ -132,7 +126,7 @@ impl Slots {
             self.dirs.push(HeldDir {
                 key: place.into(),
                 slots: Vec::new(),
-                protected: None,
+                survey: None,
             });
             self.dirs.len() - 1
         });
@@ -168,7 +162,14 @@ impl Slot {
     ) -> Result<Option<T>> {
         match &self.state {
             State::Open(fd) => match parse(Source::borrowed(fd)) {
-                Err(error) if error.kind() == ErrorKind::Removed => self.renew(dir)?,
+                Err(error) if error.kind() == ErrorKind::Removed => {
+                    match State::open(dir, &self.name)? {
+                        // The file is between going and coming back. The dead descriptor stays, as it
+                        // does if the cgroup is gone, so that the next read comes here again.
+                        State::Absent => return Ok(None),
+                        state => self.state = state,
+                    }
+                }
                 result => return result.map(Some),
             },
             State::Off { .. } => self.check_switch(dir)?,
@@ -178,18 +179,6 @@ impl Slot {
             State::Open(fd) => parse(Source::borrowed(fd)).map(Some),
             _ => Ok(None),
         }
-    }
-
-    /// If the cgroup itself is gone, this fails and the dead descriptor stays, to fail again.
-    #[cold]
-    fn renew(&mut self, dir: &mut LazyDir<'_>) -> Result<()> {
-        let state = match State::open(dir, &self.name)? {
-            // The file was there before, so it is only between going and coming back.
-            State::Absent => return Ok(()),
-            state => state,
-        };
-        self.state = state;
-        Ok(())
     }
 
     fn check_switch(&mut self, dir: &mut LazyDir<'_>) -> Result<()> {

@@ -124,34 +124,44 @@ impl Throttling {
     ) -> Option<(f64, Option<Bound>)> {
         // A sibling can use up an ancestor's quota while this cgroup has nothing to run.
         let was_idle = self.usage.is_some() && self.usage == earlier.usage;
-        let was_spared = match (held_back, self.local) {
-            (Some(time), Some((_, 0))) => time.is_zero(),
-            (time, _) => was_idle || time == Some(Duration::ZERO),
-        };
-        let (mut worst, mut worst_up) = (0.0, None);
+        let own_wait = held_back.filter(|_| matches!(self.local, Some((_, 0))));
+        let was_spared = held_back == Some(Duration::ZERO) || (was_idle && own_wait.is_none());
+        let bound = |up| Bound::new(Setting::CpuQuota, self.version, &self.path, up);
+        let (mut worst, mut unexplained) = ((0.0, None), held_back);
         for now in self.levels() {
             // A level that was not listed before had counted no period yet.
             let before = earlier.levels().find(|it| it.levels_up == now.levels_up);
             let before = before.unwrap_or_default();
-            let share = share(
+            let mut share = share(
                 now.throttled_periods
                     .checked_sub(before.throttled_periods)?,
                 now.periods.checked_sub(before.periods)?,
             );
-            if share > worst && (now.levels_up == 0 || !was_spared) {
-                (worst, worst_up) = (share, Some(now.levels_up));
+            let [time, time_before] = [now, before].map(|it| it.throttled.unwrap_or_default());
+            let time = time.saturating_sub(time_before);
+            unexplained = unexplained.map(|rest| rest.saturating_sub(time));
+            match own_wait {
+                _ if now.levels_up == 0 => {}
+                _ if was_spared => continue,
+                // The ancestor's time is summed over CPUs, of which the cgroup may want only one.
+                Some(wait) if wait < time.min(elapsed) => {
+                    share *= wait.div_duration_f64(time.min(elapsed))
+                }
+                _ => {}
+            }
+            if share > worst.0 {
+                worst = (share, Some(bound(Some(now.levels_up))));
             }
         }
-        let bound = |up| Bound::new(Setting::CpuQuota, self.version, &self.path, up);
-        Some(match (worst_up, held_back) {
-            (Some(_), _) => (worst, Some(bound(worst_up))),
-            (None, Some(time)) if self.has_hidden_ancestors && !was_spared => {
-                (time.div_duration_f64(elapsed).min(1.0), Some(bound(None)))
+        if self.has_hidden_ancestors && !was_spared {
+            match unexplained.map(|time| time.div_duration_f64(elapsed).min(1.0)) {
+                Some(share) if share > worst.0 => worst = (share, Some(bound(None))),
+                // No counter that could have told of throttling is in sight.
+                None if self.len == 0 => return None,
+                _ => {}
             }
-            // No counter that could have told of throttling is in sight.
-            (None, None) if self.has_hidden_ancestors && self.len == 0 && !was_idle => return None,
-            _ => (0.0, None),
-        })
+        }
+        Some(worst)
     }
 
     pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
@@ -270,13 +280,15 @@ impl ThrottlingRate {
         self.elapsed
     }
 
-    /// The share of periods in which the most throttled level ran out of quota, from 0 to 1. An
-    /// ancestor does not count if the cgroup had nothing to run.
+    /// The share of periods in which the cgroup was held back, from 0 to 1, at the worst level.
     ///
-    /// The periods of an ancestor that a cgroup namespace hides are unknown. If only such a one
-    /// throttled, this is [`throttled`](Self::throttled) as a share of the time, and at most 1.
-    /// Before Linux 6.6 that throttling cannot be seen at all, so a busy cgroup with hidden ancestors
-    /// and no visible quota gives `None`.
+    /// An ancestor's share does not count if the cgroup had nothing to run. From Linux 6.6 it is also
+    /// scaled down if the cgroup waited for only a part of the time that the ancestor did.
+    ///
+    /// The periods of an ancestor that a cgroup namespace hides are unknown. Its share is estimated as
+    /// the [`throttled`](Self::throttled) time that no visible quota explains, over the time elapsed,
+    /// so it rises with the number of busy threads. Before Linux 6.6 such throttling cannot be seen at
+    /// all, and the share is `None` unless some quota is visible.
     pub fn share(&self) -> Option<f64> {
         self.share
     }

@@ -21,7 +21,8 @@ pub enum ErrorKind {
     /// There is no such file, cgroup or mount (`ENOENT`). A directory where a file was expected
     /// (`EISDIR`) and the reverse (`ENOTDIR`) count too: a child cgroup may have any name.
     NotFound,
-    /// The cgroup was removed, or its controller turned off, after the file was opened (`ENODEV`).
+    /// The cgroup was removed after it was opened, or a controller was turned off after its file was
+    /// opened (`ENODEV`).
     Removed,
     /// The file exists but has nothing to report here (`EOPNOTSUPP`), like `cgroup.procs` of a
     /// threaded cgroup. Or the system is not Linux, and so has no cgroups of its own.

@@ -36,7 +36,7 @@ impl Hierarchy {
     /// A process that has exited and is not reaped yet still has its cgroup on v2. v1 forgets it, so
     /// on v1 and hybrid hosts that is a [`NotFound`](ErrorKind::NotFound) error.
     pub fn of_pid(&self, pid: u32) -> Result<Cgroup> {
-        self.of_process(&pid.to_string(), pid)
+        self.of_process(&pid.to_string(), pid, |tree| self.holds_limits(tree))
     }
 
     /// The cgroup of this process, from `/proc/self/cgroup`. It does not follow a later move.
@@ -45,11 +45,22 @@ impl Hierarchy {
     pub fn current(&self) -> Result<Cgroup> {
         match &self.current {
             Some(path) => self.cgroup(path),
-            None => self.of_process("self", std::process::id()),
+            None => self.of_process("self", std::process::id(), |tree| self.holds_limits(tree)),
         }
     }
 
-    fn of_process(&self, process: &str, pid: u32) -> Result<Cgroup> {
+    /// The same in whichever trees show it, for a budget, which tells of the others.
+    pub(crate) fn current_in_sight(&self) -> Result<Cgroup> {
+        self.of_process("self", std::process::id(), |_| false)
+    }
+
+    /// Leaves out a tree that does not show the cgroup, unless it `is_needed`.
+    fn of_process(
+        &self,
+        process: &str,
+        pid: u32,
+        is_needed: impl Fn(&Mount) -> bool,
+    ) -> Result<Cgroup> {
         let dir = self.machine.proc.join(process);
         if self.machine.is_own() {
             sys::require_linux(sys::bytes(&dir))?;
@@ -61,36 +72,20 @@ impl Hierarchy {
             let is_out_of_reach = member
                 .as_ref()
                 .is_err_and(|error| error.kind() != ErrorKind::Io);
-            (!is_out_of_reach || self.holds_limits(tree)).then_some(member)
+            (!is_out_of_reach || is_needed(tree)).then_some(member)
         });
         let found = found.collect::<Result<Vec<_>>>()?.into_iter().map(Ok);
         let mut cgroup = Cgroup::from_found(&self.machine, found, &dir.join("cgroup"))?;
         let is_caller = process == "self" && self.machine.is_own();
         cgroup.process = Some(Process {
             dir: (!is_caller).then(|| dir.into()),
-            has_unmounted_limits: self.has_unmounted_limits(&contents),
+            has_unmounted_limits: has_unmounted_limits(&cgroup, &contents),
         });
+        // A program may well enter a sandbox later, where its cgroup has no path.
+        if is_caller {
+            cgroup.keep_dirs()?;
+        }
         Ok(cgroup)
-    }
-
-    /// Whether a `/proc/PID/cgroup` puts the memory or the cpu controller in a tree with no mount.
-    fn has_unmounted_limits(&self, contents: &[u8]) -> bool {
-        [Controller::Memory, Controller::Cpu]
-            .into_iter()
-            .any(|controller| {
-                let mut lines = entries(contents);
-                let is_v1 =
-                    lines.any(|it| Controllers::from_list(it.controllers).contains(controller));
-                match is_v1 {
-                    true => self
-                        .mount(controller)
-                        .is_none_or(|mount| mount.version != Version::V1),
-                    false => {
-                        self.unified().is_none()
-                            && entries(contents).any(|it| it.is_v2 && it.path != b"/")
-                    }
-                }
-            })
     }
 
     /// Whether leaving `tree` out would make a limited process look unlimited.
@@ -128,6 +123,20 @@ impl Hierarchy {
         }
         member
     }
+}
+
+/// Whether a `/proc/PID/cgroup` puts the memory or the cpu controller in a tree that `cgroup` lacks.
+fn has_unmounted_limits(cgroup: &Cgroup, contents: &[u8]) -> bool {
+    [Controller::Memory, Controller::Cpu]
+        .into_iter()
+        .any(|controller| {
+            let found = cgroup.tree(controller).map(|tree| tree.member.version());
+            let mut lines = entries(contents);
+            match lines.any(|it| Controllers::from_list(it.controllers).contains(controller)) {
+                true => found != Some(Version::V1),
+                false => found.is_none() && entries(contents).any(|it| it.is_v2 && it.path != b"/"),
+            }
+        })
 }
 
 /// The path that a `/proc/PID/cgroup` gives for `tree`.

@@ -226,6 +226,40 @@ fn cache_that_memory_min_protects_is_not_room() {
 }
 
 #[test]
+fn protection_inside_our_own_branch_counts_too() {
+    let host = Host::v2(&[
+        ("pod/memory.max", "200M"),
+        ("pod/memory.current", "110M"),
+        ("pod/memory.stat", "active_file 100M"),
+        ("pod/app/memory.min", "110M"),
+        ("pod/app/memory.current", "110M"),
+        ("pod/app/memory.stat", "active_file 100M"),
+        ("pod/app/db/memory.min", "100M"),
+        ("pod/app/me/memory.current", "10M"),
+    ]);
+    let me = host.app().child("me").unwrap();
+    assert_eq!(both_ways(&me).unwrap().memory_available(), 90 * MIB);
+    // A child is protected only as far as its parent is.
+    host.set("pod/app/memory.min", "30M");
+    assert_eq!(both_ways(&me).unwrap().memory_available(), 160 * MIB);
+}
+
+#[test]
+fn a_held_budget_sees_a_protected_sibling_that_starts_later() {
+    let host = Host::v2(&[
+        ("pod/memory.max", "200M"),
+        ("pod/memory.current", "10M"),
+        ("pod/memory.stat", "active_file 1M"),
+    ]);
+    let mut held = host.app().hold().unwrap();
+    assert_eq!(held.budget().unwrap().memory_available(), 191 * MIB);
+    host.set("pod/side/memory.min", "100M");
+    host.set("pod/memory.current", "110M");
+    host.set("pod/memory.stat", "active_file 101M");
+    assert_eq!(held.budget().unwrap().memory_available(), 91 * MIB);
+}
+
+#[test]
 fn swap_in_use_counts_against_the_v1_limit_on_both() {
     let host = Host::v1(&[
         ("memory/pod/app/memory.limit_in_bytes", "100M"),

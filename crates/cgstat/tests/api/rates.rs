@@ -155,6 +155,37 @@ fn a_hidden_ancestor_shows_in_the_local_time() {
 }
 
 #[test]
+fn the_quota_that_held_it_back_the_most_is_the_bound() {
+    let stat = |periods, throttled, time| {
+        format!("nr_periods {periods}\nnr_throttled {throttled}\nthrottled_usec {time}\n")
+    };
+    let tree = Tree::new(&[
+        ("cgroup.events", "populated 1\n"),
+        ("cpu.stat", &stat(0, 0, 0)),
+        ("app/cpu.stat.local", "throttled_usec 0\n"),
+    ]);
+    let cgroup = ticking(&tree, "/app");
+    let mut before = cgroup.throttling().unwrap();
+    let mut step = |stat: String, local: u64| {
+        let local = format!("throttled_usec {local}\n");
+        step(
+            &tree,
+            &cgroup,
+            &mut before,
+            &[("cpu.stat", &stat), ("app/cpu.stat.local", &local)],
+        )
+    };
+    let by = |share, bound: &str| (Some(share), Some(format!("cpu.max of {bound}")));
+    // The visible quota explains little of the time.
+    assert_eq!(
+        step(stat(20, 1, 100_000), 1_600_000),
+        by(0.75, "a hidden ancestor")
+    );
+    // It ran out in every period, but we waited for only a sixteenth of that time.
+    assert_eq!(step(stat(40, 21, 1_700_000), 1_700_000), by(0.0625, "/"));
+}
+
+#[test]
 fn v1_throttling_is_in_nanoseconds() {
     let tree = Tree::new(&[
         (
