@@ -1,37 +1,31 @@
-//! Reads Linux cgroup v1 and v2 statistics into stack buffers. A read never allocates, a missing value
-//! is `None` and never 0, and "unlimited" is never a number. By default it depends on `nix` alone.
+//! Tells a program how much memory and CPU it has room for, and reads any statistic of Linux cgroups,
+//! v1 or v2. A read never allocates, a missing value is `None` and never 0, and "unlimited" is never
+//! a number. By default it depends on `nix` alone.
 //!
-//! cgstat is **Linux-only**. In a portable program, depend on it like this:
-//!
-//! ```toml
-//! [target.'cfg(target_os = "linux")'.dependencies]
-//! cgstat = { git = "URL of the repository" } # it is not published yet
-//! ```
-//!
-//! # How much memory may I use, and how much do I?
+//! # How much room do I have?
 //!
 //! ```
-//! # if !cgstat::Cgroup::current().is_ok_and(|me| me.memory().is_ok()) { return Ok(()); }
-//! let me = cgstat::Cgroup::current()?;
-//! let limit = me.effective_memory_limit()?; // Limit::Value(bytes) or Limit::Max
-//! let used = me.memory()?.working_set(); // Some(bytes)
+//! # if cfg!(any(not(target_os = "linux"), cgstat_portable)) { return Ok(()); }
+//! let budget = cgstat::Budget::current()?;
+//! let limit = budget.memory_limit(); // the tightest of the cgroup, its ancestors and the host
+//! let available = budget.memory_available(); // what can still be allocated
+//! let cpus = budget.cpus(); // such as 1.5, from quotas, cpusets and affinity
 //! # Ok::<(), cgstat::Error>(())
 //! ```
 //!
-//! That works on v1, v2 and hybrid hosts, in a container or outside, and takes the limits of ancestors
-//! into account. [`Cgroup::effective_cpu_limit`] does the same for CPU quotas and cpusets.
+//! That works on v1, v2 and hybrid hosts, in a container or outside. With no limit, it gives the
+//! host's figures. [`Budget`] also tells which cgroup's limit binds, and what cannot be seen.
 //!
-//! # How busy is it, and is it throttled?
+//! # The guide
 //!
-//! ```
-//! # if !cgstat::Cgroup::current().is_ok_and(|me| me.cpu().is_ok()) { return Ok(()); }
-//! let me = cgstat::Cgroup::current()?;
-//! let before = me.cpu()?;
-//! std::thread::sleep(std::time::Duration::from_millis(100));
-//! let rate = me.cpu()?.since(&before);
-//! println!("{:?} CPUs, throttled share {:?}", rate.cpus(), rate.throttled_share());
-//! # Ok::<(), cgstat::Error>(())
-//! ```
+//! | Task | Main items |
+//! |---|---|
+//! | [Size a cache or a thread pool](guide::sizing) | [`Budget`] |
+//! | [Sample a service](guide::sampling) | [`Cgroup::hold`], [`Cpu::since`], [`Cgroup::throttling`] |
+//! | [Account for a job](guide::jobs) | [`Hierarchy::of_pid`], [`Memory`], [`Io`] |
+//! | [Wait for pressure](guide::waiting) | The module `wait` |
+//! | [Test it](guide::testing) | The feature `fake` |
+//! | [Export the figures](guide::exporting) | The module [`samples`]; the features `prometheus` and `serde` |
 //!
 //! # Other cgroups
 //!
@@ -104,16 +98,32 @@
 //! # Ok::<(), cgstat::Error>(())
 //! ```
 //!
-//! # Prometheus
+//! # Other systems
 //!
-//! With the `prometheus` feature, an application exports its own cgroup by registering
-//! `cgstat::prometheus::Collector::current()?` with a registry of the `prometheus` crate.
+//! The crate builds on macOS and Windows, so callers need no `cfg`. There [`Budget::current`],
+//! [`Budget::hold`], [`Cgroup::current`], [`Hierarchy::discover`], [`read_uint`] and [`read_limit`] fail
+//! with [`ErrorKind::Unsupported`]. Fakes and copies of a tree can be read anywhere. Only what exposes
+//! a descriptor is missing: the module `wait`, and `AsFd` and its kin.
 //!
-//! # What allocates
+//! ```
+//! let threads = match cgstat::Budget::current() {
+//!     Ok(budget) => budget.threads(),
+//!     Err(error) if error.kind() == cgstat::ErrorKind::Unsupported => {
+//!         std::thread::available_parallelism()?.get()
+//!     }
+//!     Err(error) => return Err(error.into()),
+//! };
+//! # Ok::<(), std::io::Error>(())
+//! ```
 //!
-//! Reading, parsing, listing a directory, and making or displaying an error never do, for a path or a
-//! file of any length. Finding mounts, opening a [`Cgroup`], walking its descendants and the Prometheus
-//! collector do. Every type is `Send` and `Sync`. cgstat only reads: it never changes a cgroup.
+//! # What allocates, and what writes
+//!
+//! Reading, parsing, listing a directory, and making or displaying an error never allocate, for a path
+//! or a file of any length. Finding mounts, opening or holding a [`Cgroup`], walking its relatives and
+//! exporting do, and so does [`Budget::current`]. Every type is `Send` and `Sync`.
+//!
+//! cgstat never changes a cgroup's settings. Its only writes are those with which the module `wait`
+//! asks the kernel for a notification, which ends when the descriptor is closed.
 
 #![deny(missing_docs)]
 
