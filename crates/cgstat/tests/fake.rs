@@ -452,11 +452,12 @@ fn any_file_can_be_written_spoiled_or_taken_away() -> io::Result<()> {
 fn a_reader_sees_whole_files_while_another_thread_changes_them() -> io::Result<()> {
     // One is short and one long, so that a mixture or a stump is neither.
     const SIZES: [u64; 2] = [7, 123_456_789_012];
-    const CHANGES_TO_SEE: u32 = 50;
+    const CHANGES_TO_SEE: u32 = 200;
     let host = FakeHost::new(1 << 40, 1)?;
     let app = host.cgroup("/app")?;
     app.set_anon(SIZES[0])?;
     let mut held = app.open()?.hold()?;
+    let mut current = app.open()?.unified().unwrap().hold(v2::MEMORY_CURRENT)?;
     let (is_done, changes_seen) = (AtomicBool::new(false), AtomicU32::new(0));
 
     std::thread::scope(|scope| {
@@ -473,8 +474,13 @@ fn a_reader_sees_whole_files_while_another_thread_changes_them() -> io::Result<(
                         .map(|size| ((1 << 40) - size) & !1023)
                         .contains(&available)
                 );
-                let is_new = last.replace(memory.usage()) != Some(memory.usage());
-                changes_seen.fetch_add(is_new.into(), Relaxed);
+                // A view takes so long that it would seldom meet a write. One file does so often.
+                for _ in 0..1000 {
+                    let usage = current.read().unwrap();
+                    assert!(SIZES.contains(&usage), "{usage}");
+                    let is_new = last.replace(usage) != Some(usage);
+                    changes_seen.fetch_add(is_new.into(), Relaxed);
+                }
             }
         });
         let mut sizes = SIZES.into_iter().cycle();
