@@ -67,12 +67,14 @@ def nothing() -> None:
     pass
 
 
-def ask(program: str, stage: Callable[[], None], *, hidden: bool, fill: bool) -> tuple[Answers, int]:
+def ask(
+    program: str, stage: Callable[[], None], *, hidden: bool, fill: bool
+) -> tuple[Answers, int]:
     """Returns the answers, and the MiB that could then be taken."""
     POD.create(parent=True)
     APP.create()
     stage()
-    container = ["unshare", "--cgroup", AS_CONTAINER, APP.id] if hidden else []
+    container = ["/usr/bin/unshare", "--cgroup", AS_CONTAINER, APP.id] if hidden else []
     command = [*APP.wrapper(), *container, "choom", "-n", "1000", program]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0) as process:
@@ -101,8 +103,9 @@ def memory_cell(limit: str, available: str, _cpus: str) -> str:
 
 
 def main(program: str) -> None:
-    # The program's own pages are then charged here, and not to the first case.
+    # The programs' own pages are then charged here, and not to the first case that runs them.
     Path(program).read_bytes()
+    subprocess.run([AS_CONTAINER, "/", "choom", "-n", "0", "true"], check=True)
     crates = ["cgstat", "sysinfo", "cgroups-rs", *["cgroupfs"] * V2]
 
     print(f"\n{MODE}, Linux {platform.release()}\n")

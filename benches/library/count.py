@@ -31,7 +31,16 @@ def main(program: str, wanted: str) -> None:
         subprocess.run([*app.wrapper(), *command], env=os.environ | settings, check=True)
 
     run("On the host", app.id, program, wanted)
-    run("In a container", "/", "unshare", "--cgroup", AS_CONTAINER, app.id, program, "budget")
+    run(
+        "In a container",
+        "/",
+        "/usr/bin/unshare",
+        "--cgroup",
+        AS_CONTAINER,
+        app.id,
+        program,
+        "budget",
+    )
 
 
 if __name__ == "__main__":
