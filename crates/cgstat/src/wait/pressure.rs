@@ -129,6 +129,9 @@ waiter! {
     ///
     /// A trigger fires at most once in each window, and firings that were not taken count as one. It
     /// sees stalls whichever cgroup's limit causes them, even one that a namespace hides.
+    ///
+    /// Without `CAP_SYS_RESOURCE` the first firings may come below the threshold: Linux 6.12 counts
+    /// stalls from before the trigger was set.
     PressureWaiter(Stalls) -> Trigger
 }
 

@@ -55,8 +55,13 @@ impl<S: EventSource> Waiter<S> {
         let source = self.source.as_mut().map_err(|error| error.clone())?;
         let error = match source.take() {
             Ok(event) => return Ok(event),
-            Err(error) => error.in_cgroup(&self.cgroup),
+            Err(error) if error.raw_os_error() == Some(Errno::ENODEV as i32) => error.explained(
+                ErrorKind::Removed,
+                "the cgroup was removed, or this file's controller was turned off",
+            ),
+            Err(error) => error,
         };
+        let error = error.in_cgroup(&self.cgroup);
         // A removed cgroup's files signal for ever. Closing them would not take them out of the
         // epoll set while a forked child has copies.
         for (fd, _) in source.descriptors() {

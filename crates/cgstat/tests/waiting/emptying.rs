@@ -1,8 +1,9 @@
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
 use cgstat::wait::Emptied;
-use cgstat::{ErrorKind, Mode};
+use cgstat::{ErrorKind, Hierarchy, Mode};
 
 use super::group::{GUEST, Group, PATIENCE, assert_fails, is_readable};
 use super::reactors::check_all;
@@ -58,6 +59,29 @@ fn an_empty_cgroup_is_ready_at_once_and_descendants_count() {
     assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
     assert_fails(waiter.try_wait(), ErrorKind::Removed, "/cgstat-ready/");
     assert_fails(cgroup.empty_waiter(), ErrorKind::Removed, "was removed");
+}
+
+#[test]
+#[ignore = "needs a test guest"]
+fn removal_is_seen_at_the_top_of_a_mount() {
+    if !is_supported() {
+        return;
+    }
+    let group = Group::new("cgstat-bound");
+    let source = GUEST.unified().unwrap().path().join("cgstat-bound");
+    let target = tempfile::tempdir().unwrap();
+    let mut mount = Command::new("mount");
+    mount.arg("--bind").arg(source).arg(target.path());
+    assert!(mount.status().unwrap().success());
+    let top = Hierarchy::open(target.path()).unwrap().root().unwrap();
+    let mut waiter = top.empty_waiter().unwrap();
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Empty)));
+    drop(group);
+    assert!(is_readable(&waiter, PATIENCE));
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
+    drop((top, waiter));
+    let unmounted = Command::new("umount").arg(target.path()).status();
+    assert!(unmounted.unwrap().success());
 }
 
 /// The kernel puts off a notification that follows another within 10 ms, and `rmdir` cancels it.

@@ -109,7 +109,7 @@ fn a_leaf_without_the_controller_gets_its_parents_events() {
     let mut waiter = leaf.open().memory_waiter().unwrap();
     parent.set("cgroup.subtree_control", "-memory");
     assert!(is_readable(&waiter, Duration::ZERO));
-    assert_fails(waiter.try_wait(), ErrorKind::Removed, "memory.events");
+    assert_fails(waiter.try_wait(), ErrorKind::Removed, "was turned off");
 }
 
 #[test]

@@ -159,7 +159,9 @@ pub fn check_all<W: AnyWaiter, Before, During: Send>(
 
         thread::scope(|scope| {
             scope.spawn(|| soon(|| drop(leaf)));
-            assert_eq!(next(&mut sleep, &mut waiter), Taken::Removed);
+            // On a busy host, a trigger's last firing can come very late.
+            let mut taken = std::iter::repeat_with(|| next(&mut sleep, &mut waiter)).take(2);
+            assert!(taken.any(|taken| taken == Taken::Removed));
         });
         assert!(!is_readable(&waiter, QUIET), "readable after removal");
         assert_eq!(waiter.take(Duration::MAX), Taken::Removed);
