@@ -102,6 +102,10 @@ fn a_job_that_ends_and_is_removed_at_once_still_wakes() {
         let mut waiter = cgroup.empty_waiter().unwrap();
         fs::write(dir.join("cgroup.procs"), &pid).unwrap();
         assert_eq!(waiter.try_wait(), Ok(None));
+        // Only a poll takes the file off epoll's ready list, where removal would be found unannounced.
+        while is_readable(&waiter, Duration::ZERO) {
+            assert_eq!(waiter.try_wait(), Ok(None));
+        }
         fs::write(home_dir.join("cgroup.procs"), &pid).unwrap();
         fs::remove_dir(&dir).unwrap();
         assert!(is_readable(&waiter, PATIENCE));
