@@ -56,8 +56,9 @@ fn read_path<T: Value>(path: &Path) -> Result<T> {
 /// # Other systems
 ///
 /// On macOS and Windows a `Dir` reads ordinary files, such as a capture, by their paths. There it
-/// allocates, has no descriptor to lend, and takes a directory that was renamed for removed. On
-/// Windows, [`child`](Self::child) takes `\` for `/` and refuses a `:`.
+/// allocates, has no descriptor to lend, and takes a directory that was renamed for removed. A child
+/// that cannot be examined is listed with the ID 0. On Windows, [`child`](Self::child) takes `\` for
+/// `/` and refuses a `:`.
 #[derive(Debug)]
 pub struct Dir {
     pub(crate) fd: sys::Fd,

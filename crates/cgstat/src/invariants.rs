@@ -68,7 +68,7 @@ pub fn lists(contents: &[u8], sizes: &[usize]) {
 /// No cgroup may resolve to a place above its mount.
 pub fn mounts(contents: &[u8]) {
     for mount in mountinfo::parse(contents) {
-        assert!(mount.path().is_absolute() && mount.root().is_absolute());
+        assert!(mount.path().has_root() && mount.root().has_root());
         let path = membership::path_in(contents, &mount);
         if let Some((_, below)) = path.and_then(|path| membership::locate(mount.root(), path)) {
             assert!(

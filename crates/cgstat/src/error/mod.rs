@@ -222,7 +222,13 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.texts.write_place(f)?;
         let Some(line) = self.line() else {
-            return write!(f, ": {}", self.cause);
+            write!(f, ": {}", self.cause)?;
+            return match self.raw_os_error() {
+                Some(code) if self.kind == ErrorKind::Io && !sys::DESCRIBES_EVERY_ERRNO => {
+                    write!(f, " (os error {code})")
+                }
+                _ => Ok(()),
+            };
         };
         write!(f, ":{line}: {}, found ", self.cause)?;
         self.texts.write_found(f)

@@ -36,6 +36,8 @@ pub(crate) fn errno(error: &io::Error) -> Errno {
     error.raw_os_error().map_or(Errno::EINVAL, Errno::from_raw)
 }
 
+pub(crate) const DESCRIBES_EVERY_ERRNO: bool = true;
+
 /// The kind, the number and the words for `errno`.
 pub(crate) fn describe(errno: Errno) -> (ErrorKind, Option<i32>, &'static str) {
     let kind = match errno {

@@ -140,6 +140,21 @@ proptest! {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_rare_failure_is_named_in_words_or_by_its_code() {
+    let tree = Tree::new(&[]);
+    std::os::unix::fs::symlink("loop", tree.at("loop")).unwrap();
+    let error = tree.dir().child("loop").unwrap_err();
+    let by_code = format!("(os error {})", error.raw_os_error().unwrap());
+    let message = error.to_string();
+    assert!(
+        message.contains("symbolic links") != message.ends_with(&by_code),
+        "{message}"
+    );
+}
+
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
 #[test]
 fn naming_a_cgroup_does_not_allocate() {
     use std::fmt::Write;

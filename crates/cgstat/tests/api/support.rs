@@ -1,4 +1,3 @@
-use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -81,9 +80,11 @@ pub fn repeat(count: u32, piece: impl Fn(u32) -> String) -> String {
 }
 
 /// Formats into nothing.
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
 pub struct Sink;
 
-impl Write for Sink {
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+impl std::fmt::Write for Sink {
     fn write_str(&mut self, _: &str) -> std::fmt::Result {
         Ok(())
     }

@@ -49,8 +49,13 @@ pub(crate) fn errno(error: &io::Error) -> Errno {
     }
 }
 
+/// Only the common failures have words here, so the message of any other needs the system's code.
+pub(crate) const DESCRIBES_EVERY_ERRNO: bool = false;
+
 /// The kind, the system's code if there is one, and the words that Linux would use.
 pub(crate) fn describe(errno: Errno) -> (ErrorKind, Option<i32>, &'static str) {
+    const ERROR_INVALID_NAME: i32 = 123;
+
     let (kind, cause) = match errno.kind {
         io::ErrorKind::NotFound => (ErrorKind::NotFound, "No such file or directory"),
         io::ErrorKind::IsADirectory => (ErrorKind::NotFound, "Is a directory"),
@@ -61,6 +66,9 @@ pub(crate) fn describe(errno: Errno) -> (ErrorKind, Option<i32>, &'static str) {
         io::ErrorKind::FileTooLarge => (ErrorKind::Overflow, "File too large"),
         io::ErrorKind::NotSeekable => (ErrorKind::Io, "Not an ordinary file"),
         io::ErrorKind::InvalidInput => (ErrorKind::Io, "Invalid argument"),
+        _ if cfg!(windows) && errno.code == Some(ERROR_INVALID_NAME) => {
+            (ErrorKind::InvalidPath, "Windows does not allow this name")
+        }
         _ => (ErrorKind::Io, "The system could not read it"),
     };
     (kind, errno.code, cause)
@@ -130,26 +138,17 @@ pub(crate) fn inode(dir: &Fd) -> Result<u64, Errno> {
 
 /// Visits every entry but `.` and `..`.
 pub(crate) fn list(dir: &Fd, mut visit: impl FnMut(DirEntry<'_>)) -> Result<(), Errno> {
-    let mut visit_entry = |entry: fs::DirEntry| {
-        let is_dir = entry.file_type()?.is_dir();
-        let inode = match is_dir {
-            true => identity::number_at(&entry.path())?,
-            false => 0,
-        };
-        visit(DirEntry {
-            name: bytes(&entry.file_name()),
-            inode,
-            is_dir,
-        });
-        Ok(())
-    };
     let entries = within(dir, |path| fs::read_dir(path));
     for entry in entries.map_err(|error| errno(&error))? {
-        match entry.and_then(&mut visit_entry) {
-            // An entry that has just been removed must not hide the rest.
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(errno(&error)),
-            _ => {}
-        }
+        let entry = entry.map_err(|error| errno(&error))?;
+        let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        // A child that cannot be examined must not hide the rest. Opening it tells why.
+        let inode = is_dir.then(|| identity::number_at(&entry.path()).ok());
+        visit(DirEntry {
+            name: bytes(&entry.file_name()),
+            inode: inode.flatten().unwrap_or(0),
+            is_dir,
+        });
     }
     Ok(())
 }
