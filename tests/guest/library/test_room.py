@@ -250,3 +250,13 @@ def test_protection_that_comes_later(pod, app, sibling, probe, compare, way):
     cached = cache.ask(way)
     cache.stop()
     compare(cached, probe(app).exhaust())
+
+
+@pytest.mark.modes("v2")
+def test_protection_further_down_the_same_branch(top, pod, app, sibling, probe, compare):
+    top.limit_memory(112 * MIB)
+    for protected in (pod, sibling):
+        protected.file("memory.min").write_text(str(52 * MIB))
+    probe(sibling)
+    read(sibling, 48)
+    compare(size_cache(app, limit_of(top)), probe(app).exhaust())
