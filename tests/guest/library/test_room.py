@@ -254,7 +254,7 @@ def test_protection_that_comes_later(pod, app, sibling, probe, compare, way):
 
 @pytest.mark.modes("v2")
 def test_protection_further_down_the_same_branch(top, pod, app, sibling, probe, compare):
-    top.limit_memory(112 * MIB)
+    top.limit_memory(144 * MIB)
     for protected in (pod, sibling):
         protected.file("memory.min").write_text(str(52 * MIB))
     probe(sibling)
