@@ -96,14 +96,6 @@ impl<T: PartialOrd> Limit<T> {
     }
 }
 
-/// `None` is no limit, as in an optional setting. That is not what `None` means in a figure such as
-/// [`Memory::limit`](crate::Memory::limit), where the kernel did not report it.
-impl<T> From<Option<T>> for Limit<T> {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Max, Self::Value)
-    }
-}
-
 // One `From<T>` for every `T` would make `Limit::from(limit)` ambiguous.
 macro_rules! from_value {
     ($($type:ty),+) => {$(

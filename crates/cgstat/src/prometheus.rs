@@ -179,7 +179,8 @@ impl Builder {
     ///
     /// The prefix and the names of labels must be ASCII letters, digits and underscores, and start
     /// with neither a digit nor `__`. A label may not be given twice, or be one of a
-    /// [family's own](Family::labels).
+    /// [family's own](Family::labels): `what` and `levels_up`. Later releases will use no other, but
+    /// for names that start with `cgstat_`.
     pub fn build(self) -> Result<Collector, BuildError> {
         let refuse = |what, name, cause| Err(BuildError { what, name, cause });
         if let Some(cause) = fault(&self.prefix) {

@@ -341,16 +341,15 @@ fn a_removed_cgroup_reads_as_removed_even_when_its_name_is_used_again() -> io::R
             held.pressure().err(),
             held.budget().err(),
             held.throttling().err(),
-            cgroup.memory().err(),
-            cgroup.io().err(),
             cgroup.budget().err(),
         ];
         let kinds = errors.map(|error| error.map(|error| error.kind()));
         assert_eq!(
             kinds,
-            [Some(ErrorKind::Removed); 11],
+            [Some(ErrorKind::Removed); 9],
             "made again: {is_made_again}"
         );
+        assert_eq!(cgroup.memory().unwrap_err().kind(), ErrorKind::NotFound);
         assert!(!cgroup.exists()?);
         assert_eq!(app.set_anon(1).unwrap_err().kind(), io::ErrorKind::NotFound);
     }
@@ -527,6 +526,7 @@ fn bad_input_is_refused_with_its_cause_and_changes_nothing() -> io::Result<()> {
         (app.set_cpuset(0), "from 1 to 12 CPUs"),
         (app.set_cpuset(13), "from 1 to 12 CPUs"),
         (app.add_throttling(1, 2, SECOND), "2 of 1 periods"),
+        (app.add_throttling(2, 1, Duration::ZERO), "take some time"),
         (
             app.add_stall(v2::IO_PRESSURE, ms(1), ms(2)),
             "a full stall of 2ms",

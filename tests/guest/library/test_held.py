@@ -116,7 +116,9 @@ def test_a_removed_cgroup_stays_removed(app, probe, was_read):
         views(watcher)
     for change in (app.remove, app.create):
         change()
-        for seen in watcher.ask("views"):
-            if MODE == "v1":
-                del seen["pressure"]
-            assert seen == dict.fromkeys(seen, "Removed")
+        held, unheld = watcher.ask("views")
+        if MODE == "v1":
+            del held["pressure"]
+        assert held == dict.fromkeys(held, "Removed")
+        assert unheld["budget"] == "Removed"
+        assert set(unheld.values()) <= {"Removed", "NotFound"}

@@ -51,7 +51,7 @@ impl Budget {
 
     /// Keeps open the files behind [`current`](Self::current), so that each read takes microseconds.
     pub fn hold() -> Result<HeldBudget> {
-        own_cgroup()?.hold_only(&[Part::Budget]).map(HeldBudget)
+        own_cgroup()?.hold_budget()
     }
 
     /// The most bytes that the cgroup could ever use: the tightest `memory.max`, `memory.high` or
@@ -179,6 +179,11 @@ impl Cgroup {
     pub fn budget(&self) -> Result<Budget> {
         Budget::read(&mut self.reader())
     }
+
+    /// Keeps open the files behind [`budget`](Self::budget), as [`Budget::hold`] does for this process.
+    pub fn hold_budget(&self) -> Result<HeldBudget> {
+        self.hold_only(&[Part::Budget]).map(HeldBudget)
+    }
 }
 
 fn own_cgroup() -> Result<Cgroup> {
@@ -190,7 +195,7 @@ fn own_cgroup() -> Result<Cgroup> {
     })
 }
 
-/// The files behind this process's [`Budget`], kept open by [`Budget::hold`].
+/// The files behind a [`Budget`], kept open by [`Budget::hold`] or [`Cgroup::hold_budget`].
 ///
 /// It reads as a [`HeldCgroup`] does: with no allocation, with next to no opens, and seeing limits
 /// that change. It does not follow the process into another cgroup.

@@ -4,7 +4,7 @@ use super::figures::{Reading, figures, rates};
 use super::stamp::Stamp;
 use super::{Cgroup, Files, Reader, Slots};
 use crate::text::Text;
-use crate::{Controller, Limit, Result, Version, sys, v1, v2};
+use crate::{Controller, Error, Limit, Result, Version, sys, v1, v2};
 
 figures! {
     /// A sample of a cgroup's CPU counters and quota, from [`Cgroup::cpu`].
@@ -34,7 +34,7 @@ figures! {
 impl Cgroup {
     /// Reads CPU time, and the cgroup's own quota and throttling.
     pub fn cpu(&self) -> Result<Cpu> {
-        Cpu::read(&mut self.reader())
+        Cpu::read(&mut self.reader()).map_err(Error::removed_as_not_found)
     }
 }
 

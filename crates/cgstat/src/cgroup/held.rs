@@ -75,7 +75,8 @@ impl Cgroup {
 ///   then reads the `memory.min` of that level's children again.
 /// - An ancestor is more than 32 levels up. Its files are not held.
 ///
-/// Once the cgroup is removed, reads fail with [`Removed`](crate::ErrorKind::Removed).
+/// Once the cgroup is removed, reads fail with [`Removed`](crate::ErrorKind::Removed). A view that
+/// the cgroup lacks is [`NotFound`](crate::ErrorKind::NotFound).
 ///
 /// Reading takes `&mut self`, as for a [`Held`](crate::Held) file. Give each thread its own, or put
 /// one behind a lock.

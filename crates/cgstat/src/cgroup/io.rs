@@ -2,7 +2,7 @@ use super::figures::{Reading, figures, rates};
 use super::stamp::Stamp;
 use super::{Cgroup, Files, Reader, Slots};
 use crate::v1::{BlkioStat, Operation};
-use crate::{Controller, Device, File, Result, Version, v1, v2};
+use crate::{Controller, Device, Error, File, Result, Version, v1, v2};
 
 figures! {
     /// A cgroup's block I/O, from [`Cgroup::io`] or [`Cgroup::io_on`].
@@ -66,12 +66,12 @@ impl Cgroup {
     /// I/O through a stack such as LVM or RAID is listed for each layer, and so is summed more than
     /// once. [`io_on`](Self::io_on) reads one device.
     pub fn io(&self) -> Result<Io> {
-        Io::read(&mut self.reader(), None)
+        Io::read(&mut self.reader(), None).map_err(Error::removed_as_not_found)
     }
 
     /// Reads block I/O on one device.
     pub fn io_on(&self, device: Device) -> Result<Io> {
-        Io::read(&mut self.reader(), Some(device))
+        Io::read(&mut self.reader(), Some(device)).map_err(Error::removed_as_not_found)
     }
 }
 

@@ -1,7 +1,7 @@
 use super::figures::{Reading, figures};
 use super::{Cgroup, Files, Reader, Slots};
 use crate::text::Text;
-use crate::{Controller, Limit, Result, Version, v1, v2};
+use crate::{Controller, Error, Limit, Result, Version, v1, v2};
 
 figures! {
     /// A cgroup's memory, descendants included, from [`Cgroup::memory`].
@@ -35,7 +35,7 @@ figures! {
 impl Cgroup {
     /// Reads memory use and the cgroup's own limit.
     pub fn memory(&self) -> Result<Memory> {
-        Memory::read(&mut self.reader())
+        Memory::read(&mut self.reader()).map_err(Error::removed_as_not_found)
     }
 }
 

@@ -40,8 +40,8 @@ use crate::{Controller, Dir, Error, ErrorKind, Hierarchy, Result, Version, sys};
 ///
 /// [`cpu`](Self::cpu), [`memory`](Self::memory), [`io`](Self::io), [`pids`](Self::pids) and
 /// [`pressure`](Self::pressure) each read a few files. They fail only if none could be read, and
-/// the error [is absent](Error::is_absent) if the controller is off ([`NotFound`](ErrorKind::NotFound))
-/// or the cgroup is gone ([`Removed`](ErrorKind::Removed)).
+/// the error [is absent](Error::is_absent) if the controller is off or the cgroup is gone. Its message
+/// tells which, and so does [`exists`](Self::exists).
 /// Otherwise a missing or bad file costs only its own figures, and the result's `first_error` tells
 /// of a bad one. For every other file, use [`dir`](Self::dir).
 ///

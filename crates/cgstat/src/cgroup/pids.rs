@@ -1,7 +1,7 @@
 use super::figures::{Reading, figures};
 use super::{Cgroup, Reader, Slots};
 use crate::text::Text;
-use crate::{Controller, Limit, Result, v2};
+use crate::{Controller, Error, Limit, Result, v2};
 
 figures! {
     /// A cgroup's tasks, descendants included, from [`Cgroup::pids`]. Each thread is one task.
@@ -19,7 +19,7 @@ figures! {
 impl Cgroup {
     /// Reads the number of tasks and its limit.
     pub fn pids(&self) -> Result<Pids> {
-        Pids::read(&mut self.reader())
+        Pids::read(&mut self.reader()).map_err(Error::removed_as_not_found)
     }
 }
 

@@ -3,7 +3,7 @@ use super::stamp::Stamp;
 use super::{Cgroup, Reader, Slots};
 use crate::text::Text;
 use crate::v2::{Pressure, Stall};
-use crate::{Result, v2};
+use crate::{Error, Result, v2};
 
 figures! {
     /// The time that a cgroup's tasks were stalled, by resource, from [`Cgroup::pressure`].
@@ -25,7 +25,7 @@ impl Cgroup {
     ///
     /// Read it about once a second at most. Each read rounds away short stalls, for every reader.
     pub fn pressure(&self) -> Result<Pressures> {
-        Pressures::read(&mut self.reader())
+        Pressures::read(&mut self.reader()).map_err(Error::removed_as_not_found)
     }
 }
 

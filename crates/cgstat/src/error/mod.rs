@@ -117,6 +117,16 @@ impl Error {
         }
     }
 
+    /// The unheld views report a removed cgroup as [`NotFound`](ErrorKind::NotFound), like any file
+    /// that cannot be opened, and callers match on that.
+    #[cold]
+    pub(crate) fn removed_as_not_found(mut self) -> Self {
+        if self.kind == ErrorKind::Removed {
+            self.kind = ErrorKind::NotFound;
+        }
+        self
+    }
+
     /// Names the directory, which a bare descriptor cannot.
     #[cold]
     pub(crate) fn about(self, path: &Path) -> Self {

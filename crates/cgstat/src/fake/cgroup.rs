@@ -139,7 +139,7 @@ impl FakeCgroup {
     /// its tasks back for `time` in all.
     ///
     /// As in the kernel, these count in this cgroup's `cpu.stat` alone. Its descendants feel them
-    /// through [`Cgroup::throttling`], unless `time` is zero.
+    /// through [`Cgroup::throttling`].
     pub fn add_throttling(
         &self,
         periods: u64,
@@ -149,6 +149,9 @@ impl FakeCgroup {
         if throttled_periods > periods {
             let cause = format!("{throttled_periods} of {periods} periods cannot be throttled");
             return Err(self.refusal(cause));
+        }
+        if throttled_periods > 0 && time.as_micros() == 0 {
+            return Err(self.refusal("throttled periods must take some time".into()));
         }
         let throttle = |figures: &mut Figures, is_itself| {
             if is_itself {
@@ -243,7 +246,7 @@ impl FakeCgroup {
     }
 
     /// Removes the cgroup and its descendants, as if their tasks had ended. Whatever has them open
-    /// or held then fails with [`Removed`](crate::ErrorKind::Removed).
+    /// or held then fails as it would on a real host.
     ///
     /// As in the kernel, ancestors keep their counters, and are still charged for the page cache
     /// and shared memory. Those become the parent's own, so setting the parent's frees them.

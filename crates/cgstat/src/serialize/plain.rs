@@ -83,7 +83,9 @@ impl<'de> Deserialize<'de> for Limit<Duration> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let seconds = Limit::<f64>::deserialize(deserializer)?.value();
         let duration = seconds.map(Duration::try_from_secs_f64).transpose();
-        duration.map(Self::from).map_err(de::Error::custom)
+        Ok(duration
+            .map_err(de::Error::custom)?
+            .map_or(Self::Max, Self::Value))
     }
 }
 

@@ -251,12 +251,12 @@ fn a_held_budget_sees_a_protected_sibling_that_starts_later() {
         ("pod/memory.current", "10M"),
         ("pod/memory.stat", "active_file 1M"),
     ]);
-    let mut held = host.app().hold().unwrap();
-    assert_eq!(held.budget().unwrap().memory_available(), 191 * MIB);
+    let mut held = host.app().hold_budget().unwrap();
+    assert_eq!(held.read().unwrap().memory_available(), 191 * MIB);
     host.set("pod/side/memory.min", "100M");
     host.set("pod/memory.current", "110M");
     host.set("pod/memory.stat", "active_file 101M");
-    assert_eq!(held.budget().unwrap().memory_available(), 91 * MIB);
+    assert_eq!(held.read().unwrap().memory_available(), 91 * MIB);
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn a_limit_converts_like_an_option() {
     let setting: Limit = (256 << 20).into();
     assert_eq!((setting, Limit::from(1.5)), (Value(256 << 20), Value(1.5)));
     for limit in [none, Value(0)] {
-        assert_eq!(Limit::from(limit.value()), limit);
+        assert_eq!(limit.value().map_or(Max, Limit::from), limit);
     }
 }
 
