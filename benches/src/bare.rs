@@ -9,6 +9,7 @@ use std::hint::black_box;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
 use nix::sched::sched_getaffinity;
 use nix::sys::uio::pread;
@@ -21,14 +22,16 @@ pub const NAME: &str = "bare reads";
 /// Set for the copy of the program that runs under strace.
 const TRACED: &str = "CGSTAT_BENCH_TRACED";
 
-#[derive(Clone, Debug, PartialEq)]
-enum Call {
+/// A system call. `F` is a file's path, or the file once it is open.
+enum Call<F = PathBuf> {
     Pread {
-        path: PathBuf,
+        file: F,
         len: usize,
         offset: i64,
     },
     Affinity,
+    /// Most hosts read the clock without a system call, and then it counts as the library's work.
+    Clock,
 }
 
 /// Gives each group a case that makes the system calls of its `held` case.
@@ -62,8 +65,7 @@ fn run_between_marks(groups: &[Group]) {
 
 fn trace() -> Option<String> {
     let mut strace = Command::new("strace");
-    // Where the clock takes a system call, it counts as the library's own work.
-    strace.args(["-y", "-e", "trace=!clock_gettime", "-o", "/proc/self/fd/1"]);
+    strace.args(["-y", "-o", "/proc/self/fd/1"]);
     let traced = strace.arg(std::env::current_exe().unwrap()).env(TRACED, "");
     let output = traced.output().ok()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
@@ -86,11 +88,14 @@ fn parse(line: &str) -> Option<Call> {
     if line.starts_with("sched_getaffinity(") {
         return Some(Call::Affinity);
     }
+    if line.starts_with("clock_gettime(") {
+        return Some(Call::Clock);
+    }
     let (_, rest) = line.strip_prefix("pread64(")?.split_once('<')?;
     let (path, rest) = rest.split_once(">, ")?;
     let mut arguments = rest.rsplit_once(')')?.0.rsplit(", ");
     Some(Call::Pread {
-        path: path.into(),
+        file: path.into(),
         offset: arguments.next()?.parse().ok()?,
         len: arguments.next()?.parse().ok()?,
     })
@@ -99,24 +104,31 @@ fn parse(line: &str) -> Option<Call> {
 fn repeat(calls: &[Call]) -> impl FnMut() + Send + use<> {
     // A read at an offset is cheap only on the descriptor that has read up to there.
     let mut files = HashMap::new();
-    let prepare = |call: &Call| match call {
-        Call::Pread { path, len, offset } => {
-            let open = || crate::forever(File::open(path).unwrap());
-            let file = *files.entry(path.clone()).or_insert_with(open);
-            Some((file, *len, *offset))
+    let mut longest = 0;
+    let open = |call: &Call| match *call {
+        Call::Pread {
+            ref file,
+            len,
+            offset,
+        } => {
+            longest = len.max(longest);
+            let open = || crate::forever(File::open(file).unwrap());
+            let file = *files.entry(file.clone()).or_insert_with(open);
+            Call::Pread { file, len, offset }
         }
-        Call::Affinity => None,
+        Call::Affinity => Call::Affinity,
+        Call::Clock => Call::Clock,
     };
-    let steps: Vec<_> = calls.iter().map(prepare).collect();
-    let longest = steps.iter().flatten().map(|&(_, len, _)| len).max();
-    let mut buffer = vec![0; longest.unwrap_or(0)];
+    let calls: Vec<_> = calls.iter().map(open).collect();
+    let mut buffer = vec![0; longest];
     move || {
-        for &step in &steps {
-            match step {
-                Some((file, len, offset)) => {
+        for call in &calls {
+            match *call {
+                Call::Pread { file, len, offset } => {
                     black_box(pread(file, &mut buffer[..len], offset).unwrap());
                 }
-                None => _ = black_box(sched_getaffinity(Pid::from_raw(0)).unwrap()),
+                Call::Affinity => _ = black_box(sched_getaffinity(Pid::from_raw(0)).unwrap()),
+                Call::Clock => _ = black_box(Instant::now()),
             }
         }
     }
