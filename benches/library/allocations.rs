@@ -5,7 +5,7 @@
 const RUNS: u64 = 100;
 
 fn main() {
-    for group in cgstat_benches::groups() {
+    for group in cgstat_benches::chosen_groups() {
         println!("\n{} ({})", group.name, group.source);
         for case in &group.cases {
             let mut runner = (case.runner)();

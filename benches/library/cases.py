@@ -71,6 +71,9 @@ def ask(
     program: str, stage: Callable[[], None], *, hidden: bool, fill: bool
 ) -> tuple[Answers, int]:
     """Returns the answers, and the MiB that could then be taken."""
+    # The programs' own pages are then charged here, and not to the case. Filling evicts them.
+    Path(program).read_bytes()
+    subprocess.run([AS_CONTAINER, "/", "choom", "-n", "0", "true"], check=True)
     POD.create(parent=True)
     APP.create()
     stage()
@@ -103,9 +106,6 @@ def memory_cell(limit: str, available: str, _cpus: str) -> str:
 
 
 def main(program: str) -> None:
-    # The programs' own pages are then charged here, and not to the first case that runs them.
-    Path(program).read_bytes()
-    subprocess.run([AS_CONTAINER, "/", "choom", "-n", "0", "true"], check=True)
     crates = ["cgstat", "sysinfo", "cgroups-rs", *["cgroupfs"] * V2]
 
     print(f"\n{MODE}, Linux {platform.release()}\n")

@@ -13,13 +13,7 @@ const BURST: Duration = Duration::from_micros(500);
 const ROUNDS: usize = 400;
 
 fn main() {
-    let filter = std::env::args()
-        .skip(1)
-        .find(|argument| !argument.starts_with('-'));
-    for group in cgstat_benches::groups() {
-        if !group.name.contains(filter.as_deref().unwrap_or_default()) {
-            continue;
-        }
+    for group in cgstat_benches::chosen_groups() {
         println!("\n{} ({})", group.name, group.source);
         let times = measure(&group);
         for (case, times) in group.cases.iter().zip(&times) {

@@ -123,6 +123,15 @@ pub fn groups() -> Vec<Group> {
     groups.into_iter().flatten().chain(views).collect()
 }
 
+/// The groups whose name contains the program's first argument that is not a flag, or else all.
+pub fn chosen_groups() -> Vec<Group> {
+    let mut arguments = std::env::args().skip(1);
+    let filter = arguments.find(|argument| !argument.starts_with('-'));
+    let mut groups = groups();
+    groups.retain(|group| group.name.contains(filter.as_deref().unwrap_or_default()));
+    groups
+}
+
 /// Cases live as long as the program, and a reference is cheaper to share than an `Arc`.
 fn forever<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
