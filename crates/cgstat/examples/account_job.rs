@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn wait_until_empty(job: &Cgroup) -> cgstat::Result<()> {
-    #[cfg(all(target_os = "linux", not(cgstat_portable)))]
+    #[cfg(target_os = "linux")]
     match job.empty_waiter() {
         Ok(mut waiter) => return waiter.wait(Duration::MAX).map(drop),
         Err(error) if error.kind() == ErrorKind::Unsupported => {} // a v1 host

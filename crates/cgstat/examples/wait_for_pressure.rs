@@ -1,6 +1,6 @@
 //! Keeps a cache, and gives half of it up whenever memory gets tight. It runs until it is stopped.
 
-#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+#[cfg(target_os = "linux")]
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
     use std::{io, os::fd::AsRawFd, time::Duration};
@@ -13,7 +13,7 @@ async fn main() -> std::io::Result<()> {
     const WANTED: usize = 32;
 
     /// Waiting is a bonus: most containers refuse triggers, and v1 hosts have none.
-    #[expect(unsafe_code, reason = "tokio has no safe way to register a descriptor")]
+    #[expect(unsafe_code, reason = "tokio deprecates its safe constructors")]
     fn register<W: AsRawFd>(waiter: cgstat::Result<W>) -> io::Result<Option<AsyncFd<W>>> {
         let Ok(waiter) = waiter.inspect_err(|error| println!("not waiting: {error}")) else {
             return Ok(None);
@@ -82,7 +82,7 @@ async fn main() -> std::io::Result<()> {
     }
 }
 
-#[cfg(not(all(target_os = "linux", not(cgstat_portable))))]
+#[cfg(not(target_os = "linux"))]
 fn main() {
     println!("waiting on a cgroup needs Linux");
 }
