@@ -3,6 +3,8 @@
 mod plain;
 mod stats;
 mod views;
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+mod waiting;
 
 use std::path::Path;
 use std::time::Duration;

@@ -146,3 +146,29 @@ impl EventSource for Events {
         }
     }
 }
+
+#[cfg(all(test, feature = "serde"))]
+mod tests {
+    use super::MemoryEvent;
+
+    #[test]
+    fn an_event_is_serialized_without_its_absent_counts() {
+        let json = |event| serde_json::to_string(&event).unwrap();
+        let v2 = MemoryEvent {
+            low: Some(0),
+            high: Some(2),
+            max: Some(3),
+            oom: Some(4),
+            oom_kills: Some(5),
+            reclaims: None,
+            levels_up: Some(1),
+        };
+        let expected = r#"{"low":0,"high":2,"max":3,"oom":4,"oom_kills":5,"levels_up":1}"#;
+        assert_eq!(json(v2), expected);
+        let v1 = MemoryEvent {
+            reclaims: Some(6),
+            ..MemoryEvent::NONE
+        };
+        assert_eq!(json(v1), r#"{"reclaims":6}"#);
+    }
+}
