@@ -31,6 +31,10 @@ waiter! {
     /// It is ready at once if the cgroup is empty already, so make it after the job has started. It
     /// reports again each time that the cgroup empties anew, unless it has refilled by the time of
     /// the call.
+    ///
+    /// **[`Empty`](Emptied::Empty) may repeat**, so do not count jobs by it. The kernel's notice does
+    /// not say what changed: one that comes late, or for freezing or thawing an empty cgroup, looks
+    /// just like a job that came and went between two calls.
     EmptyWaiter(Emptying) -> Emptied
 }
 

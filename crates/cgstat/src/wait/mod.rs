@@ -26,7 +26,7 @@
 //!
 //! As with a socket, `try_wait` may find nothing after a wake. That happens when a sibling cgroup is
 //! removed, when another trigger on the same file is set or fires, and when the kernel announces
-//! late what was already taken.
+//! late what was already taken. An [`EmptyWaiter`] may then repeat itself instead.
 //!
 //! # Removal and errors
 //!
@@ -36,18 +36,26 @@
 //!
 //! # Costs
 //!
-//! A waiter starts no thread, and allocates only while it is made. It holds three
-//! descriptors. A [`MemoryWaiter`] holds up to four, and one more for each ancestor.
+//! A waiter starts no thread, and allocates only while it is made. An [`EmptyWaiter`] holds three
+//! descriptors and the others up to four. A [`MemoryWaiter`] holds one more for each ancestor. They
+//! stay open until the waiter is dropped, even after an error.
 //!
-//! One of them is an inotify instance, of which a user has only 128 by default, so a process's
-//! waiters use at most 32. A waiter that gets none wakes once a second instead, and so learns of
-//! removal or of a trigger up to a second late. So does one that cannot use inotify: without `/proc`,
-//! on the top cgroup of a mount that the process is outside of, or for a trigger on a kernel that
-//! does not announce it there (before Linux 6.5, but for later releases of 6.1).
+//! One of them is an inotify instance. **Dropping a waiter blocks** while the kernel closes that,
+//! typically for 6 to 8 ms. Where a reactor cannot spare the time, drop it on another thread.
+//!
+//! A user has only 128 instances by default, so a process's waiters use at most 32. A waiter that
+//! gets none wakes once a second instead, and so learns of removal or of a trigger up to a second
+//! late. So does one that cannot use inotify: without `/proc`, or on the top cgroup of a mount that
+//! the process is outside of.
+//!
+//! Linux announces triggers to inotify since 6.4.7, and in the 6.1 series since 6.1.42. On older
+//! versions a [`PressureWaiter`] wakes once a second as well, so it is up to a second late unless
+//! the distribution has backported that.
 
 mod alarm;
 mod empty;
 mod files;
+mod kernel;
 mod memory;
 mod memory_v1;
 mod memory_v2;

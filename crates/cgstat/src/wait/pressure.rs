@@ -1,7 +1,6 @@
 //! Waiting for stalls, through the kernel's pressure (PSI) triggers.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -9,8 +8,8 @@ use nix::poll::PollFlags;
 use nix::sys::epoll::EpollFlags;
 
 use super::alarm::Alarm;
-use super::files;
 use super::waiter::{EventSource, Waiter, poll, waiter};
+use super::{files, kernel};
 use crate::{Cgroup, Dir, Error, ErrorKind, Result};
 
 const PSI_IS_OFF: &str = "pressure is not tracked: boot with psi=1 on a kernel that has CONFIG_PSI, \
@@ -46,7 +45,7 @@ impl Resource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Trigger {
     resource: Resource,
-    kind: &'static str,
+    is_full: bool,
     threshold: Duration,
     window: Duration,
 }
@@ -56,7 +55,7 @@ impl Trigger {
     pub const fn some(resource: Resource, threshold: Duration, window: Duration) -> Self {
         Self {
             resource,
-            kind: "some",
+            is_full: false,
             threshold,
             window,
         }
@@ -65,7 +64,7 @@ impl Trigger {
     /// Counts the time in which every task that is not idle is stalled.
     pub const fn full(resource: Resource, threshold: Duration, window: Duration) -> Self {
         Self {
-            kind: "full",
+            is_full: true,
             ..Self::some(resource, threshold, window)
         }
     }
@@ -73,6 +72,11 @@ impl Trigger {
     /// What the tasks stall for.
     pub const fn resource(&self) -> Resource {
         self.resource
+    }
+
+    /// Whether this is a [`full`](Self::full) trigger, and not a [`some`](Self::some) one.
+    pub const fn is_full(&self) -> bool {
+        self.is_full
     }
 
     /// The stalled time that fires the trigger.
@@ -93,7 +97,8 @@ impl Trigger {
         } else if !(1..=window).contains(&threshold) {
             "a trigger's threshold must be at least a microsecond and at most its window"
         } else {
-            return Ok(format!("{} {threshold} {window}\n", self.kind));
+            let kind = if self.is_full { "full" } else { "some" };
+            return Ok(format!("{kind} {threshold} {window}\n"));
         };
         let file = self.resource.file().as_bytes();
         Err(Error::new(ErrorKind::InvalidInput, file, cause))
@@ -140,8 +145,7 @@ impl Cgroup {
     ///
     /// **This writes to `cpu.pressure`, `memory.pressure` or `io.pressure`, but changes no
     /// setting**: the trigger belongs to the waiter's descriptor. The file must be writable, which in
-    /// most containers it is not. A process's first call may block for a fifth of a second, and so
-    /// does every call on a kernel that does not announce triggers to inotify.
+    /// most containers it is not.
     ///
     /// | Error | Cause |
     /// |---|---|
@@ -172,50 +176,44 @@ struct Stalls {
     trigger: Trigger,
     fd: OwnedFd,
     alarm: Alarm,
+    /// Beside inotify, on a kernel that may never ring it.
+    timer: Option<Alarm>,
 }
 
 impl Stalls {
     fn open(cgroup: &Cgroup, trigger: Trigger) -> Result<Self> {
         let request = trigger.request()?;
         let dir = files::unified(cgroup, trigger.resource.file())?;
-        let alarm = alarm_for(trigger, dir, &request)?;
+        let alarm = Alarm::on_change(dir, trigger.resource.file())?;
+        let may_not_ring = matches!(alarm, Alarm::Watch(_)) && !kernel::announces_triggers();
+        let timer = may_not_ring.then(Alarm::timer).transpose()?;
         let fd = trigger.set(dir, &request)?;
-        let mut stalls = Self { trigger, fd, alarm };
+        let mut stalls = Self {
+            trigger,
+            fd,
+            alarm,
+            timer,
+        };
         // Our own write has rung the alarm.
         stalls.take()?;
         Ok(stalls)
     }
-}
 
-/// A kernel that announces a trigger's events to inotify announces its end too. Distributions
-/// backport that, so the version does not tell, and a trial trigger does.
-fn alarm_for(trigger: Trigger, dir: &Dir, request: &str) -> Result<Alarm> {
-    static KERNEL_ANNOUNCES: AtomicBool = AtomicBool::new(false);
-    const TRIAL: Duration = Duration::from_millis(200);
-
-    let alarm = Alarm::on_change(dir, trigger.resource.file())?;
-    if matches!(alarm, Alarm::Timer(_)) || KERNEL_ANNOUNCES.load(Ordering::Relaxed) {
-        return Ok(alarm);
+    fn alarms(&self) -> impl Iterator<Item = &Alarm> {
+        std::iter::once(&self.alarm).chain(&self.timer)
     }
-    let trial = trigger.set(dir, request)?;
-    alarm.clear()?;
-    drop(trial);
-    if poll(alarm.as_fd(), PollFlags::POLLIN, TRIAL)?.is_empty() {
-        return Alarm::timer();
-    }
-    KERNEL_ANNOUNCES.store(true, Ordering::Relaxed);
-    Ok(alarm)
 }
 
 impl EventSource for Stalls {
     type Event = Trigger;
 
     fn descriptors(&self) -> impl Iterator<Item = (BorrowedFd<'_>, EpollFlags)> {
-        std::iter::once((self.alarm.as_fd(), EpollFlags::EPOLLIN))
+        self.alarms()
+            .map(|alarm| (alarm.as_fd(), EpollFlags::EPOLLIN))
     }
 
     fn take(&mut self) -> Result<Option<Trigger>> {
-        self.alarm.clear()?;
+        self.alarms().try_for_each(Alarm::clear)?;
         let ready = poll(self.fd.as_fd(), PollFlags::POLLPRI, Duration::ZERO)?;
         if ready.contains(PollFlags::POLLERR) {
             let file = self.trigger.resource.file().as_bytes();

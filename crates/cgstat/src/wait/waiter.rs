@@ -30,8 +30,9 @@ pub(super) trait EventSource: Debug {
 #[derive(Debug)]
 pub(super) struct Waiter<S> {
     epoll: Epoll,
-    /// The error, once there has been one.
-    source: Result<S>,
+    /// Kept after an error too, because closing an inotify instance blocks for milliseconds.
+    source: S,
+    error: Option<Error>,
     cgroup: PathBuf,
 }
 
@@ -46,14 +47,17 @@ impl<S: EventSource> Waiter<S> {
         }
         Ok(Self {
             epoll,
-            source: Ok(source),
+            source,
+            error: None,
             cgroup: cgroup.path().to_owned(),
         })
     }
 
     pub fn try_wait(&mut self) -> Result<Option<S::Event>> {
-        let source = self.source.as_mut().map_err(|error| error.clone())?;
-        let error = match source.take() {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
+        let error = match self.source.take() {
             Ok(event) => return Ok(event),
             Err(error) if error.raw_os_error() == Some(Errno::ENODEV as i32) => error.explained(
                 ErrorKind::Removed,
@@ -62,12 +66,11 @@ impl<S: EventSource> Waiter<S> {
             Err(error) => error,
         };
         let error = error.in_cgroup(&self.cgroup);
-        // A removed cgroup's files signal for ever. Closing them would not take them out of the
-        // epoll set while a forked child has copies.
-        for (fd, _) in source.descriptors() {
+        // A removed cgroup's files signal for ever.
+        for (fd, _) in self.source.descriptors() {
             let _ = self.epoll.delete(fd);
         }
-        self.source = Err(error.clone());
+        self.error = Some(error.clone());
         match S::REMOVAL {
             Some(event) if error.kind() == ErrorKind::Removed => Ok(Some(event)),
             _ => Err(error),

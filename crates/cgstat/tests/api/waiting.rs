@@ -77,3 +77,18 @@ const _: () = {
     fits_any_reactor::<MemoryWaiter>();
     fits_any_reactor::<PressureWaiter>();
 };
+
+#[test]
+fn a_trigger_says_whether_it_is_full() {
+    assert!(Trigger::full(Resource::Io, SECOND, SECOND).is_full());
+    assert!(!Trigger::some(Resource::Io, SECOND, SECOND).is_full());
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn how_a_cgroup_emptied_is_serialized_as_a_word() {
+    use cgstat::wait::Emptied;
+
+    let json = serde_json::to_string(&[Emptied::Empty, Emptied::Removed]);
+    assert_eq!(json.unwrap(), r#"["empty","removed"]"#);
+}

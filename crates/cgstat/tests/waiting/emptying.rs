@@ -5,8 +5,8 @@ use std::time::Duration;
 use cgstat::wait::Emptied;
 use cgstat::{ErrorKind, Hierarchy, Mode};
 
-use super::group::{GUEST, Group, PATIENCE, assert_fails, is_readable};
-use super::reactors::check_all;
+use super::group::{GUEST, Group, PATIENCE, assert_fails, inotify_instances, is_readable};
+use super::reactors::{check_all, settle};
 
 /// Checks the error where there is no v2 tree.
 fn is_supported() -> bool {
@@ -111,4 +111,37 @@ fn a_job_that_ends_and_is_removed_at_once_still_wakes() {
         assert!(is_readable(&waiter, PATIENCE));
         assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
     }
+}
+
+/// Closing an inotify instance blocks, which `try_wait` must not.
+#[test]
+#[ignore = "needs a test guest"]
+fn only_dropping_a_waiter_closes_its_inotify_instance() {
+    if !is_supported() {
+        return;
+    }
+    let group = Group::new("cgstat-kept");
+    let mut waiter = group.open().empty_waiter().unwrap();
+    drop(group);
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Removed)));
+    assert_eq!(inotify_instances(), 1);
+    drop(waiter);
+    assert_eq!(inotify_instances(), 0);
+}
+
+/// The two look the same from outside, so the second is the price of the first.
+#[test]
+#[ignore = "needs a test guest"]
+fn a_job_between_two_calls_is_reported_and_so_is_a_freeze() {
+    if !is_supported() {
+        return;
+    }
+    let group = Group::new("cgstat-again");
+    let mut waiter = group.open().empty_waiter().unwrap();
+    assert_eq!(waiter.try_wait(), Ok(Some(Emptied::Empty)));
+    drop(group.sleeper());
+    assert_eq!(waiter.wait(PATIENCE), Ok(Some(Emptied::Empty)));
+    settle(&mut waiter);
+    group.set("cgroup.freeze", 1);
+    assert_eq!(waiter.wait(PATIENCE), Ok(Some(Emptied::Empty)));
 }

@@ -151,6 +151,13 @@ pub fn is_readable(fd: impl AsFd, within: Duration) -> bool {
     poll(&mut fds, PollTimeout::try_from(within).unwrap()).unwrap() == 1
 }
 
+pub fn inotify_instances() -> usize {
+    let open = fs::read_dir("/proc/self/fd").unwrap();
+    let targets = open.filter_map(|fd| fs::read_link(fd.unwrap().path()).ok());
+    let instances = targets.filter(|target| target.as_os_str() == "anon_inode:inotify");
+    instances.count()
+}
+
 #[track_caller]
 pub fn assert_fails<T: Debug>(result: cgstat::Result<T>, kind: ErrorKind, words: &str) {
     let error = result.unwrap_err();

@@ -6,7 +6,8 @@ use cgstat::wait::{Resource, Trigger};
 use cgstat::{ErrorKind, Mode};
 
 use super::group::{
-    GUEST, Group, MIB, PATIENCE, assert_fails, case, is_readable, pass_again, read_only,
+    GUEST, Group, MIB, PATIENCE, assert_fails, case, inotify_instances, is_readable, pass_again,
+    read_only,
 };
 use super::reactors::check_all;
 
@@ -74,10 +75,7 @@ fn waiters_past_the_share_of_inotify_instances_still_wake() {
     let group = Group::new("cgstat-many");
     let cgroup = group.open();
     let others: Vec<_> = (0..40).map(|_| cgroup.empty_waiter().unwrap()).collect();
-    let open = fs::read_dir("/proc/self/fd").unwrap();
-    let targets = open.filter_map(|fd| fs::read_link(fd.unwrap().path()).ok());
-    let instances = targets.filter(|target| target.as_os_str() == "anon_inode:inotify");
-    assert_eq!(instances.count(), 32);
+    assert_eq!(inotify_instances(), 32);
 
     let mut stalls = cgroup.pressure_waiter(cpu(500)).unwrap();
     let staller = group.staller();
@@ -135,4 +133,28 @@ fn each_refusal_names_its_cause() {
             pass_again("nobody", r#"exec setpriv --reuid 65534 "$@""#);
         }
     }
+}
+
+/// Both guests' kernels announce triggers, so `setarch` makes them claim to be older.
+#[test]
+#[ignore = "needs a test guest"]
+fn a_kernel_that_may_not_announce_triggers_is_asked_again_and_again() {
+    if !is_supported() {
+        return;
+    }
+    if case().is_none() {
+        return pass_again("old", r#"exec setarch --uname-2.6 "$@""#);
+    }
+    let group = Group::new("cgstat-old");
+    let mut waiter = group.open().pressure_waiter(cpu(2000)).unwrap();
+    assert_eq!(inotify_instances(), 1, "for a kernel with the backport");
+    for _ in 0..3 {
+        assert!(is_readable(&waiter, PATIENCE));
+        assert_eq!(waiter.try_wait(), Ok(None));
+    }
+    let quiet =
+        (0..3).any(|_| waiter.try_wait() == Ok(None) && !is_readable(&waiter, Duration::ZERO));
+    assert!(quiet, "a tick stays readable");
+    let _staller = group.staller();
+    assert_eq!(waiter.wait(PATIENCE), Ok(Some(cpu(2000))));
 }
