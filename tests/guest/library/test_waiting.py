@@ -60,7 +60,8 @@ def test_polling_alone_keeps_it_alive_on_a_read_only_mount(top, app, start):
 def test_an_event_at_the_parents_limit_wakes_it(top, start):
     # There is never room for the cache, so polling has nothing to give up and stays silent.
     top.limit_memory(7 * MIB)
-    service = start()
+    # The kernel may pick a second victim before the first has given its memory back.
+    service = start("sh", "-ec", 'echo -1000 >/proc/self/oom_score_adj; exec "$0"')
     service.says("watching /test/app")
     assert ("not waiting" in service.log.read_text()) == (MODE == "v1")
     (top / "sibling").create().run_out_of_memory()
