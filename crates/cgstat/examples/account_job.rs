@@ -14,6 +14,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     eprintln!("waiting for {} to empty", job.path().display());
     wait_until_empty(&job)?;
 
+    // Held views tell a removed cgroup from a controller that is off.
+    let mut job = job.hold()?;
     let (cpu, memory, io) = (
         reported(job.cpu())?,
         reported(job.memory())?,

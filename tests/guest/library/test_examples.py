@@ -181,6 +181,8 @@ def test_account_job_says_that_a_removed_cgroup_was_removed(top):
     job = (top / "job").create()
     last = job.start(SLEEP)
     accountant = account(job)
+    status = Path(f"/proc/{accountant.pid}/status")
+    until("the accountant to wait", lambda: "S (sleeping)" in status.read_text())
     # Stopped, the accountant loses the race to the removal for certain.
     accountant.send_signal(signal.SIGSTOP)
     os.waitpid(accountant.pid, os.WUNTRACED)
