@@ -12,7 +12,7 @@ use super::waiter::{EventSource, Waiter, poll, waiter};
 use crate::v2::{CGROUP_EVENTS, CgroupEvents};
 use crate::{Cgroup, Error, ErrorKind, Held, Result};
 
-const FILE: &str = "cgroup.events";
+const FILE: &str = CGROUP_EVENTS.name();
 
 /// How an [`EmptyWaiter`] found its cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

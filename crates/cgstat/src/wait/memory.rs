@@ -6,7 +6,7 @@ use nix::sys::epoll::EpollFlags;
 
 use super::files;
 use super::memory_v1::EventFds;
-use super::memory_v2::EventFiles;
+use super::memory_v2::{self, EventFiles};
 use super::waiter::{EventSource, Waiter, waiter};
 use crate::{Cgroup, Controller, Result, Version};
 
@@ -123,7 +123,7 @@ impl Events {
         match cgroup.dir(Controller::Memory) {
             Some((dir, Version::V1)) => EventFds::open(cgroup, dir).map(Self::V1),
             Some((dir, Version::V2)) => EventFiles::open(cgroup, dir).map(Self::V2),
-            None => Err(files::no_dir(cgroup, "memory.events", NO_CONTROLLER)),
+            None => Err(files::no_dir(cgroup, memory_v2::FILE, NO_CONTROLLER)),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::error::optional;
 use crate::v2::{self, MemoryEvents};
 use crate::{Cgroup, Controllers, Dir, File, Held, Hierarchy, Result};
 
-const FILE: &str = "memory.events";
+pub(super) const FILE: &str = v2::MEMORY_EVENTS.name();
 
 #[derive(Debug)]
 pub(super) struct EventFiles {

@@ -10,7 +10,7 @@ use nix::sys::epoll::EpollFlags;
 use super::alarm::Alarm;
 use super::waiter::{EventSource, Waiter, poll, waiter};
 use super::{files, kernel};
-use crate::{Cgroup, Dir, Error, ErrorKind, Result};
+use crate::{Cgroup, Dir, Error, ErrorKind, Result, v2};
 
 const PSI_IS_OFF: &str = "pressure is not tracked: boot with psi=1 on a kernel that has CONFIG_PSI, \
                           and leave the cgroup's cgroup.pressure at 1";
@@ -30,9 +30,9 @@ pub enum Resource {
 impl Resource {
     fn file(self) -> &'static str {
         match self {
-            Self::Cpu => "cpu.pressure",
-            Self::Memory => "memory.pressure",
-            Self::Io => "io.pressure",
+            Self::Cpu => v2::CPU_PRESSURE.name(),
+            Self::Memory => v2::MEMORY_PRESSURE.name(),
+            Self::Io => v2::IO_PRESSURE.name(),
         }
     }
 }
