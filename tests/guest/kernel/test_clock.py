@@ -66,6 +66,8 @@ def test_the_clock_was_stepped_before_the_start(step, start, top):
     (top / "running").create().start(SLEEP)
     with clock_stepped(step):
         stepped = time.time()
+        # Within 2 s of its own first lookup, the exporter does not go by a process's start.
+        time.sleep(ROUNDING + 1)
         exporter = start()
         found = times(exporter)
         process_start = exporter.scrape("process_").value("process_start_time_seconds")
