@@ -12,6 +12,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use nix::sched::sched_getaffinity;
+use nix::sys::stat::fstat;
 use nix::sys::uio::pread;
 use nix::unistd::Pid;
 
@@ -29,6 +30,7 @@ enum Call<F = PathBuf> {
         len: usize,
         offset: i64,
     },
+    Stat(F),
     Affinity,
     /// Most hosts read the clock without a system call, and then it counts as the library's work.
     Clock,
@@ -91,8 +93,13 @@ fn parse(line: &str) -> Option<Call> {
     if line.starts_with("clock_gettime(") {
         return Some(Call::Clock);
     }
-    let (_, rest) = line.strip_prefix("pread64(")?.split_once('<')?;
-    let (path, rest) = rest.split_once(">, ")?;
+    let (name, rest) = line.split_once('(')?;
+    let (path, rest) = rest.split_once('<')?.1.split_once(">, ")?;
+    match name {
+        "fstat" | "newfstatat" => return Some(Call::Stat(path.into())),
+        "pread64" => {}
+        _ => return None,
+    }
     let mut arguments = rest.rsplit_once(')')?.0.rsplit(", ");
     Some(Call::Pread {
         file: path.into(),
@@ -116,6 +123,7 @@ fn repeat(calls: &[Call]) -> impl FnMut() + Send + use<> {
             let file = *files.entry(file.clone()).or_insert_with(open);
             Call::Pread { file, len, offset }
         }
+        Call::Stat(ref dir) => Call::Stat(crate::forever(File::open(dir).unwrap())),
         Call::Affinity => Call::Affinity,
         Call::Clock => Call::Clock,
     };
@@ -127,6 +135,7 @@ fn repeat(calls: &[Call]) -> impl FnMut() + Send + use<> {
                 Call::Pread { file, len, offset } => {
                     black_box(pread(file, &mut buffer[..len], offset).unwrap());
                 }
+                Call::Stat(dir) => _ = black_box(fstat(dir).unwrap()),
                 Call::Affinity => _ = black_box(sched_getaffinity(Pid::from_raw(0)).unwrap()),
                 Call::Clock => _ = black_box(Instant::now()),
             }

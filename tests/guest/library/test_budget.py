@@ -70,6 +70,19 @@ def test_in_a_leaf_without_controllers(app, probe):
     assert cpus(budget) == (1.5, 1, ["CpuQuota", app.id, 1])
 
 
+@pytest.mark.modes("v1", "hybrid")
+def test_a_unit_that_is_not_in_the_memory_and_cpu_trees(pod, probe):
+    pod.limit_memory(64 * MIB)
+    unit = (pod / "unit").create()
+    for file in ("memory.stat", "cpu.stat"):
+        unit.file(file).parent.rmdir()
+    watcher = probe(ROOT)
+    watcher.ask(f"watch {unit.id}")
+    for views in watcher.ask("views"):
+        assert_the_hosts(views["budget"], unseen=["Cgroups"])
+        assert views["throttling"] == "NotFound"
+
+
 def test_without_meminfo(app, probe):
     asked = probe(app, with_mounts(NO_MEMINFO))
     budget = asked.budget()

@@ -1,5 +1,6 @@
 """Held views give what unheld ones do, open nothing, and notice when their files go."""
 
+import contextlib
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -48,6 +49,36 @@ def toggle(parent, sign):
     parent.file("cgroup.subtree_control").write_text(" ".join(sign + it for it in CONTROLLERS))
 
 
+@contextlib.contextmanager
+def opens_nothing(watcher):
+    log = Path("/tmp/strace")
+    command = ["strace", "-o", log, "-p", str(watcher.process.pid)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
+        try:
+            assert "attached" in strace.stderr.readline()
+            yield
+        finally:
+            strace.terminate()
+    calls = Counter(line.partition("(")[0] for line in log.read_text().splitlines())
+    assert calls["pread64"] >= 30, calls
+    assert not [call for call in calls if "open" in call], calls
+
+
+@pytest.fixture
+def cached():
+    """Gives a cgroup 16 MiB of clean page cache."""
+    files = []
+
+    def cached(cgroup):
+        files.append(Path(f"/disk/cached-{len(files)}"))
+        write = f"{BUSYBOX} dd if=/dev/zero of={files[-1]} bs=1M count=16 conv=fsync"
+        assert cgroup.start(write).wait() == 0
+
+    yield cached
+    for file in files:
+        file.unlink()
+
+
 def test_held_views_follow_the_cgroup(app, probe):
     watcher = watch(probe, app)
     assert views(watcher)["pids"]["current"] == 0
@@ -69,15 +100,40 @@ def test_polling_opens_nothing(pod, app, probe, where):
     watcher = probe(cgroup)
     watcher.ask("watch self")
     watcher.ask("poll 1")
-    log = Path("/tmp/strace")
-    command = ["strace", "-o", log, "-p", str(watcher.process.pid)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
-        assert "attached" in strace.stderr.readline()
+    with opens_nothing(watcher):
         watcher.ask("poll 3")
-        strace.terminate()
-    calls = Counter(line.partition("(")[0] for line in log.read_text().splitlines())
-    assert calls["pread64"] >= 30, calls
-    assert not [call for call in calls if "open" in call], log.read_text()
+
+
+def test_growing_beside_page_cache_opens_nothing(pod, app, sibling, probe, cached):
+    pod.limit_memory(96 * MIB)
+    cached(sibling)
+    cache = probe(app)
+    with opens_nothing(cache):
+        assert cache.ask("fit") > 64
+
+
+@pytest.mark.modes("v2")
+@pytest.mark.parametrize("whose", ["app", "pod"])
+def test_each_change_of_protection_is_seen_at_once(pod, app, sibling, probe, cached, whose):
+    pod.limit_memory(96 * MIB)
+    cached(app)
+    cached(sibling)
+    watcher = watch(probe, {"app": app, "pod": pod}[whose])
+
+    def room():
+        held, unheld = (it["budget"]["memory_available"] / MIB for it in watcher.ask("views"))
+        assert held == pytest.approx(unheld, abs=2)
+        return held
+
+    whole = room()
+    sibling.file("memory.min").write_text(str(12 * MIB))
+    assert room() == pytest.approx(whole - 12, abs=2)
+    # The number of children stays the same. The old one's cache is still charged to the pod.
+    sibling.remove()
+    sibling.create().file("memory.min").write_text(str(4 * MIB))
+    assert room() == pytest.approx(whole - 4, abs=2)
+    (pod / "late").create().file("memory.min").write_text(str(8 * MIB))
+    assert room() == pytest.approx(whole - 12, abs=2)
 
 
 @pytest.mark.modes("v2")

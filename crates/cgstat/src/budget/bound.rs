@@ -126,8 +126,12 @@ impl fmt::Debug for Bound {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Unseen {
-    /// No mount shows the process's memory or cpu cgroup, as in a chroot or a sandbox. The figures
-    /// leave out its limits, so there may be less room.
+    /// The memory or cpu cgroup that the processes are in. The figures leave out its limits, so there
+    /// may be less room.
+    ///
+    /// Either no mount shows it, as in a chroot or a sandbox. Or the cgroup was opened by a path that
+    /// the controller's v1 tree lacks: systemd puts a unit only in the trees that it asks for, and
+    /// its processes are then under its slice's limits. [`of_pid`](crate::Hierarchy::of_pid) finds those.
     Cgroups,
     /// The cgroups above the top of the mount, as in nearly every container: a cgroup namespace
     /// hides the pod or slice that the container is in. If that has a limit which others fill, there
@@ -157,7 +161,7 @@ impl Unseen {
 impl fmt::Display for Unseen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Cgroups => "no mount shows this process's cgroup, so its limits are unknown",
+            Self::Cgroups => "the memory or cpu cgroup is out of sight, so its limits are unknown",
             Self::Ancestors => "cgroups above the mount are hidden, and may leave less room",
             Self::HostCache => "/proc/meminfo has no MemAvailable, so the host may have more room",
         })

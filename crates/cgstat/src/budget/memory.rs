@@ -4,9 +4,9 @@
 //! does. In a pod of 160 MiB where a sibling holds 100, a process that uses 10 has 50 left, whatever
 //! its own limit says.
 
-use super::protection::unprotected;
-use super::{Bound, Setting, Tightest};
-use crate::cgroup::{Files, Reader, Slots, Tree};
+use super::protection::{min_beside, unprotected};
+use super::{Bound, Children, Setting, Tightest};
+use crate::cgroup::{Files, Reader, Slots, Tree, within_reach};
 use crate::text::Text;
 use crate::{Cgroup, Controller, Error, File, Limit, Result, Version, v1, v2};
 
@@ -31,22 +31,18 @@ pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
     let tree = cgroup.tree(Controller::Memory);
     slots.hold_levels(tree, V1_FILES, V2_FILES)?;
     if let Some(tree) = tree.filter(|tree| tree.member.version() == Version::V2) {
-        // This reads the children of each level with a limit, so that a later read need not. A file
-        // that is bad now is left for that read to report.
         let reader = &mut Reader::held(cgroup, slots);
         for up in tree.limiting_levels(reader.shows_root(tree)?) {
-            let _ = survey(reader, tree, up);
+            if let Some(children @ None) = reader.children(tree, up) {
+                let dir = tree.dir(up).and_then(|dir| dir.try_clone());
+                *children = within_reach(dir)?.map(Children::new);
+            }
+            // This opens the children's files now, so that a read need not. A file that is bad is
+            // left for that read to report.
+            if let Ok(Some(_)) = limit_v2(&mut reader.level(tree, up)) {
+                let _ = min_beside(reader, tree, up);
+            }
         }
-    }
-    Ok(())
-}
-
-fn survey<'a>(reader: &mut Reader<'a>, tree: Tree<'a>, up: usize) -> Result<()> {
-    let mut files = reader.level(tree, up);
-    if let Some((limit, _)) = limit_v2(&mut files)? {
-        let usage = files.require(v2::MEMORY_CURRENT)?;
-        let charge = Charge::read_v2(&mut files, usage)?;
-        unprotected(reader, tree, up, limit, charge)?;
     }
     Ok(())
 }

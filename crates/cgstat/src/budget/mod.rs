@@ -1,6 +1,7 @@
 //! How much memory and CPU a cgroup has room for.
 
 mod bound;
+mod children;
 mod cpus;
 mod host;
 mod memory;
@@ -9,8 +10,8 @@ mod protection;
 use std::fmt;
 
 pub use bound::{Bound, Setting, Unseen};
+pub(crate) use children::Children;
 pub(crate) use cpus::{nearest_cpuset, tightest_quota};
-pub(crate) use protection::Survey;
 
 use crate::cgroup::{Reader, Slots};
 use crate::{Cgroup, Controller, ErrorKind, HeldCgroup, Hierarchy, Part, Result, sys};
@@ -143,13 +144,12 @@ impl Budget {
             let found = tightest_quota(reader, tree, tree.limiting_levels(shows_root))?;
             quota = found.map(|(cpus, up)| (cpus, Bound::at(Setting::CpuQuota, tree, Some(up))));
         }
-        let process = reader.cgroup.process.as_ref();
         Ok(Self {
             memory_limit: room.limit,
             memory_available: room.available,
             cpus: cpus::read(reader, quota)?,
             unseen: Unseen::ALL.map(|unseen| match unseen {
-                Unseen::Cgroups => process.is_some_and(|it| it.has_unmounted_limits),
+                Unseen::Cgroups => !reader.cgroup.unseen.is_empty(),
                 Unseen::Ancestors => has_hidden_ancestors,
                 Unseen::HostCache => !host.counts_cache,
             }),

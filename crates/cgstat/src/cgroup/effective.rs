@@ -44,7 +44,7 @@ impl Cgroup {
     ///
     /// [`Limit::Max`] means that it has neither. A cpuset of all the host's CPUs counts as a limit;
     /// a thread's own affinity does not, as it does for [`budget`](Self::budget). Ancestors above the
-    /// mount cannot be seen.
+    /// mount cannot be seen, and nor can the limits in a v1 tree that lacks this cgroup.
     pub fn effective_cpu_limit(&self) -> Result<Limit<f64>> {
         let mut reader = self.reader();
         let (mut quota, mut cpuset) = (None, None);

@@ -26,8 +26,9 @@ pub enum Part {
 impl Cgroup {
     /// Opens the files of every view and keeps them open, which makes reading several times cheaper.
     ///
-    /// That takes about 25 descriptors, and up to 10 more for each ancestor. To hold many cgroups,
-    /// use [`hold_only`](Self::hold_only).
+    /// That takes about 25 descriptors, and up to 11 more for each ancestor. On v2 a level with a
+    /// memory limit adds one for each of its children, up to 32. To hold many cgroups, use
+    /// [`hold_only`](Self::hold_only).
     ///
     /// ```no_run
     /// let mut held = cgstat::Cgroup::current()?.hold()?;
@@ -71,8 +72,9 @@ impl Cgroup {
 /// without opening a file. It opens files only in these cases:
 ///
 /// - A controller was turned on or off. Its files are held anew, so a limit that is set later is seen.
-/// - On v2, a budget is bound by an ancestor whose memory has grown by 4 MiB, or finds a new limit. It
-///   then reads the `memory.min` of that level's children again.
+/// - On v2, a budget needs the `memory.min` of each child of a level that has a memory limit. Those are
+///   held anew when the limit is new, or a child comes or goes. They are opened at each read if the
+///   level has more than 32 other children, or the process uses half of its limit on open files.
 /// - An ancestor is more than 32 levels up. Its files are not held.
 ///
 /// Once the cgroup is removed, reads fail with [`Removed`](crate::ErrorKind::Removed). A view that

@@ -117,7 +117,7 @@ impl Member {
     }
 }
 
-pub(super) enum DirRef<'a> {
+pub(crate) enum DirRef<'a> {
     Kept(&'a Dir),
     Opened(Dir),
 }

@@ -32,7 +32,10 @@ pub use walk::{Ancestors, Descendants};
 
 use crate::error::optional;
 use crate::hierarchy::{Machine, Process, serving};
-use crate::{Controller, Dir, Error, ErrorKind, Hierarchy, Result, Version, sys};
+use crate::{Controller, Controllers, Dir, Error, ErrorKind, Hierarchy, Result, Version, sys};
+
+/// The controllers whose limits a budget cannot do without. A cpuset also shows in the affinity.
+pub(crate) const BUDGETED: [Controller; 2] = [Controller::Memory, Controller::Cpu];
 
 /// A cgroup on a v1, v2 or hybrid host, read in bytes and [`Duration`](std::time::Duration)s.
 ///
@@ -58,6 +61,9 @@ pub struct Cgroup {
     pub(crate) machine: Arc<Machine>,
     /// The process that the cgroup was found through, if it was.
     pub(crate) process: Option<Process>,
+    /// Those of [`BUDGETED`] that are in a tree where this cgroup is not in sight. Its directory in
+    /// the v2 tree, if it has one, then says nothing of their limits.
+    pub(crate) unseen: Controllers,
 }
 
 impl Cgroup {
@@ -77,22 +83,29 @@ impl Cgroup {
             let sought = sys::bytes(sought);
             return Err(Error::new(ErrorKind::NotFound, sought, "no such cgroup"));
         }
-        Ok(Self {
+        let mut cgroup = Self {
             members,
             machine: machine.clone(),
             process: None,
-        })
+            unseen: Controllers::default(),
+        };
+        let version = |controller| Some(cgroup.tree(controller)?.member.version());
+        let on_v1 = BUDGETED
+            .into_iter()
+            .filter(|&it| machine.v1_controllers.contains(it));
+        cgroup.unseen = on_v1
+            .filter(|&it| version(it) != Some(Version::V1))
+            .collect();
+        Ok(cgroup)
     }
 
     /// Stands in for this process's cgroup where no mount shows it. It is good only for a budget.
     pub(crate) fn out_of_sight() -> Self {
         Self {
             members: Arc::new([]),
-            machine: Arc::new(Machine::under(Path::new("/"))),
-            process: Some(Process {
-                dir: None,
-                has_unmounted_limits: true,
-            }),
+            machine: Arc::new(Machine::under(Path::new("/"), Controllers::default())),
+            process: Some(Process { dir: None }),
+            unseen: BUDGETED.into_iter().collect(),
         }
     }
 

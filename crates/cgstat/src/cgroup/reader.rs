@@ -7,12 +7,10 @@ use super::Cgroup;
 use super::member::{DirRef, Member};
 use super::slots::{Slot, Slots};
 use super::stamp::Stamp;
-use crate::budget::Survey;
+use crate::budget::Children;
 use crate::parse::{self, Source};
 use crate::text::Text;
-use crate::{
-    Controller, Dir, Error, ErrorKind, File, Limit, Result, Row, Rows, Value, Version, v2,
-};
+use crate::{Controller, Dir, Error, ErrorKind, File, Result, Row, Rows, Value, Version, v2};
 
 const SANE_BEHAVIOR: File<bool> = File::new("cgroup.sane_behavior");
 
@@ -23,7 +21,7 @@ pub(crate) struct Tree<'a> {
     pub(crate) member: &'a Member,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
     /// Steps up from the cgroup: 0 is itself, and the last is the top of the mount.
     pub(crate) fn levels(self) -> Range<usize> {
         0..self.member.depth + 1
@@ -41,25 +39,9 @@ impl Tree<'_> {
         }
     }
 
-    /// The sum of a limit over the children of a level, but for the one that leads to the cgroup.
-    /// Children that are closed to us are left out.
-    pub(crate) fn sum_beside(self, up: usize, file: File<Limit>) -> Result<u64> {
-        let place = Place::Level(self, up);
-        let ours = up.checked_sub(1).map(|below| self.member.path_above(below));
-        let dir = place.open()?;
-        let (mut sum, mut failure) = (0_u64, None);
-        let listed = dir.for_each_child(|name, _| {
-            if ours.and_then(Path::file_name) == Some(name) {
-                return;
-            }
-            match within_reach(dir.child(name).and_then(|child| child.read(file))) {
-                Ok(Some(limit)) => sum = sum.saturating_add(limit.unwrap_or(u64::MAX)),
-                Ok(None) => {}
-                Err(error) => failure = Some(error.in_cgroup(name)),
-            }
-        });
-        within_reach(listed).map_err(|error| place.name(error))?;
-        failure.map_or(Ok(sum), Err)
+    /// The directory of a level.
+    pub(crate) fn dir(self, up: usize) -> Result<DirRef<'a>> {
+        Place::Level(self, up).open()
     }
 
     /// On v1 a file that only the root has, and on v2 files that the root never has. A real cgroup
@@ -141,9 +123,9 @@ impl<'a> Reader<'a> {
         Ok(tree.choose(false, true))
     }
 
-    /// Where a held budget keeps what it knows of a level's children.
-    pub(crate) fn survey(&mut self, tree: Tree<'_>, up: usize) -> Option<&mut Option<Survey>> {
-        self.slots.as_mut()?.survey(Place::Level(tree, up))
+    /// Where a held budget keeps the files of a level's children.
+    pub(crate) fn children(&mut self, tree: Tree<'_>, up: usize) -> Option<&mut Option<Children>> {
+        self.slots.as_mut()?.children(Place::Level(tree, up))
     }
 
     pub(super) fn stamp(&self, subject: [Option<u64>; 2]) -> Stamp {

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use super::reader::{HostDir, LazyDir, Place, Tree};
-use crate::budget::Survey;
+use crate::budget::Children;
 use crate::error::optional;
 use crate::parse::{self, Source};
 use crate::sys::Fd;
@@ -31,7 +31,7 @@ pub(crate) struct Slots {
 struct HeldDir {
     key: Key,
     slots: Vec<Slot>,
-    survey: Option<Survey>,
+    children: Option<Children>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,9 +103,9 @@ impl Slots {
         self.hold(Place::Level(tree, tree.member.depth), tree.root_markers())
     }
 
-    pub(super) fn survey(&mut self, place: Place<'_>) -> Option<&mut Option<Survey>> {
+    pub(super) fn children(&mut self, place: Place<'_>) -> Option<&mut Option<Children>> {
         let index = self.position(place)?;
-        Some(&mut self.dirs[index].survey)
+        Some(&mut self.dirs[index].children)
     }
 
     #[inline]
@@ -126,7 +126,7 @@ impl Slots {
             self.dirs.push(HeldDir {
                 key: place.into(),
                 slots: Vec::new(),
-                survey: None,
+                children: None,
             });
             self.dirs.len() - 1
         });

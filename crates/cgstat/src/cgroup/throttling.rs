@@ -28,7 +28,8 @@ impl Cgroup {
     /// ```
     ///
     /// A level that cannot be read is an error, because it may be the one that throttles. So are
-    /// quotas at more than 16 levels.
+    /// quotas at more than 16 levels. If the cpu controller's tree [lacks](crate::Unseen::Cgroups) the
+    /// cgroup, the error is [`NotFound`](ErrorKind::NotFound).
     pub fn throttling(&self) -> Result<Throttling> {
         Throttling::read(&mut self.reader())
     }
@@ -43,6 +44,8 @@ pub struct Throttling {
     local: Option<(Duration, usize)>,
     usage: Option<Duration>,
     has_hidden_ancestors: bool,
+    /// Whether a level has no `cpu.stat`, as in a sandbox that imitates only the limits.
+    lacks_counters: bool,
     path: Arc<Path>,
     version: Version,
     stamp: Stamp,
@@ -161,7 +164,8 @@ impl Throttling {
                 _ => {}
             }
         }
-        Some(worst)
+        let may_have_missed_it = self.lacks_counters && !was_spared && worst.1.is_none();
+        (!may_have_missed_it).then_some(worst)
     }
 
     pub(super) fn hold(cgroup: &Cgroup, slots: &mut Slots) -> Result<()> {
@@ -178,8 +182,9 @@ impl Throttling {
     }
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        let Some(tree) = reader.tree(Controller::Cpu) else {
-            let cause = "the cgroup has no cpu controller";
+        let is_in_sight = !reader.cgroup.unseen.contains(Controller::Cpu);
+        let Some(tree) = reader.tree(Controller::Cpu).filter(|_| is_in_sight) else {
+            let cause = "no tree with the cpu controller shows the cgroup";
             return Err(reader.cgroup.primary().error(ErrorKind::NotFound, cause));
         };
         let mut sample = Self {
@@ -188,6 +193,7 @@ impl Throttling {
             local: None,
             usage: None,
             has_hidden_ancestors: !reader.shows_root(tree)?,
+            lacks_counters: false,
             path: tree.member.path.clone(),
             version: tree.member.version(),
             stamp: reader.stamp([Some(tree.member.id), None]),
@@ -241,7 +247,8 @@ impl Throttling {
                     };
                 self.len += 1;
             }
-            _ => {}
+            Some(_) => {}
+            None => self.lacks_counters = true,
         }
         if self.local.is_none() {
             let time = match self.version {
@@ -288,7 +295,8 @@ impl ThrottlingRate {
     /// The periods of an ancestor that a cgroup namespace hides are unknown. Its share is estimated as
     /// the [`throttled`](Self::throttled) time that no visible quota explains, over the time elapsed,
     /// so it rises with the number of busy threads. Before Linux 6.6 such throttling cannot be seen at
-    /// all, and the share is `None` unless some quota is visible.
+    /// all, and the share is `None` unless some quota is visible. It is also `None`, and not 0, if a
+    /// level has no `cpu.stat`.
     pub fn share(&self) -> Option<f64> {
         self.share
     }

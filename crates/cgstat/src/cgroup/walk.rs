@@ -7,9 +7,9 @@ use crate::error::optional;
 use crate::{Error, Result, sys};
 
 impl Cgroup {
-    /// The cgroup above this one, or `None` at the top of what is visible.
+    /// The cgroup above this one, or `None` if its [`path`](Self::path) is the top of what is visible.
     ///
-    /// On v1 it is the parent in each tree where this cgroup has one.
+    /// On v1 it is otherwise the parent in each tree where this cgroup has one.
     pub fn parent(&self) -> Result<Option<Self>> {
         let Some(path) = self.path().parent() else {
             return Ok(None);

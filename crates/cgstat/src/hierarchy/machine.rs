@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::Controllers;
+
 const OWN_PROC: &str = "/proc";
 
 #[derive(Clone)]
@@ -13,11 +15,13 @@ pub(crate) struct Machine {
     pub(super) proc: PathBuf,
     pub(crate) meminfo_dir: PathBuf,
     pub(crate) cpu_dir: PathBuf,
+    /// Those that have a v1 tree among the mounts.
+    pub(crate) v1_controllers: Controllers,
     pub(super) clock: Arc<dyn Fn() -> Instant + Send + Sync + RefUnwindSafe>,
 }
 
 impl Machine {
-    pub(crate) fn under(rootfs: &Path) -> Self {
+    pub(crate) fn under(rootfs: &Path, v1_controllers: Controllers) -> Self {
         let proc = rootfs.join("proc");
         // A container is often given the host's `/sys` alone. Its own `/proc` has the same figures.
         let has_meminfo = rootfs == Path::new("/") || proc.join("meminfo").exists();
@@ -29,6 +33,7 @@ impl Machine {
             },
             proc,
             cpu_dir: rootfs.join("sys/devices/system/cpu"),
+            v1_controllers,
             clock: Arc::new(Instant::now),
         }
     }
@@ -55,6 +60,4 @@ impl fmt::Debug for Machine {
 pub(crate) struct Process {
     /// Its directory in procfs, or `None` for this process.
     pub(crate) dir: Option<Arc<Path>>,
-    /// Whether it is in a memory or cpu cgroup that no mount shows.
-    pub(crate) has_unmounted_limits: bool,
 }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::process::{cgroup_file, entries};
 use super::{Hierarchy, Mode, Mount, Process, Version};
-use crate::cgroup::Member;
+use crate::cgroup::{BUDGETED, Member};
 use crate::{Cgroup, Controller, Controllers, Dir, Error, ErrorKind, Result, sys, v1, v2};
 
 /// The kernel cuts a path in `/proc/PID/cgroup` to this many bytes, and does not say so.
@@ -18,7 +18,8 @@ impl Hierarchy {
 
     /// The cgroup at `path` below the mount points, such as `/system.slice/cron.service`.
     ///
-    /// On v1 it need exist in only one tree; the other controllers' figures are then absent.
+    /// On v1 it need exist in only one tree; the other controllers' figures are then absent,
+    /// and a budget [says](crate::Unseen::Cgroups) that it leaves out their limits.
     pub fn cgroup(&self, path: impl AsRef<Path>) -> Result<Cgroup> {
         let path = path.as_ref();
         let found = self.trees().map(|mount| Member::open(mount, path));
@@ -79,8 +80,10 @@ impl Hierarchy {
         let is_caller = process == "self" && self.machine.is_own();
         cgroup.process = Some(Process {
             dir: (!is_caller).then(|| dir.into()),
-            has_unmounted_limits: has_unmounted_limits(&cgroup, &contents),
         });
+        let unmounted = BUDGETED.into_iter();
+        let unmounted = unmounted.filter(|&it| is_unmounted(&cgroup, it, &contents));
+        cgroup.unseen = cgroup.unseen.union(unmounted.collect());
         // A program may well enter a sandbox later, where its cgroup has no path.
         if is_caller {
             cgroup.keep_dirs()?;
@@ -125,18 +128,14 @@ impl Hierarchy {
     }
 }
 
-/// Whether a `/proc/PID/cgroup` puts the memory or the cpu controller in a tree that `cgroup` lacks.
-fn has_unmounted_limits(cgroup: &Cgroup, contents: &[u8]) -> bool {
-    [Controller::Memory, Controller::Cpu]
-        .into_iter()
-        .any(|controller| {
-            let found = cgroup.tree(controller).map(|tree| tree.member.version());
-            let mut lines = entries(contents);
-            match lines.any(|it| Controllers::from_list(it.controllers).contains(controller)) {
-                true => found != Some(Version::V1),
-                false => found.is_none() && entries(contents).any(|it| it.is_v2 && it.path != b"/"),
-            }
-        })
+/// Whether a `/proc/PID/cgroup` puts `controller` in a tree that `cgroup` lacks.
+fn is_unmounted(cgroup: &Cgroup, controller: Controller, contents: &[u8]) -> bool {
+    let found = cgroup.tree(controller).map(|tree| tree.member.version());
+    let mut lines = entries(contents);
+    match lines.any(|it| Controllers::from_list(it.controllers).contains(controller)) {
+        true => found != Some(Version::V1),
+        false => found.is_none() && entries(contents).any(|it| it.is_v2 && it.path != b"/"),
+    }
 }
 
 /// The path that a `/proc/PID/cgroup` gives for `tree`.

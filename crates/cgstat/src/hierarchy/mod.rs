@@ -157,9 +157,10 @@ impl Hierarchy {
             ));
         }
         mounts.sort_by_key(|mount| (mount.depth(), !mount.path.starts_with(searched)));
+        let v1_controllers = mounts.iter().flat_map(|mount| mount.controllers).collect();
         Ok(Self {
             mounts: mounts.into(),
-            machine: Arc::new(Machine::under(rootfs)),
+            machine: Arc::new(Machine::under(rootfs, v1_controllers)),
             current: None,
         })
     }

@@ -117,6 +117,14 @@ pub(crate) fn inode(fd: &Fd) -> nix::Result<u64> {
     Ok(fstat(fd)?.st_ino.into())
 }
 
+/// How many directories are in `dir`, from its count of links: its name, its `.`, and the `..` of
+/// each. cgroupfs keeps that count. `None` where the filesystem does not, such as btrfs, which says 1.
+pub(crate) fn subdirectories(dir: &Fd) -> Option<usize> {
+    usize::try_from(fstat(dir).ok()?.st_nlink)
+        .ok()?
+        .checked_sub(2)
+}
+
 /// Opens a path of any length. nix would copy one of 1,024 bytes or more to the heap.
 #[inline]
 fn open(dir: BorrowedFd<'_>, path: &[u8], flags: OFlag) -> Result<Fd> {

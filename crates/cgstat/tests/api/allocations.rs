@@ -177,6 +177,24 @@ fn the_view() {
 }
 
 #[test]
+fn a_held_budget_whose_siblings_come_in_any_number() {
+    let tree = Tree::new(&[
+        ("cgroup.controllers", "memory\n"),
+        ("pod/memory.max", "100\n"),
+        ("pod/memory.current", "100\n"),
+        ("pod/memory.stat", "active_file 100\n"),
+        ("pod/app/memory.min", "0\n"),
+    ]);
+    let mut held = tree.cgroup("/pod/app").hold_budget().unwrap();
+    for n in 1..=40 {
+        tree.write(format!("pod/{n}/memory.min"), "1\n");
+        without_heap(|| assert_eq!(held.read().unwrap().memory_available(), 100 - n));
+    }
+    tree.write("pod/1/memory.min", "x\n");
+    without_heap(|| assert!(held.read().is_err()));
+}
+
+#[test]
 fn budgets_rates_and_held_views() {
     for cgroup in [V2, HYBRID].map(|name| captured(name, "/demo/oom")) {
         let mut held = cgroup.hold().unwrap();

@@ -259,6 +259,73 @@ fn a_held_budget_sees_a_protected_sibling_that_starts_later() {
     assert_eq!(held.read().unwrap().memory_available(), 91 * MIB);
 }
 
+/// A pod of 160 MiB that holds 100 MiB of clean cache.
+fn pod_with_cache(files: &[(&str, &str)]) -> Host {
+    let pod = [
+        ("pod/memory.max", "160M"),
+        ("pod/memory.current", "100M"),
+        ("pod/memory.stat", "active_file 100M"),
+        ("pod/app/memory.min", "0"),
+    ];
+    Host::v2(&[&pod, files].concat())
+}
+
+#[test]
+fn a_held_budget_sees_each_change_of_protection_at_once() {
+    for path in ["/pod", "/pod/app"] {
+        let host = pod_with_cache(&[]);
+        let cgroup = host.hierarchy().cgroup(path).unwrap();
+        let mut held = cgroup.hold_budget().unwrap();
+        let mut room_after = |files: &[(&str, &str)]| {
+            for (path, contents) in files {
+                host.set(path, contents);
+            }
+            let budget = held.read();
+            assert_eq!(budget, cgroup.budget());
+            budget.unwrap().memory_available() / MIB
+        };
+        assert_eq!(room_after(&[("pod/db/memory.min", "30M")]), 130);
+        assert_eq!(room_after(&[("pod/db/memory.min", "70M")]), 90);
+        assert_eq!(room_after(&[("pod/late/cgroup.controllers", "cpu")]), 90);
+        let turned_on = [
+            ("pod/late/cgroup.controllers", "cpu memory"),
+            ("pod/late/memory.min", "10M"),
+        ];
+        assert_eq!(room_after(&turned_on), 80);
+        fs::remove_dir_all(host.0.at("sys/fs/cgroup/pod/db")).unwrap();
+        assert_eq!(room_after(&[]), 150);
+
+        // These are more than it keeps open.
+        for n in 0..40 {
+            let file = format!("pod/{n}/memory.min");
+            assert_eq!(room_after(&[(&file, "1M")]), 149 - n);
+        }
+        assert_eq!(room_after(&[("pod/39/memory.min", "11M")]), 100);
+    }
+}
+
+/// A chroot does that to a program.
+#[cfg(all(target_os = "linux", not(cgstat_portable)))]
+#[test]
+fn a_held_budget_finds_new_siblings_once_its_path_leads_nowhere() {
+    let host = pod_with_cache(&[]);
+    let mut held = host.app().hold_budget().unwrap();
+    host.set("pod/db/memory.min", "100M");
+    host.set("pod/memory.current", "110M");
+    fs::rename(host.0.at("sys"), host.0.at("elsewhere")).unwrap();
+    assert_eq!(held.read().unwrap().memory_available(), 50 * MIB);
+}
+
+#[test]
+fn a_bad_protection_names_the_sibling_in_full() {
+    let host = pod_with_cache(&[("pod/db/memory.min", "0")]);
+    let mut held = host.app().hold_budget().unwrap();
+    host.set("pod/db/memory.min", "lots");
+    let error = both_ways(&host.app()).unwrap_err();
+    assert_eq!(error.cgroup(), Some(Path::new("/pod/db")));
+    assert_eq!(held.read(), Err(error));
+}
+
 #[test]
 fn swap_in_use_counts_against_the_v1_limit_on_both() {
     let host = Host::v1(&[
@@ -321,6 +388,44 @@ fn a_tree_that_is_not_mounted_is_told() {
     };
     assert_eq!(unseen("2:cpu:/\n"), []);
     assert_eq!(unseen("3:memory:/docker/a\n2:cpu:/\n"), [Unseen::Cgroups]);
+}
+
+/// systemd leaves a unit out of the v1 trees that it does not ask for, and its slice's limits apply.
+#[test]
+fn a_cgroup_that_a_v1_tree_lacks_is_told() {
+    let hybrid = [
+        ("unified/cgroup.controllers", ""),
+        ("unified/pod/unit/cpu.stat", "usage_usec 1"),
+    ];
+    for unified in [&hybrid[..], &[]] {
+        for (present, has_cpu) in [("memory", false), ("cpu", true)] {
+            let host = Host::v1(unified);
+            host.set(&format!("{present}/pod/unit/tasks"), "");
+            let pod = host.hierarchy().cgroup("/pod").unwrap();
+            assert_eq!(both_ways(&pod).unwrap().unseen().count(), 0);
+            let unit = pod.child("unit").unwrap();
+            let unseen = both_ways(&unit).unwrap().unseen();
+            assert_eq!(Vec::from_iter(unseen), [Unseen::Cgroups]);
+            assert_eq!(
+                unit.throttling().err().map(|error| error.kind()),
+                (!has_cpu).then_some(ErrorKind::NotFound)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cpu_tree_that_is_not_mounted_gives_no_throttling() {
+    let host = Host::v2(&[("pod/app/cpu.stat", "usage_usec 1")]);
+    host.0
+        .write("proc/self/cgroup", "2:cpu:/pod\n0::/pod/app\n");
+    let error = host
+        .hierarchy()
+        .current()
+        .unwrap()
+        .throttling()
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NotFound);
 }
 
 #[test]

@@ -135,6 +135,23 @@ fn a_parents_quota_throttles_a_child_that_runs() {
 }
 
 #[test]
+fn a_level_without_counters_is_not_taken_for_unthrottled() {
+    let app = "pod/app/cpu.stat";
+    let tree = Tree::new(&[
+        ("cgroup.controllers", ""),
+        ("pod/cpu.max", "20000 100000\n"),
+        (app, &stat(0, 0, 0)),
+    ]);
+    let cgroup = ticking(&tree, "/pod/app");
+    let mut before = cgroup.throttling().unwrap();
+    let mut step = |stat: String| step(&tree, &cgroup, &mut before, &[(app, &stat)]).0;
+    assert_eq!(step(stat(5, 0, 0)), None);
+    assert_eq!(step(stat(9, 20, 10)), Some(0.5));
+    // With nothing to run, it was not held back.
+    assert_eq!(step(stat(9, 20, 10)), Some(0.0));
+}
+
+#[test]
 fn a_hidden_ancestor_shows_in_the_local_time() {
     let tree = Tree::new(&[
         ("cgroup.events", "populated 1\n"),

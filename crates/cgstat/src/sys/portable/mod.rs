@@ -136,6 +136,11 @@ pub(crate) fn inode(dir: &Fd) -> Result<u64, Errno> {
     }
 }
 
+/// std cannot count them without listing them.
+pub(crate) fn subdirectories(_dir: &Fd) -> Option<usize> {
+    None
+}
+
 /// Visits every entry but `.` and `..`.
 pub(crate) fn list(dir: &Fd, mut visit: impl FnMut(DirEntry<'_>)) -> Result<(), Errno> {
     let entries = within(dir, |path| fs::read_dir(path));
