@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness.cgroups import BUSYBOX, MIB, MODE, ROOT, SLEEP
+from harness.page_cache import fill_cache
 from harness.wait import eventually
 
 CONTROLLERS = ["memory", "cpu", "io", "pids", "cpuset"]
@@ -71,8 +72,7 @@ def cached():
 
     def cached(cgroup):
         files.append(Path(f"/disk/cached-{len(files)}"))
-        write = f"{BUSYBOX} dd if=/dev/zero of={files[-1]} bs=1M count=16 conv=fsync"
-        assert cgroup.start(write).wait() == 0
+        fill_cache(cgroup, files[-1], 16)
 
     yield cached
     for file in files:

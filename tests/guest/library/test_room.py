@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 from harness.cgroups import BUSYBOX, MIB, MODE, V2
+from harness.page_cache import fill_cache, stat
 from harness.probe import PROGRAMS, Killed, in_container
-from harness.wait import eventually, until
+from harness.wait import until
 
 FILE = Path("/disk/room")
 SHARED = Path("/dev/shm/room")
@@ -67,24 +68,8 @@ def limit_of(cgroup):
     return f"{'memory.max' if V2 else 'memory.limit_in_bytes'} of {cgroup.id}"
 
 
-def stat(cgroup, key):
-    return cgroup.counters("memory.stat")[key if V2 else f"total_{key}"]
-
-
 def write(cgroup, path, mib):
     assert cgroup.start(f"{BUSYBOX} dd if=/dev/zero of={path} bs=1M count={mib}").wait() == 0
-
-
-def read(cgroup, mib, times=1):
-    """Fills the page cache with a clean file, at the cost of `cgroup`."""
-    with FILE.open("wb") as file:
-        file.truncate(mib * MIB)
-    assert cgroup.start(f"{BUSYBOX} dd if={FILE} of=/dev/null bs=256k; " * times).wait() == 0
-    eventually(lambda: assert_cached(cgroup, mib))
-
-
-def assert_cached(cgroup, mib):
-    assert stat(cgroup, "active_file") + stat(cgroup, "inactive_file") > (mib - 2) * MIB
 
 
 def stalled_microseconds(cgroup):
@@ -130,12 +115,12 @@ def test_the_limit_less_the_working_set_is_killed_beside_a_sibling(app, crowded,
 
 def test_over_hot_page_cache(app, probe, compare):
     app.limit_memory(100 * MIB)
-    read(app, 88, times=3)
+    fill_cache(app, FILE, 88, times=3)
     # The multi-generational LRU of 6.12 does not call pages active for being read.
     if Path("/sys/kernel/mm/lru_gen/enabled").read_text() == "0x0000\n":
         assert stat(app, "active_file") > 80 * MIB
     cached = size_cache(app, limit_of(app))
-    read(app, 88, times=3)
+    fill_cache(app, FILE, 88, times=3)
     compare(cached, probe(app).exhaust())
 
 
@@ -144,7 +129,7 @@ def test_over_hot_page_cache(app, probe, compare):
 def test_under_memory_high(pod, app, probe, compare, cache):
     pod.file("memory.high").write_text(str(64 * MIB))
     if cache:
-        read(app, cache, times=3)
+        fill_cache(app, FILE, cache, times=3)
     cached = size_cache(app, f"memory.high of {pod.id}")
     if cache:
         # Each crossing is undone by dropping cache. Only use that stays above is made to sleep.
@@ -181,7 +166,7 @@ def test_shared_memory_is_not_room(app, probe, compare):
 
 def test_locked_pages_are_not_room(pod, app, sibling, probe, compare):
     pod.limit_memory(112 * MIB)
-    read(sibling, 40)
+    fill_cache(sibling, FILE, 40)
     command = [*sibling.wrapper(), *UNKILLABLE, "python3", "-Sc", LOCK]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as locker:
         try:
@@ -204,7 +189,7 @@ def test_dirty_cache_is_room_once_it_is_written(app, probe, compare):
 
 def test_a_siblings_clean_cache_is_room(pod, app, sibling, probe, compare):
     pod.limit_memory(96 * MIB)
-    read(sibling, 64, times=3)
+    fill_cache(sibling, FILE, 64, times=3)
     compare(size_cache(app, limit_of(pod)), probe(app).exhaust())
 
 
@@ -216,7 +201,7 @@ def test_cache_that_memory_min_protects_is_not_room(pod, app, sibling, probe, co
     protected.file("memory.min").write_text(str(112 * MIB if owner == "app" else 64 * MIB))
     # Protection ends when a cgroup has no processes.
     probe(protected)
-    read(protected, 48)
+    fill_cache(protected, FILE, 48)
     cached = size_cache(app, limit_of(pod))
     compare(cached, probe(app).exhaust())
 
@@ -246,7 +231,7 @@ def test_protection_that_comes_later(pod, app, sibling, probe, compare, way):
     cache = probe(app)
     sibling.file("memory.min").write_text(str(64 * MIB))
     probe(sibling)
-    read(sibling, 48)
+    fill_cache(sibling, FILE, 48)
     cached = cache.ask(way)
     cache.stop()
     compare(cached, probe(app).exhaust())
@@ -258,5 +243,5 @@ def test_protection_further_down_the_same_branch(top, pod, app, sibling, probe, 
     for protected in (pod, sibling):
         protected.file("memory.min").write_text(str(52 * MIB))
     probe(sibling)
-    read(sibling, 48)
+    fill_cache(sibling, FILE, 48)
     compare(size_cache(app, limit_of(top)), probe(app).exhaust())
