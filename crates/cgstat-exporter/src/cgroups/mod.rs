@@ -2,6 +2,7 @@
 
 mod changes;
 mod filter;
+mod gauges;
 mod mounts;
 mod node;
 mod probe;
@@ -13,6 +14,7 @@ mod tree;
 mod watcher;
 
 pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection};
+pub use gauges::{FILES_A_WORKLOAD, GaugeFiles, GaugeReader, Gauges, Presence};
 pub use mounts::{Failure, Mounts};
 pub use probe::Probe;
 pub use reader::Outcome;

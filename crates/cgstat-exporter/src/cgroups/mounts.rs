@@ -170,6 +170,10 @@ impl Mounts {
             .all(|mount| is_cgroupfs(mount.filesystem))
     }
 
+    pub(super) fn is_cgroupfs(&self, mount: usize) -> bool {
+        is_cgroupfs(self.mounts[mount].filesystem)
+    }
+
     pub fn first_path(&self) -> PathBuf {
         (self.mounts.first()).map_or_else(PathBuf::new, |mount| mount.path.clone())
     }

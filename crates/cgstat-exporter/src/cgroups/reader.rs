@@ -294,7 +294,7 @@ impl<'a> Reader<'a> {
             .position(|file| Some(file.slot) == source.slot)?;
         let fd = self.files.held.swap_remove(index).fd;
         self.budget.held -= 1;
-        if self.roots[mount].is_cgroupfs {
+        if self.mounts.is_cgroupfs(mount) {
             return Some(fd);
         }
         // An ordinary file can still be read after it has been removed or replaced.

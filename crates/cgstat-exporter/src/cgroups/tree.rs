@@ -131,7 +131,7 @@ impl<State> Tree<State> {
         mut visit: impl FnMut(Visit<'_, State>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         self.budget.is_short = false;
-        let result = self.nodes.iter_mut().try_for_each(|node| {
+        self.nodes.iter_mut().try_for_each(|node| {
             let depth = node.depth.into();
             self.cursor.move_to(depth, &node.name);
             // A write just above the root, where nothing is watched, can reset its files.
@@ -156,9 +156,7 @@ impl<State> Tree<State> {
                 state: &mut node.state,
                 files,
             })
-        });
-        self.telemetry.held_files.set(self.budget.held as i64);
-        result
+        })
     }
 
     /// Looks again for files that were missing. Loading a kernel module adds some with no event.

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, ValueHint::DirPath};
+use humantime::Duration;
 
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
-use crate::engine::CpuPercent;
+use crate::engine::{CpuPercent, Pace};
 use crate::logging;
 use crate::runtimes::{DEFAULT_MAX_STOPPED, Endpoint};
 use crate::serve::{self, Address};
@@ -13,6 +14,7 @@ use crate::serve::{self, Address};
 const WEB: &str = "Serving";
 const PATHS: &str = "Paths";
 const HEALTH: &str = "Health checks";
+const PEAKS: &str = "Peaks";
 const SELECTION: &str = "Selection";
 const RESOURCES: &str = "Resources";
 const LOGGING: &str = "Logging";
@@ -74,6 +76,15 @@ pub struct Flags {
     /// Ask Docker for the results of health checks, at unix:///PATH or tcp://HOST:PORT [default: no connection]
     #[arg(long = "docker.host", value_name = "URL", help_heading = HEALTH)]
     pub docker_host: Option<Endpoint>,
+
+    /// With --collector.peaks, the time between two samples, from 100ms to 1m
+    #[arg(long = "peaks.interval", value_name = "DURATION", help_heading = PEAKS)]
+    #[arg(default_value_t = Pace::default().interval().into())]
+    pub peaks_interval: Duration,
+    /// For how long a peak is shown, up to 1h; no shorter than the time between scrapes
+    #[arg(long = "peaks.window", value_name = "DURATION", help_heading = PEAKS)]
+    #[arg(default_value_t = Pace::default().window().into())]
+    pub peaks_window: Duration,
 
     /// Export only this subtree; repeatable; `*` matches within one name
     #[arg(long = "cgroup.include", value_name = "CGROUP", help_heading = SELECTION)]

@@ -13,7 +13,7 @@ use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
 use crate::cgroups::Selection;
-use crate::engine::Config;
+use crate::engine::{Config, Pace};
 use crate::metrics::Collectors;
 use crate::serve::{self, Address, Listen};
 use crate::{Error, logging, runtimes};
@@ -70,7 +70,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
         Action::Healthcheck(listen)
     } else {
         let web = (!flags.once).then(|| web_options(&flags, &cadvisor, listen));
-        let mut config = Box::new(config(flags, cadvisor));
+        let mut config = Box::new(config(flags, cadvisor)?);
         collectors::apply(&matches, &mut config.collectors);
         match web {
             Some(web) => Action::Serve(config, web),
@@ -148,13 +148,13 @@ fn web_options(flags: &Flags, cadvisor: &Translation, listen: Option<Listen>) ->
     }
 }
 
-fn config(flags: Flags, cadvisor: Translation) -> Config {
+fn config(flags: Flags, cadvisor: Translation) -> Result<Config, Error> {
     let defaults = if flags.disable_default_collectors {
         Collectors::NONE
     } else {
         Collectors::default()
     };
-    Config {
+    Ok(Config {
         rootfs: flags.rootfs,
         cgroupfs: flags.cgroupfs,
         collectors: cadvisor.switch_collectors(defaults),
@@ -178,5 +178,6 @@ fn config(flags: Flags, cadvisor: Translation) -> Config {
         max_held_files: flags.max_held_files,
         max_watches: flags.max_watches,
         disk_budget: flags.disk_budget,
-    }
+        pace: Pace::new(*flags.peaks_interval, *flags.peaks_window)?,
+    })
 }

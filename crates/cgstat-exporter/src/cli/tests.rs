@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use std::path::Path;
 
 use super::cadvisor::{ABSENT_GROUPS, RULES, Treatment};
@@ -44,11 +46,12 @@ fn addresses(texts: &[&str]) -> Listen {
 fn flags_are_pinned() {
     let own = "once healthcheck generate web.listen-address web.systemd-socket web.telemetry-path \
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
-        path.containers-storage path.containers-runroot docker.host cgroup.include cgroup.exclude \
+        path.containers-storage path.containers-runroot docker.host peaks.interval peaks.window \
+        cgroup.include cgroup.exclude \
         cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
         max-held-files max-watches disk.cpu-percent log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
-        info health exits machine filesystem disk percpu process hugetlb memory_numa";
+        info health exits machine filesystem disk percpu process hugetlb memory_numa peaks";
     let switches = collectors
         .split(' ')
         .map(|it| format!(" collector.{it} no-collector.{it}"));
@@ -81,7 +84,7 @@ fn own_flags_reach_their_fields() {
          --cgroup.include /a --cgroup.include /b/* --cgroup.exclude /a/x --cgroup.max-depth 9 \
          --cgroup.max-depth 3 --cgroup.max-count 4 --disk.cpu-percent 1.5 --max-held-files 5 -max-watches 0 \
          --web.listen-address a:1 --web.listen-address [::1]:2 --web.max-connections 7 \
-         --web.config.file web.yml --docker.host tcp://p:1",
+         --web.config.file web.yml --docker.host tcp://p:1 --peaks.interval 250ms --peaks.window 2m",
     );
     let expected = Config {
         rootfs: Some("/r".into()),
@@ -106,6 +109,7 @@ fn own_flags_reach_their_fields() {
         max_held_files: Some(5),
         max_watches: Some(0),
         disk_budget: "1.5".parse().unwrap(),
+        pace: Pace::new(Duration::from_millis(250), Duration::from_secs(120)).unwrap(),
     };
     assert_eq!(format!("{config:?}"), format!("{expected:?}"));
     assert_eq!(web.listen, addresses(&["a:1", "[::1]:2"]));

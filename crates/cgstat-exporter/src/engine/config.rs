@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::disk::CpuPercent;
+use super::peaks::Pace;
 use crate::cgroups::Selection;
 use crate::metrics::Collectors;
 use crate::runtimes;
@@ -21,4 +22,5 @@ pub struct Config {
     /// `None` takes a share of the user's inotify limit; 0 turns inotify off.
     pub max_watches: Option<usize>,
     pub disk_budget: CpuPercent,
+    pub pace: Pace,
 }

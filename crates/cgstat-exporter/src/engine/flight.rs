@@ -25,6 +25,11 @@ pub trait Source: Send + 'static {
     /// Runs once, before any collection.
     fn prepare(&mut self) {}
 
+    /// Runs while no collection is wanted. Returns how soon to run again, if before the next one.
+    fn tend(&mut self) -> Option<Duration> {
+        None
+    }
+
     fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError>;
 }
 
@@ -176,7 +181,7 @@ impl Flight {
         self.lock().finish();
         let mut gzip = Gzip::default();
         loop {
-            self.wait_for_request();
+            self.wait_for_request(&mut source);
             if catch_unwind(AssertUnwindSafe(|| {
                 self.collect_and_answer(&mut source, &mut gzip)
             }))
@@ -188,10 +193,18 @@ impl Flight {
         }
     }
 
-    fn wait_for_request(&self) {
+    fn wait_for_request(&self, source: &mut impl Source) {
         let is_unwanted = |state: &mut State| {
             state.want_snapshot.is_empty() && state.want_gzip.is_empty() && !state.wants_retry
         };
+        while is_unwanted(&mut self.lock())
+            && let Ok(Some(rest)) = catch_unwind(AssertUnwindSafe(|| source.tend()))
+        {
+            drop(
+                self.wanted
+                    .wait_timeout_while(self.lock(), rest, is_unwanted),
+            );
+        }
         let waited = self.wanted.wait_while(self.lock(), is_unwanted);
         waited.unwrap_or_else(PoisonError::into_inner).busy_since = Some(Instant::now());
     }

@@ -4,7 +4,7 @@
 //! kernel's figure includes what the allocator keeps for reuse and what other processes in our
 //! cgroup use, and leaving cgroups out would lower neither.
 
-use crate::metrics::{Snapshot, Standing, Subject};
+use crate::metrics::{Collector, Snapshot, Standing, Subject};
 use crate::page::page_bytes;
 
 /// The program's code, stacks and buffers.
@@ -16,6 +16,8 @@ const SNAPSHOTS: usize = 3;
 /// A cgroup's node and identity, and a workload's history, beside their text.
 const CGROUP_BYTES: usize = 512;
 const HEAD_BYTES: usize = 1024;
+/// A workload's windows, and the sampler's record of its files.
+const PEAKS_BYTES: usize = 1024;
 /// A container with as many labels as it may have, which are kept plain, and escaped for its
 /// cgroup and for its state.
 const LARGEST_CGROUP_BYTES: usize = 104 << 10;
@@ -58,7 +60,9 @@ impl Use {
         let is_kept = |it: &&Standing| matches!(it, Standing::Head | Standing::Other);
         let histories = snapshot.standings().iter().filter(is_kept).count();
         let snapshot_bytes = snapshot.bytes();
-        let records = cgroups * CGROUP_BYTES + histories * HEAD_BYTES;
+        let has_peaks = snapshot.collectors().has(Collector::Peaks);
+        let each = HEAD_BYTES + if has_peaks { PEAKS_BYTES } else { 0 };
+        let records = cgroups * CGROUP_BYTES + histories * each;
         Self {
             cgroups,
             bytes: records + text + SNAPSHOTS * snapshot_bytes,

@@ -11,6 +11,7 @@ mod ledger;
 mod lives;
 mod memory;
 mod missing;
+mod peaks;
 mod processes;
 mod record_watcher;
 mod resources;
@@ -26,6 +27,7 @@ mod workloads;
 
 pub use config::Config;
 pub use disk::CpuPercent;
+pub use peaks::Pace;
 #[cfg(test)]
 pub use scraper::ScrapeError;
 pub use scraper::Scraper;

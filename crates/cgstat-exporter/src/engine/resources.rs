@@ -9,6 +9,7 @@ use cgstat::Limit;
 use super::held_files::HeldFiles;
 use super::lives::Lives;
 use super::memory::{Intake, KernelShare, Memory, Use};
+use super::peaks::Sampler;
 use super::state::State;
 use crate::cgroups::Tree;
 use crate::host::{MemoryLimit, WatchBudget, anonymous_bytes, release_free_memory};
@@ -20,6 +21,8 @@ const MIN_RELEASED_BYTES: usize = 1 << 20;
 
 pub struct Resources {
     pub watches: Arc<WatchBudget>,
+    /// Its files come out of the same budget as the tree's.
+    pub sampler: Option<Arc<Sampler>>,
     watch_limit: usize,
     held_files: HeldFiles,
     /// Descriptors have run out in this collection, so it holds no file.
@@ -44,6 +47,7 @@ impl Resources {
     ) -> Self {
         Self {
             watches,
+            sampler: None,
             held_files,
             watch_limit: 0,
             has_run_out: false,
@@ -70,7 +74,7 @@ impl Resources {
     pub fn start_collection(&mut self, tree: &mut Tree<State>) {
         self.has_run_out = false;
         if self.held_files.has_limit_fallen() {
-            tree.limit_held_files(0);
+            self.release_files(tree);
         }
         self.read_memory_limit();
     }
@@ -86,12 +90,21 @@ impl Resources {
         (self.memory).stopped_containers(is_limited.then(|| last.average_text()).flatten())
     }
 
-    /// Divides what the cgroups leave, now that they have been listed.
-    pub fn divide(&mut self, tree: &mut Tree<State>, intake: Option<Intake>) {
+    /// Divides what the cgroups leave, now that they have been listed. `count_heads` is called only
+    /// if workloads are sampled.
+    pub fn divide(
+        &mut self,
+        tree: &mut Tree<State>,
+        intake: Option<Intake>,
+        count_heads: impl FnOnce(&mut Tree<State>) -> usize,
+    ) {
         let allowed = self.allowed_files();
         let share = self.kernel_share(tree.len(), intake.map_or(0, |it| it.expected));
         self.limits_files = share.held_files < allowed;
-        tree.limit_held_files(share.held_files);
+        let files = (self.sampler.as_ref()).map_or(share.held_files, |sampler| {
+            sampler.claim_files(count_heads(tree), share.held_files)
+        });
+        tree.limit_held_files(files);
         // What looks spare is meant for the cgroups that are still waiting.
         self.watch_limit = match tree.lacks_memory() {
             true => self.watch_limit.min(share.watches),
@@ -103,8 +116,14 @@ impl Resources {
 
     /// An open has failed for lack of descriptors or memory. False if we have none to give up.
     pub fn ran_out(&mut self, tree: &mut Tree<State>) -> bool {
-        let held = tree.held_files();
-        tree.limit_held_files(0);
+        // The sampler may not have closed its files when it was last told to, and is told only once.
+        let held = tree.held_files()
+            + if self.has_run_out {
+                0
+            } else {
+                self.sampler_files()
+            };
+        self.release_files(tree);
         if held > 0 {
             self.has_run_out = true;
             self.held_files.ran_out(held, Instant::now());
@@ -131,7 +150,11 @@ impl Resources {
 
     /// Tells of what is being given up. Returns what clients may pin.
     pub fn report(&mut self, tree: &Tree<State>, lacks_stopped: bool) -> Option<usize> {
-        let (held, degraded) = (tree.held_files(), &self.telemetry.degraded);
+        let (held, degraded) = (
+            tree.held_files() + self.sampler_files(),
+            &self.telemetry.degraded,
+        );
+        self.telemetry.held_files.set(held as i64);
         let allowed = self.allowed_files();
         if allowed < self.held_files.usual() && tree.wants_held_files() {
             let cure = "raise the limit on open files (ulimit -n) or fs.file-max";
@@ -173,6 +196,15 @@ impl Resources {
             watches: self.watches.used(),
             held_files: held,
         })
+    }
+
+    fn sampler_files(&self) -> usize {
+        self.sampler.as_ref().map_or(0, |it| it.held_files())
+    }
+
+    fn release_files(&self, tree: &mut Tree<State>) {
+        tree.limit_held_files(0);
+        self.sampler.as_ref().inspect(|it| it.release_files());
     }
 
     fn allowed_files(&self) -> usize {

@@ -15,12 +15,13 @@ use super::held_files::HeldFiles;
 use super::ledger::Ledger;
 use super::lives::{self, Lives};
 use super::missing::Survey;
+use super::peaks::Sampler;
 use super::resources::Resources;
 use super::state::{State, Tracker};
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
-use crate::cgroups::{Failure, Filter, Mounts, Probe, Tree};
+use crate::cgroups::{Failure, Filter, Gauges, Mounts, Probe, Tree};
 use crate::clock::{thread_cpu_time, wall_time};
 use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget};
 use crate::identity::Resolver;
@@ -33,6 +34,8 @@ use crate::telemetry::{Degradation, ErrorKind, Telemetry};
 /// Under a memory limit a large tree takes several walks to take in. After this long, the rest wait
 /// for the next scrape.
 const TIME_TO_GROW: Duration = Duration::from_secs(3);
+/// After looking for new workloads, the next look waits this many times as long as that took.
+const DISCOVERY_REST_FACTOR: u32 = 20;
 const MISSING_FILE_RETRY: Duration = Duration::from_secs(5 * 60);
 
 /// One line that says what went wrong and what to do.
@@ -101,6 +104,10 @@ impl Scraper {
         let held_files = HeldFiles::new(config.max_held_files, spare_descriptors);
         let mut resources = Resources::new(watches.clone(), held_files, telemetry.clone());
         resources.start(count_cgroups(&hierarchy).unwrap_or(0));
+        resources.sampler = needs.has(Need::Peaks).then(|| {
+            let gauges = Gauges::new(&hierarchy, telemetry.clone());
+            Arc::new(Sampler::new(config.pace, gauges, telemetry.clone()))
+        });
         let system = System::new(&host, needs, FaultLog(telemetry.clone()));
         let max_cgroups = config.selection.max_cgroups;
         let context = Context::new(&host, &config.runtimes, needs, telemetry.clone());
@@ -138,16 +145,44 @@ impl Scraper {
         })
     }
 
-    /// Makes this scraper follow the tree between scrapes too, and catch exits.
+    /// Makes this scraper follow the tree between scrapes too, catch exits and sample peaks.
     pub fn serve(&mut self) {
         self.is_serving = true;
         (self.lives.watcher).serve(&self.resources.watches, &self.telemetry);
+        if let Some(sampler) = &self.resources.sampler {
+            lock(&self.workloads).ledger.sample_with(sampler.clone());
+        }
+    }
+
+    /// Hands new workloads to the sampler where no watcher does, as on v1. Returns how soon to call
+    /// it again, if that is of any use before the next collection.
+    pub fn discover(&mut self) -> Option<Duration> {
+        let interval = self.resources.sampler.as_ref()?.pace().interval();
+        let (began, workloads) = (Instant::now(), &mut *lock(&self.workloads));
+        if workloads.is_watching() {
+            return None;
+        }
+        let (most, intake) = self.resources.room();
+        let mut tracker = Tracker {
+            workloads,
+            dates: &self.dates,
+            intake,
+            is_between_scrapes: true,
+        };
+        // The next scrape meets the same failure, and reports it.
+        let _ = tracker.sync(&mut self.tree, most);
+        workloads.retry();
+        Some(interval.max(began.elapsed() * DISCOVERY_REST_FACTOR))
     }
 
     /// Starts the threads that do not run yet. A shortage may have kept them from it so far.
     fn start_threads(&mut self) {
+        if !self.is_serving {
+            return;
+        }
+        self.resources.sampler.as_ref().inspect(|it| it.start());
         let watches = &self.resources.watches;
-        if !self.is_serving || watches.is_off() {
+        if watches.is_off() {
             return;
         }
         let report = |error| {
@@ -197,6 +232,9 @@ impl Scraper {
 
         self.survey.update(&out, &self.telemetry.missing);
         self.system.report_descriptors();
+        if let Some(sampler) = self.resources.sampler.as_ref().filter(|_| self.is_serving) {
+            sampler.report();
+        }
 
         let summary = &mut out.summary;
         summary.mode = match self.mode {
@@ -236,12 +274,16 @@ impl Scraper {
             workloads,
             dates,
             intake,
+            is_between_scrapes: false,
         };
         tracker.sync(&mut self.tree, most)?;
         let intake = tracker.intake;
         let states = self.tree.states().rev();
         dates.backdate_parents(states.map(|(depth, state)| (depth, &mut state.birth)));
-        self.resources.divide(&mut self.tree, intake);
+        self.resources.divide(&mut self.tree, intake, |tree| {
+            let is_head = |state: &State| workloads.resolver.get(state.handle).0.is_head;
+            tree.states().filter(|(_, state)| is_head(state)).count()
+        });
         let most = self.resources.most_stopped(&self.lives);
         workloads.resolver.limit_stopped(most);
         workloads.resolver.refresh();

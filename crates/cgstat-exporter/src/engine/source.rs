@@ -1,6 +1,7 @@
 //! The host's cgroups, as the source of the collector thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 
@@ -39,6 +40,14 @@ impl Source for Cgroups {
             // A failure has been logged.
             let _ = self.collect().map(|snapshot| status::log(&snapshot));
         }
+    }
+
+    fn tend(&mut self) -> Option<Duration> {
+        // Taken out for the same reason as below.
+        let mut scraper = self.scraper.take()?;
+        let rest = scraper.discover();
+        self.scraper = Some(scraper);
+        rest
     }
 
     fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {

@@ -1,6 +1,7 @@
 //! What is kept of a cgroup between scrapes, from its discovery to its removal.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::dates::{Birth, Dates};
 use super::memory::Intake;
@@ -34,6 +35,8 @@ pub struct Tracker<'a> {
     pub workloads: &'a mut Workloads,
     pub dates: &'a Dates,
     pub intake: Option<Intake>,
+    /// No walk follows, so new workloads have to be handed to the sampler here.
+    pub is_between_scrapes: bool,
 }
 
 impl Tracker<'_> {
@@ -41,7 +44,10 @@ impl Tracker<'_> {
     pub fn sync(&mut self, tree: &mut Tree<State>, room: usize) -> Result<(), Failure> {
         // The filters need the claims beforehand. But a bundle is written before its cgroup is
         // made, so only a look afterwards is sure to find that of each new cgroup.
-        self.workloads.resolver.read_claims();
+        match self.is_between_scrapes {
+            true => self.workloads.resolver.read_claims_since(Instant::now()),
+            false => self.workloads.resolver.read_claims(),
+        }
         tree.sync(room, self)?;
         if self.workloads.resolver.settle_claims() {
             self.follow_claims(tree);
@@ -60,9 +66,17 @@ impl Tracker<'_> {
             }
             if claimed_depth.is_some() {
                 state.handle.inspect(|&handle| resolver.forget(handle));
-                state.handle = self.workloads.track(path);
+                state.handle = self.track(path);
             }
         });
+    }
+
+    fn track(&mut self, path: &[u8]) -> Option<Handle> {
+        let handle = self.workloads.track(path);
+        if self.is_between_scrapes && self.workloads.resolver.get(handle).0.is_head {
+            self.workloads.discover(path);
+        }
+        handle
     }
 }
 
@@ -77,7 +91,7 @@ impl Observer for Tracker<'_> {
     }
 
     fn added(&mut self, path: &[u8], modified: Option<u64>) -> State {
-        let handle = self.workloads.track(path);
+        let handle = self.track(path);
         let processes = || self.workloads.probe.some_processes(path);
         let birth = modified.map(|modified| self.dates.birth(modified, processes));
         State {

@@ -47,6 +47,7 @@ struct Head {
     started: Option<u64>,
     usage: Usage,
     allowance: Allowance,
+    unreclaimable: Option<u64>,
 }
 
 pub struct Walk<'a> {
@@ -187,6 +188,7 @@ impl<'a> Walk<'a> {
             inode: state.inode,
             usage: self.buffers.reading.usage,
             allowance: in_force.allowance(cpuset_size),
+            unreclaimable: self.buffers.reading.memory.unreclaimable(),
         };
         self.add_owner(head, id, standing);
         Ok(())
@@ -285,6 +287,8 @@ impl<'a> Walk<'a> {
             if member.is_head() {
                 formulas::put_counts(self.out, &counts);
                 formulas::put_workload(self.out, &described);
+                let peaks = self.workloads.ledger.peaks(head.subject.path());
+                formulas::put_peaks(self.out, peaks, head.unreclaimable);
             } else {
                 formulas::put_counts(self.out, &member.counts.left_behind());
             }

@@ -112,6 +112,15 @@ impl Workloads {
         handle
     }
 
+    /// Has the workload of a new cgroup sampled. This stands in for the watcher's notice.
+    pub fn discover(&mut self, path: &[u8]) {
+        if let Some(head) = self.head_of(path).filter(|head| self.is_head(head)) {
+            let subject = self.look_up(head);
+            self.ledger.discovered(&subject, Instant::now());
+            self.retry_if_incomplete(&subject, RETRY_DELAYS[0]);
+        }
+    }
+
     /// Tells the ledger which cgroups are no heads, now that `head` is below them.
     fn mark_holders(&mut self, head: &[u8]) {
         let holders = self.resolver.claims().read(|paths| paths.holders_of(head));
@@ -190,7 +199,8 @@ impl Workloads {
         self.retry_if_incomplete(&subject, RETRY_DELAYS[0]);
     }
 
-    fn retry(&mut self) {
+    /// Looks up the incomplete identities that are due.
+    pub fn retry(&mut self) {
         let now = Instant::now();
         let due: Vec<_> = self
             .retries

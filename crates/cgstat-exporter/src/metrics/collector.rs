@@ -73,6 +73,8 @@ collectors! {
         [Hugetlb];
     MemoryNuma "memory_numa" false "Memory per NUMA node"
         [Numa];
+    Peaks "peaks" false "Highest memory and CPU use of workloads, sampled between scrapes"
+        [Peaks CpuTime MemoryUsage MemoryStat];
 }
 
 /// The collectors that are on.

@@ -29,6 +29,8 @@ families! {
             "Memory charged to the cgroup, page cache included.";
         MemoryWorkingSet: Gauge Whole "container_memory_working_set_bytes" []
             "Memory charged, less the inactive page cache.";
+        MemoryUnreclaimable: Gauge Whole "cgstat_memory_unreclaimable_bytes" []
+            "A workload's memory without the caches that the kernel can free. At the limit, it is killed or swaps.";
         MemoryRss: Gauge Whole "container_memory_rss" []
             "Anonymous memory, in bytes.";
         MemoryCache: Gauge Whole "container_memory_cache" []
@@ -73,6 +75,12 @@ families! {
             "Kernel objects such as dentries and inodes (v2).";
         MemorySocket: Gauge Whole "cgstat_memory_socket_bytes" []
             "Socket buffers (v2).";
+    }
+    Some(Peaks) => {
+        MemoryUnreclaimablePeak: Gauge Whole "cgstat_memory_unreclaimable_peak_bytes" []
+            "The most unreclaimable memory that a workload had in the last window, a minute by default.";
+        CpuPeak: Gauge Millionths "cgstat_cpu_peak_cores" []
+            "The most CPU that a workload used between two samples in the last window, a minute by default.";
     }
     Some(MemoryNuma) => {
         MemoryNumaPages: Gauge Whole "container_memory_numa_pages" ["node", "scope", "type"]

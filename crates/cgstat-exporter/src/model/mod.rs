@@ -10,6 +10,7 @@ mod life;
 mod needs;
 mod origin;
 mod path;
+mod peaks;
 mod reading;
 mod settings;
 
@@ -26,6 +27,7 @@ pub use life::{ExitReason, LastExit, Life, RunState};
 pub use needs::{Need, Needs};
 pub use origin::Origin;
 pub use path::{Component, ContainerId, PodUid, paths_down_to};
+pub use peaks::Peaks;
 pub use reading::{HugePages, IoCounter, IoFigure, MemoryStat, NumaPages, Reading, Stalls, Usage};
 pub use settings::{Inherited, Setting, Settings};
 

@@ -38,6 +38,8 @@ pub enum Need {
     StoppedContainers,
     Health,
     Exits,
+    /// Samples between scrapes.
+    Peaks,
     HostMemory,
     Machine,
     Filesystems,

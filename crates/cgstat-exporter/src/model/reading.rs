@@ -79,6 +79,15 @@ pub struct Memory {
     pub max_events: Field<u64>,
 }
 
+impl Memory {
+    /// The usage that reclaim cannot free, short of swapping it out.
+    pub fn unreclaimable(&self) -> Option<u64> {
+        let reclaimable = self.stat.as_ref().value()?.reclaimable()?;
+        // The two are read at different moments, so the part can exceed the whole.
+        Some(self.usage.value()?.saturating_sub(reclaimable))
+    }
+}
+
 #[derive(Debug)]
 #[expect(
     clippy::large_enum_variant,
@@ -87,6 +96,19 @@ pub struct Memory {
 pub enum MemoryStat {
     V1(v1::MemoryStat),
     V2(v2::MemoryStat),
+}
+
+impl MemoryStat {
+    /// What the kernel frees before it kills: both lists of page cache, and on v2 its caches of
+    /// dentries and inodes. The lists have dirty pages, but neither shared nor locked ones.
+    pub fn reclaimable(&self) -> Option<u64> {
+        let parts = match self {
+            // v1 does not say which kernel memory can be freed.
+            Self::V1(it) => [it.total_active_file(), it.total_inactive_file(), Some(0)],
+            Self::V2(it) => [it.active_file(), it.inactive_file(), it.slab_reclaimable()],
+        };
+        (parts.into_iter()).try_fold(0, |sum: u64, part| sum.checked_add(part?))
+    }
 }
 
 /// The time in which some tasks, and in which all of them, were stalled.

@@ -16,6 +16,8 @@ pub enum Degradation {
     Descriptors,
     /// Files, watches or cgroups are given up to stay within the memory limit.
     Memory,
+    /// Samples for peaks are further apart than they should be.
+    Peaks,
     /// Some cgroups have no inotify watch.
     Watches,
     /// The web configuration has changed and cannot be used, so the last good one is in force.
@@ -23,10 +25,11 @@ pub enum Degradation {
 }
 
 /// In the order of [`Degradation`].
-const REASON_NAMES: [&str; 5] = [
+const REASON_NAMES: [&str; 6] = [
     "collection",
     "descriptors",
     "memory",
+    "peaks",
     "watches",
     "web_config",
 ];

@@ -9,6 +9,7 @@ mod pids;
 mod pressure;
 mod settings;
 
+pub(super) use events::key;
 pub use io::SeenRows;
 pub use pids::list_processes;
 pub use settings::settings;

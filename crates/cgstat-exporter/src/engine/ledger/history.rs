@@ -1,12 +1,14 @@
 //! What is remembered of one path: the cgroups that have been there of late, and how they ended.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::tally::{MAX_DELAY, Member, Tally};
 use crate::clock::{self, Step};
+use crate::engine::peaks::{Sampler, Track};
 use crate::metrics::Subject;
-use crate::model::{Allowance, Count, Counts, Exit, Inode, Usage, WorkloadKind};
+use crate::model::{Allowance, Count, Counts, Exit, Inode, Peaks, Usage, WorkloadKind};
 
 pub const RETENTION: Duration = Duration::from_secs(5 * 60);
 /// The watcher and the scrapes may each be a restart ahead of the other.
@@ -53,6 +55,8 @@ pub struct History {
     /// The kills of runs that have been dropped, which a restart carries on from.
     carried_kills: u64,
     exits: Option<Box<Exits>>,
+    /// Only for a workload. Its sampling ends when this is dropped.
+    track: Option<Arc<Track>>,
 }
 
 /// One cgroup, from its creation to its removal.
@@ -90,6 +94,7 @@ impl History {
             next_serial: 0,
             carried_kills: 0,
             exits: None,
+            track: None,
         }
     }
 
@@ -115,7 +120,28 @@ impl History {
         if !std::mem::replace(&mut self.has_held_workloads, true) {
             self.exits = None;
         }
-        (self.holds_workloads, self.touched) = (true, now);
+        (self.holds_workloads, self.touched, self.track) = (true, now, None);
+    }
+
+    /// For a cgroup that was there just now.
+    pub fn sample_with(&mut self, sampler: Option<&Sampler>) {
+        match sampler.filter(|_| self.workload().is_some()) {
+            Some(sampler) => {
+                sampler.follow(self.track.get_or_insert_default(), self.subject.path());
+            }
+            None => self.track = None,
+        }
+    }
+
+    pub fn peaks(&self) -> Peaks {
+        (self.track.as_ref()).map_or_else(Peaks::default, |track| track.peaks())
+    }
+
+    /// Whether it has ended and has peaks. The sampler and a scrape may each be the first to know.
+    pub fn has_last_peaks(&self) -> bool {
+        let is_idle = self.track.as_ref().is_some_and(|track| track.is_idle());
+        let is_gone = self.runs.last().is_some_and(|run| run.is_gone);
+        (is_idle || is_gone) && self.peaks().has_any()
     }
 
     pub fn learn(&mut self, subject: &Subject) {
@@ -302,7 +328,7 @@ impl History {
     }
 
     pub fn has_series(&self, now: Instant) -> bool {
-        self.kills() > 0 || self.exit(now).is_some()
+        self.kills() > 0 || self.exit(now).is_some() || self.has_last_peaks()
     }
 
     /// Whether it is of any use once its cgroup has gone.
@@ -310,6 +336,7 @@ impl History {
         is_recent(self.touched, now)
             && (self.holds_workloads
                 || self.has_series(now)
+                || self.track.as_ref().is_some_and(|track| !track.is_idle())
                 || self.runs.iter().any(|run| !run.is_gone))
     }
 }

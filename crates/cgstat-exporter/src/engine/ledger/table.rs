@@ -9,8 +9,9 @@ use prometheus::IntCounter;
 
 use super::history::{History, SeenBy, Sighting};
 use crate::clock::Step;
+use crate::engine::peaks::Sampler;
 use crate::metrics::{Snapshot, Subject, formulas};
-use crate::model::{Counts, Exit, Need, Needs};
+use crate::model::{Counts, Exit, Need, Needs, Peaks};
 
 /// For the paths at which the last scrape found no cgroup.
 pub const MAX_ABSENT: usize = 4096;
@@ -27,6 +28,7 @@ pub struct Ledger {
     /// v1 can rename a cgroup, which must not pass for an exit.
     has_renames: bool,
     dropped: IntCounter,
+    sampler: Option<Arc<Sampler>>,
 }
 
 struct Entry {
@@ -46,7 +48,20 @@ impl Ledger {
             keeps_exits: needs.has(Need::Exits),
             has_renames: mode != Mode::V2,
             dropped,
+            sampler: None,
         }
+    }
+
+    /// Has each workload sampled from the next time that it is seen.
+    pub fn sample_with(&mut self, sampler: Arc<Sampler>) {
+        self.sampler = Some(sampler);
+    }
+
+    /// Those of a workload that runs.
+    pub fn peaks(&self, path: &[u8]) -> Peaks {
+        let is_sampled = self.sampler.as_ref().is_some_and(|it| !it.is_stalled());
+        let entry = is_sampled.then(|| self.entries.get(path)).flatten();
+        entry.map_or_else(Peaks::default, |entry| entry.history.peaks())
     }
 
     pub fn subject(&self, path: &[u8]) -> Option<&Subject> {
@@ -81,8 +96,22 @@ impl Ledger {
 
     /// Takes what the watcher saw.
     pub fn notify(&mut self, sighting: &Sighting<'_>, seen_by: SeenBy, now: Instant) {
+        let sampler = self.sampler.clone();
         self.edit(sighting.subject, now, |history| {
             history.observe(sighting, seen_by, now);
+            if seen_by == SeenBy::Start {
+                history.sample_with(sampler.as_deref());
+            }
+        });
+    }
+
+    /// Takes a workload that was found between scrapes, only so that it is sampled.
+    pub fn discovered(&mut self, subject: &Subject, now: Instant) {
+        let sampler = self.sampler.clone();
+        self.edit(subject, now, |history| {
+            history.learn(subject);
+            history.touched = now;
+            history.sample_with(sampler.as_deref());
         });
     }
 
@@ -167,7 +196,7 @@ impl Ledger {
     /// Takes a cgroup that the scrape found. Returns what it shows if it is a head, and its most
     /// complete identity.
     pub fn scraped(&mut self, sighting: &Sighting<'_>, now: Instant) -> (Counts, Subject) {
-        let scrape = self.scrape;
+        let (scrape, sampler) = (self.scrape, self.sampler.clone());
         self.with_entry(
             sighting.subject,
             now,
@@ -176,6 +205,7 @@ impl Ledger {
              }| {
                 *found_by = Some(scrape);
                 let run = history.observe(sighting, SeenBy::Scrape, now);
+                history.sample_with(sampler.as_deref());
                 (
                     history.counts_of_head(run, sighting.members),
                     history.subject.clone(),
@@ -199,14 +229,22 @@ impl Ledger {
             self.evict(now);
         }
         let step = Step::now();
-        for entry in self.entries.values().filter(|_| self.keeps_exits) {
-            let (history, exit) = (&entry.history, entry.history.exit(now));
+        for entry in self.entries.values() {
+            let history = &entry.history;
+            let exit = history.exit(now).filter(|_| self.keeps_exits);
             let is_present = entry.found_by == Some(self.scrape);
             // An entry that was made during the walk waits for the next scrape, because this one
             // may have the same series from its live cgroup.
-            if !is_present && entry.made_after != self.scrape && history.has_series(now) {
+            let has_series = || match self.keeps_exits {
+                true => history.has_series(now),
+                false => history.has_last_peaks(),
+            };
+            if !is_present && entry.made_after != self.scrape && has_series() {
                 out.begin(&history.subject);
-                formulas::put_last_kills(out, history.kills());
+                if self.keeps_exits {
+                    formulas::put_last_kills(out, history.kills());
+                }
+                formulas::put_peaks(out, history.peaks(), None);
                 if history.workload().is_some() {
                     formulas::put_workload(out, &history.subject);
                 }
@@ -235,8 +273,9 @@ impl Ledger {
                 if *found_by == Some(self.scrape) {
                     return true;
                 }
+                let keeps_ended = self.keeps_exits || self.sampler.is_some();
                 let is_kept =
-                    history.is_worth_keeping(now) && (self.keeps_exits || history.holds_workloads);
+                    history.is_worth_keeping(now) && (keeps_ended || history.holds_workloads);
                 if is_kept {
                     self.absent = (self.absent.0 + 1, self.absent.1 + history.subject.bytes());
                 }

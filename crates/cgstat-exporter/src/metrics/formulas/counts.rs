@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::metrics::families::Family;
 use crate::metrics::snapshot::Snapshot;
-use crate::model::{Count, Counts, Exit};
+use crate::model::{Count, Counts, Exit, Peaks};
 
 pub fn put_counts(out: &mut Snapshot, counts: &Counts) {
     out.put(Family::OomEvents, counts[Count::OomKills].value());
@@ -22,6 +22,16 @@ pub fn put_processes(out: &mut Snapshot, [processes, descriptors, sockets]: [Opt
     out.put(Family::Processes, processes);
     out.put(Family::FileDescriptors, descriptors);
     out.put(Family::Sockets, sockets);
+}
+
+/// A workload may have grown since its last sample, and a peak is never below the present use.
+pub fn put_peaks(out: &mut Snapshot, peaks: Peaks, unreclaimable: Option<u64>) {
+    out.put(Family::MemoryUnreclaimable, unreclaimable);
+    let peak = peaks
+        .unreclaimable
+        .map(|it| it.max(unreclaimable.unwrap_or(0)));
+    out.put(Family::MemoryUnreclaimablePeak, peak);
+    out.put(Family::CpuPeak, peaks.microcores);
 }
 
 pub fn put_exit(out: &mut Snapshot, exit: &Exit) {

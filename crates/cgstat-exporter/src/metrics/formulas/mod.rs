@@ -12,7 +12,7 @@ mod memory;
 mod spec;
 
 pub use cgroup::{Cgroup, SharedLabels, put_cgroup};
-pub use counts::{put_counts, put_exit, put_last_kills, put_processes};
+pub use counts::{put_counts, put_exit, put_last_kills, put_peaks, put_processes};
 pub use host::{
     MachineSubjects, put_machine, put_no_scrape_error, put_open_files_limit, put_space, put_traffic,
 };

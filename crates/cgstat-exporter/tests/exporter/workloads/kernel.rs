@@ -50,6 +50,8 @@ impl Kernel {
 #[derive(Default)]
 pub struct Cgroup {
     pub memory_limit: Option<u64>,
+    /// Heap and page cache. Without them there is no `memory.stat`.
+    pub memory: Option<[u64; 2]>,
     /// Microseconds in each period of 100,000.
     pub quota: Option<u64>,
     pub cpus: Option<&'static str>,
@@ -290,6 +292,8 @@ impl Host {
         let usage = format!("usage_usec {}\n", cpu_seconds * 1_000_000);
         let throttling = format!("nr_periods {periods}\nnr_throttled {throttled_periods}\n");
         let is_root = path.is_empty();
+        let charged = cgroup.memory.map_or(4096, |[heap, cache]| heap + cache);
+        let cache = cgroup.memory.map(|[_, cache]| cache);
 
         let mut files = Vec::new();
         let mut add = |mount, name, text: String| files.push((mount, name, text + "\n"));
@@ -312,7 +316,14 @@ impl Host {
             );
             if !is_root {
                 add("", "cpu.max", or(cgroup.quota, "max") + " 100000");
-                add("", "memory.current", "4096".into());
+                add("", "memory.current", charged.to_string());
+                if let Some(cache) = cache {
+                    let (hot, slab) = (cache / 2, cache / 4);
+                    let cold = cache - hot - slab;
+                    let stat =
+                        format!("inactive_file {cold}\nactive_file {hot}\nslab_reclaimable {slab}");
+                    add("", "memory.stat", stat);
+                }
                 add("", "memory.peak", "8192".into());
                 add("", "memory.max", or(cgroup.memory_limit, "max"));
                 add("", "memory.events", format!("oom_kill {}", kills.shown));
@@ -335,7 +346,12 @@ impl Host {
             }
         } else {
             let [memory, cpu, pids, cpuset] = V1_MOUNTS;
-            add(memory, "memory.usage_in_bytes", "4096".into());
+            add(memory, "memory.usage_in_bytes", charged.to_string());
+            if let Some(cache) = cache {
+                let (hot, cold) = (cache / 2, cache - cache / 2);
+                let stat = format!("total_inactive_file {cold}\ntotal_active_file {hot}");
+                add(memory, "memory.stat", stat);
+            }
             add(memory, "memory.max_usage_in_bytes", "8192".into());
             add(
                 memory,

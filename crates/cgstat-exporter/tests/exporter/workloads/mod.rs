@@ -8,6 +8,7 @@ mod heads;
 mod kernel;
 mod layouts;
 mod long_running;
+mod peaks;
 mod random;
 mod slurm;
 mod starts;
