@@ -5,12 +5,10 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{fs, thread};
+use std::thread;
 
-use nix::sys::ptrace;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, waitpid};
-use nix::unistd::Pid;
 
 use crate::support::{BINARY, Client, Exporter, Tree, command, eventually, failure, once};
 
@@ -73,30 +71,19 @@ fn sighup_from_before_start_up_ends_nothing() {
 fn sigterm_exits_0_while_a_collection_hangs() {
     let tree = Tree::small();
     let mut exporter = Exporter::start(&[&tree.flag()]);
-    // No ordinary file can make a read hang, so the thread is stopped as by a debugger.
-    let collector = fs::read_dir(format!("/proc/{}/task", exporter.pid()))
-        .unwrap()
-        .map(Result::unwrap)
-        .find(|thread| fs::read(thread.path().join("comm")).unwrap() == b"collector\n")
-        .map(|thread| Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap()))
-        .unwrap();
-    // Stopped while it holds a lock, it would stop the server too.
-    eventually("the collector sleeps", || {
-        fs::read_to_string(format!("/proc/{collector}/status"))
-            .unwrap()
-            .contains("(sleeping)")
-    });
-    if let Err(error) = ptrace::seize(collector, ptrace::Options::empty()) {
-        // Not `eprintln`, whose output the test runner hides.
-        writeln!(
-            io::stderr(),
-            "SKIPPED the test of a hung collection: ptrace: {error}"
-        )
-        .unwrap();
-        return;
-    }
-    ptrace::interrupt(collector).unwrap();
-    waitpid(collector, Some(WaitPidFlag::__WALL)).unwrap();
+    // No ordinary file can make a read hang.
+    let collector = match exporter.stop_thread("collector") {
+        Ok(thread) => thread,
+        Err(error) => {
+            // Not `eprintln`, whose output the test runner hides.
+            writeln!(
+                io::stderr(),
+                "SKIPPED the test of a hung collection: ptrace: {error}"
+            )
+            .unwrap();
+            return;
+        }
+    };
     let reaper = thread::spawn(move || waitpid(collector, Some(WaitPidFlag::__WALL)));
 
     let mut patient = exporter.connect();

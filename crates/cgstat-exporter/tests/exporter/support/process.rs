@@ -6,7 +6,9 @@ use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 
+use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 use super::{Client, Response, Scrape, eventually};
@@ -154,6 +156,26 @@ impl Exporter {
         let result = change();
         self.signal(Signal::SIGCONT);
         result
+    }
+
+    /// Stops the thread with this name as a debugger does, and leaves the others running.
+    pub fn stop_thread(&self, name: &str) -> nix::Result<Pid> {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        let thread = threads.find_map(|thread| {
+            let thread = thread.ok()?;
+            let found = fs::read_to_string(thread.path().join("comm")).ok()?;
+            (found.trim_end() == name).then(|| thread.file_name())
+        });
+        let thread = Pid::from_raw(thread.unwrap().to_str().unwrap().parse().unwrap());
+        // Stopped while it holds a lock, it would stop the others too.
+        eventually(&format!("the thread {name} sleeps"), || {
+            let status = fs::read_to_string(format!("/proc/{thread}/status")).unwrap();
+            status.contains("(sleeping)")
+        });
+        ptrace::seize(thread, ptrace::Options::empty())?;
+        ptrace::interrupt(thread)?;
+        waitpid(thread, Some(WaitPidFlag::__WALL))?;
+        Ok(thread)
     }
 
     /// What it has read so far, from files of any kind.

@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use nix::sys::ptrace;
+
 use super::*;
 use crate::support::{Exporter, eventually, failure};
 
@@ -161,6 +163,27 @@ fn falling_behind_is_told_and_so_are_scrapes_that_are_too_far_apart() {
         exporter.scrape();
     }
     exporter.wait_for_log("raise --peaks.window");
+}
+
+#[test]
+fn a_sampler_that_hangs_delays_no_scrape_and_its_old_peaks_are_withheld() {
+    let mut host = Host::new(Kernel::V2);
+    let exporter = host.files.start(&[FAST[0], FAST[1], "--peaks.window=1s"]);
+    use_heap(&mut host, &exporter, 34);
+    let figures = || {
+        let scrape = exporter.scrape();
+        let is_behind = scrape.value("cgstat_exporter_degraded", &[("reason", "peaks")]);
+        (mib(&scrape, NOW), mib(&scrape, PEAK), is_behind)
+    };
+    let well = (Some(34.0), Some(34.0), Some(0.0));
+    eventually("it is sampled", || figures() == well);
+
+    let sampler = exporter.stop_thread("peaks").unwrap();
+    eventually("the peak is withheld", || {
+        figures() == (Some(34.0), None, Some(1.0))
+    });
+    ptrace::detach(sampler, None).unwrap();
+    eventually("it is sampled again", || figures() == well);
 }
 
 #[test]

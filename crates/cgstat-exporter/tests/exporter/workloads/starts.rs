@@ -1,11 +1,9 @@
 //! A workload that starts while the exit watcher is looking at it.
 
 use std::fs;
-use std::path::Path;
 
 use nix::sys::ptrace;
 use nix::sys::wait::{WaitPidFlag, waitpid};
-use nix::unistd::Pid;
 
 use super::*;
 use crate::support::eventually;
@@ -21,21 +19,8 @@ fn a_first_process_that_comes_between_two_reads_is_no_exit() {
         let entries = fs::read_dir(format!("/proc/{}/{folder}", exporter.pid())).unwrap();
         entries.filter_map(|entry| Some(entry.ok()?.path()))
     };
-    let is_watcher = |thread: &Path| fs::read(thread.join("comm")).unwrap() == b"exits\n";
-    let watcher = entries("task").find(|thread| is_watcher(thread)).unwrap();
-    let watcher = Pid::from_raw(
-        watcher
-            .file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .parse()
-            .unwrap(),
-    );
+    let watcher = exporter.stop_thread("exits").unwrap();
     let wait = || waitpid(watcher, Some(WaitPidFlag::__WALL)).unwrap();
-    ptrace::seize(watcher, ptrace::Options::empty()).unwrap();
-    ptrace::interrupt(watcher).unwrap();
-    wait();
 
     // The watcher goes one system call at a time, until it has read that the cgroup is empty.
     let events = host
