@@ -20,3 +20,9 @@ def fill_cache(cgroup: Cgroup, path: Path, mib: int, times: int = 1) -> None:
 
 def assert_cached(cgroup: Cgroup, mib: int) -> None:
     assert stat(cgroup, "active_file") + stat(cgroup, "inactive_file") > (mib - 2) * MIB
+
+
+def assert_hot(cgroup: Cgroup, mib: int) -> None:
+    # The multi-generational LRU of 6.12 does not call pages active for being read.
+    if Path("/sys/kernel/mm/lru_gen/enabled").read_text() == "0x0000\n":
+        assert stat(cgroup, "active_file") > mib * MIB

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness.cgroups import BUSYBOX, MIB, MODE, V2
-from harness.page_cache import fill_cache, stat
+from harness.page_cache import assert_hot, fill_cache, stat
 from harness.probe import PROGRAMS, Killed, in_container
 from harness.wait import until
 
@@ -116,9 +116,7 @@ def test_the_limit_less_the_working_set_is_killed_beside_a_sibling(app, crowded,
 def test_over_hot_page_cache(app, probe, compare):
     app.limit_memory(100 * MIB)
     fill_cache(app, FILE, 88, times=3)
-    # The multi-generational LRU of 6.12 does not call pages active for being read.
-    if Path("/sys/kernel/mm/lru_gen/enabled").read_text() == "0x0000\n":
-        assert stat(app, "active_file") > 80 * MIB
+    assert_hot(app, 80)
     cached = size_cache(app, limit_of(app))
     fill_cache(app, FILE, 88, times=3)
     compare(cached, probe(app).exhaust())
