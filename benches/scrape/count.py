@@ -21,9 +21,9 @@ def scrape_periodically(program: Program, times: int) -> bytes:
     return body
 
 
-def main(cgroups: int, scrapes: int, out: Path) -> None:
-    subprocess.run([REPOSITORY / "tests/guest/populate", "busy", str(cgroups)], check=True)
-    with exporter() as program:
+def measure(cgroups: int, scrapes: int, *flags: str) -> tuple[float, Scrape]:
+    """The instructions of one period, and the last scrape."""
+    with exporter(*flags) as program:
         scrape_periodically(program, WARM_UP_SCRAPES)
         before = cpu_seconds(program.pid)
         body = scrape_periodically(program, scrapes)
@@ -32,6 +32,12 @@ def main(cgroups: int, scrapes: int, out: Path) -> None:
     last = Scrape(gzip.decompress(body))
     if (found := len(last.cgroups())) <= cgroups or last.errors():
         sys.exit(f"the scrape has {found} of {cgroups + 1} cgroups, and errors {last.errors()}")
+    return instructions, last
+
+
+def main(cgroups: int, scrapes: int, out: Path) -> None:
+    subprocess.run([REPOSITORY / "tests/guest/populate", "busy", str(cgroups)], check=True)
+    instructions, last = measure(cgroups, scrapes)
     out.write_text(f"{instructions:.0f} {sum(map(len, last.families.values()))}\n")
 
 
