@@ -7,10 +7,9 @@ use cgstat::{Hierarchy, Version};
 
 use super::mounts::{Failure, Mounts, Subsystem};
 use super::node::{Directory, Files};
-use super::read::key;
+use super::read::{key, unreclaimable};
 use super::reader::{Budget, Outcome, Reader, UNLISTED, report};
 use super::sources;
-use crate::model::MemoryStat;
 use crate::telemetry::Telemetry;
 
 /// CPU time, memory usage and `memory.stat`.
@@ -155,20 +154,11 @@ impl GaugeReader<'_> {
     }
 
     pub fn memory_usage(&mut self) -> Option<u64> {
-        let source = match self.0.version(Subsystem::Memory)? {
-            Version::V1 => sources::V1_MEMORY_USAGE,
-            _ => sources::MEMORY_CURRENT,
-        };
-        self.0.read(source).value()
+        unreclaimable::usage(&mut self.0)
     }
 
-    /// Costs the kernel about thirty times as much as the usage.
-    pub fn reclaimable_memory(&mut self) -> Option<u64> {
-        let files = &mut self.0;
-        let stat = match files.version(Subsystem::Memory)? {
-            Version::V1 => files.read(sources::V1_MEMORY_STAT).map(MemoryStat::V1),
-            _ => files.read(sources::MEMORY_STAT).map(MemoryStat::V2),
-        };
-        stat.as_ref().value()?.reclaimable()
+    /// Costs the kernel about thirty times as much as the `usage`, which must just have been read.
+    pub fn unreclaimable_memory(&mut self, usage: u64) -> Option<u64> {
+        unreclaimable::read(&mut self.0, usage)
     }
 }

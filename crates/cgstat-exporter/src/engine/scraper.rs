@@ -34,7 +34,7 @@ use crate::telemetry::{Degradation, ErrorKind, Telemetry};
 /// Under a memory limit a large tree takes several walks to take in. After this long, the rest wait
 /// for the next scrape.
 const TIME_TO_GROW: Duration = Duration::from_secs(3);
-/// After looking for new workloads, the next look waits this many times as long as that took.
+/// After looking for new workloads, the next look waits this many times as long as its CPU time.
 const DISCOVERY_REST_FACTOR: u32 = 20;
 const MISSING_FILE_RETRY: Duration = Duration::from_secs(5 * 60);
 
@@ -154,13 +154,15 @@ impl Scraper {
         }
     }
 
-    /// Hands new workloads to the sampler where no watcher does, as on v1. Returns how soon to call
-    /// it again, if that is of any use before the next collection.
+    /// Hands new workloads to the sampler where the watcher does not see them all: it needs watches,
+    /// and a workload may be only in v1's trees. Returns how soon to call it again, if peaks are on.
     pub fn discover(&mut self) -> Option<Duration> {
-        let interval = self.resources.sampler.as_ref()?.pace().interval();
-        let (began, workloads) = (Instant::now(), &mut *lock(&self.workloads));
-        if workloads.is_watching() {
-            return None;
+        let sampler = self.resources.sampler.clone()?;
+        let (cpu_before, workloads) = (thread_cpu_time(), &mut *lock(&self.workloads));
+        let is_short = self.resources.watches.is_short(Purpose::Exits);
+        if self.mode == Mode::V2 && workloads.is_watching() && !is_short {
+            // It can run short of watches at any time.
+            return Some(sampler.pace().interval());
         }
         let (most, intake) = self.resources.room();
         let mut tracker = Tracker {
@@ -172,7 +174,11 @@ impl Scraper {
         // The next scrape meets the same failure, and reports it.
         let _ = tracker.sync(&mut self.tree, most);
         workloads.retry();
-        Some(interval.max(began.elapsed() * DISCOVERY_REST_FACTOR))
+        let used = thread_cpu_time().saturating_sub(cpu_before);
+        let rest = sampler.pace().interval().max(used * DISCOVERY_REST_FACTOR);
+        // A workload that starts now goes unsampled for that long.
+        sampler.note_gap(rest);
+        Some(rest)
     }
 
     /// Starts the threads that do not run yet. A shortage may have kept them from it so far.

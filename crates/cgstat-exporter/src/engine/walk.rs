@@ -148,10 +148,10 @@ impl<'a> Walk<'a> {
         let Buffers {
             reading, seen_rows, ..
         } = self.buffers;
-        let needs = if is_exported {
-            self.needs
-        } else {
-            self.needs.intersection(FOR_THE_HEAD)
+        let needs = match standing {
+            Standing::Head => self.needs,
+            _ if is_exported => self.needs.without(Need::Unreclaimable),
+            _ => self.needs.intersection(FOR_THE_HEAD),
         };
         let has_quota = state.settings.cpu_quota.value().is_some();
         read::read(&mut files, needs, has_quota, reading, seen_rows);
@@ -188,7 +188,7 @@ impl<'a> Walk<'a> {
             inode: state.inode,
             usage: self.buffers.reading.usage,
             allowance: in_force.allowance(cpuset_size),
-            unreclaimable: self.buffers.reading.memory.unreclaimable(),
+            unreclaimable: self.buffers.reading.memory.unreclaimable,
         };
         self.add_owner(head, id, standing);
         Ok(())
@@ -287,7 +287,10 @@ impl<'a> Walk<'a> {
             if member.is_head() {
                 formulas::put_counts(self.out, &counts);
                 formulas::put_workload(self.out, &described);
-                let peaks = self.workloads.ledger.peaks(head.subject.path());
+                let peaks = self
+                    .workloads
+                    .ledger
+                    .peaks(head.subject.path(), head.unreclaimable);
                 formulas::put_peaks(self.out, peaks, head.unreclaimable);
             } else {
                 formulas::put_counts(self.out, &member.counts.left_behind());

@@ -116,6 +116,11 @@ impl WatchBudget {
         self.lock().excess(purpose)
     }
 
+    /// Whether some cgroup lacks a watch.
+    pub fn is_short(&self, purpose: Purpose) -> bool {
+        self.lock().is_short[purpose as usize]
+    }
+
     /// Says whether some cgroup lacks a watch.
     pub fn set_short(&self, purpose: Purpose, is_short: bool) {
         if self.lock().is_short[purpose as usize] != is_short {

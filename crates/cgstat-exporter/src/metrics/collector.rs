@@ -35,7 +35,7 @@ collectors! {
     Cpu "cpu" true "CPU time and throttling"
         [CpuTime CpuModes CpuQuota Throttling];
     Memory "memory" true "Memory use, faults and reclaim"
-        [MemoryUsage MemoryPeak MemoryStat MemoryEvents HostMemory];
+        [MemoryUsage MemoryPeak MemoryStat Unreclaimable MemoryEvents HostMemory];
     MemoryDetail "memory_detail" true "Shared, slab and socket memory"
         [MemoryStat];
     Oom "oom_event" true "OOM kills"
@@ -74,7 +74,7 @@ collectors! {
     MemoryNuma "memory_numa" false "Memory per NUMA node"
         [Numa];
     Peaks "peaks" false "Highest memory and CPU use of workloads, sampled between scrapes"
-        [Peaks CpuTime MemoryUsage MemoryStat];
+        [Peaks CpuTime MemoryUsage MemoryStat Unreclaimable];
 }
 
 /// The collectors that are on.

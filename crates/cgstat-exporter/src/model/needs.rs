@@ -13,6 +13,8 @@ pub enum Need {
     MemoryUsage,
     MemoryPeak,
     MemoryStat,
+    /// Only for heads, and only together with the usage and `memory.stat`.
+    Unreclaimable,
     /// How often the limits were reached.
     MemoryEvents,
     OomKills,
@@ -67,6 +69,10 @@ impl Needs {
 
     pub const fn intersection(self, other: Self) -> Self {
         Self(self.0 & other.0)
+    }
+
+    pub const fn without(self, need: Need) -> Self {
+        Self(self.0 & !(1 << need as u32))
     }
 
     pub const fn union(self, other: Self) -> Self {

@@ -67,6 +67,7 @@ pub struct Cpu {
 pub struct Memory {
     pub stat: Field<MemoryStat>,
     pub usage: Field<u64>,
+    pub unreclaimable: Option<u64>,
     pub swap: Field<u64>,
     /// Memory plus swap (v1), read only where `stat` does not give the swap.
     pub usage_with_swap: Field<u64>,
@@ -77,15 +78,6 @@ pub struct Memory {
     /// Times that use passed `memory.high` and was about to pass `memory.max` (v2).
     pub high_events: Field<u64>,
     pub max_events: Field<u64>,
-}
-
-impl Memory {
-    /// The usage that reclaim cannot free, short of swapping it out.
-    pub fn unreclaimable(&self) -> Option<u64> {
-        let reclaimable = self.stat.as_ref().value()?.reclaimable()?;
-        // The two are read at different moments, so the part can exceed the whole.
-        Some(self.usage.value()?.saturating_sub(reclaimable))
-    }
 }
 
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 use cgstat::{Version, v1, v2};
 
 use super::events::{key, own_share};
+use super::unreclaimable;
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
 use crate::cgroups::sources;
@@ -15,10 +16,20 @@ pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     let Some(version) = files.version(Subsystem::Memory) else {
         return;
     };
+    let before = (needs.has(Need::Unreclaimable)).then(|| unreclaimable::usage(files));
     match version {
         Version::V1 => read_v1(files, needs, reading),
         _ => read_v2(files, needs, reading),
     }
+    let memory = &mut reading.memory;
+    memory.unreclaimable = before.flatten().and_then(|before| {
+        let attempt = unreclaimable::Attempt {
+            before,
+            reclaimable: memory.stat.as_ref().value()?.reclaimable()?,
+            after: memory.usage.value()?,
+        };
+        Some(attempt.settle(files))
+    });
     if needs.has(Need::Numa) {
         read_numa(files, version, &mut reading.lists.numa);
     }

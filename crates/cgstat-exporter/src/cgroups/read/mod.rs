@@ -8,6 +8,7 @@ mod memory;
 mod pids;
 mod pressure;
 mod settings;
+pub(super) mod unreclaimable;
 
 pub(super) use events::key;
 pub use io::SeenRows;

@@ -133,6 +133,10 @@ impl History {
         }
     }
 
+    pub fn track(&self) -> Option<&Track> {
+        self.track.as_deref()
+    }
+
     pub fn peaks(&self) -> Peaks {
         (self.track.as_ref()).map_or_else(Peaks::default, |track| track.peaks())
     }
@@ -141,7 +145,13 @@ impl History {
     pub fn has_last_peaks(&self) -> bool {
         let is_idle = self.track.as_ref().is_some_and(|track| track.is_idle());
         let is_gone = self.runs.last().is_some_and(|run| run.is_gone);
-        (is_idle || is_gone) && self.peaks().has_any()
+        // Each login and cron job has a scope. The first sample alone, which gives no CPU peak,
+        // says too little to be worth its series.
+        let are_telling = || match self.workload() {
+            Some(WorkloadKind::Scope) => self.peaks().microcores.is_some(),
+            _ => self.peaks().has_any(),
+        };
+        (is_idle || is_gone) && are_telling()
     }
 
     pub fn learn(&mut self, subject: &Subject) {
@@ -328,16 +338,24 @@ impl History {
     }
 
     pub fn has_series(&self, now: Instant) -> bool {
-        self.kills() > 0 || self.exit(now).is_some() || self.has_last_peaks()
+        self.has_exit_series(now) || self.has_last_peaks()
+    }
+
+    pub fn has_exit_series(&self, now: Instant) -> bool {
+        self.kills() > 0 || self.exit(now).is_some()
     }
 
     /// Whether it is of any use once its cgroup has gone.
     pub fn is_worth_keeping(&self, now: Instant) -> bool {
-        is_recent(self.touched, now)
-            && (self.holds_workloads
-                || self.has_series(now)
-                || self.track.as_ref().is_some_and(|track| !track.is_idle())
-                || self.runs.iter().any(|run| !run.is_gone))
+        // The sampler may follow it for long with no scrape, which would touch it.
+        let followed = self.track().and_then(|track| track.last_followed(now));
+        is_recent(
+            followed.map_or(self.touched, |at| at.max(self.touched)),
+            now,
+        ) && (self.holds_workloads
+            || self.has_series(now)
+            || self.track.as_ref().is_some_and(|track| !track.is_idle())
+            || self.runs.iter().any(|run| !run.is_gone))
     }
 }
 

@@ -57,11 +57,14 @@ impl Ledger {
         self.sampler = Some(sampler);
     }
 
-    /// Those of a workload that runs.
-    pub fn peaks(&self, path: &[u8]) -> Peaks {
+    /// Those of a workload that runs, and in which a scrape has just read so much `unreclaimable`.
+    pub fn peaks(&self, path: &[u8], unreclaimable: Option<u64>) -> Peaks {
         let is_sampled = self.sampler.as_ref().is_some_and(|it| !it.is_stalled());
-        let entry = is_sampled.then(|| self.entries.get(path)).flatten();
-        entry.map_or_else(Peaks::default, |entry| entry.history.peaks())
+        let track = is_sampled.then(|| self.entries.get(path)?.history.track());
+        track.flatten().map_or_else(Peaks::default, |track| {
+            unreclaimable.inspect(|&bytes| track.offer(bytes));
+            track.peaks()
+        })
     }
 
     pub fn subject(&self, path: &[u8]) -> Option<&Subject> {
@@ -165,8 +168,15 @@ impl Ledger {
             .values()
             .filter(|it| it.found_by < Some(self.finished));
         let mut absent: Vec<_> = absent.map(|entry| &entry.history).collect();
-        // A flood of clean exits must not push a kill out.
-        absent.sort_by_cached_key(|it| (it.is_worth_keeping(now), it.kills() > 0, it.touched));
+        // A flood of clean exits must not push a kill out, nor one of mere peaks an exit.
+        absent.sort_by_cached_key(|it| {
+            let worth = (
+                it.is_worth_keeping(now),
+                it.kills() > 0,
+                it.has_exit_series(now),
+            );
+            (worth, it.touched)
+        });
         let mut left = (
             absent.len(),
             absent.iter().map(|it| it.subject.bytes()).sum::<usize>(),
@@ -177,7 +187,7 @@ impl Ledger {
                 break;
             }
             left = (left.0 - 1, left.1 - history.subject.bytes());
-            self.dropped.inc_by(history.has_series(now).into());
+            self.dropped.inc_by(history.has_exit_series(now).into());
             evicted.push(history.subject.clone());
         }
         for subject in evicted {

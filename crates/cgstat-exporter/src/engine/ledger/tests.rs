@@ -8,10 +8,14 @@ use prometheus::IntCounter;
 use super::history::{MAX_KILLED_RUNS, RETENTION, SeenBy, Sighting};
 use super::table::{Ledger, MAX_ABSENT};
 use super::tally::Member;
+use crate::cgroups::Gauges;
+use crate::engine::peaks::{Pace, Sampler};
 use crate::metrics::{Collectors, Family, Snapshot, Subject, formulas};
 use crate::model::{Count, Counts, Field, Identity, Inode, Role, Unit, Usage};
+use crate::telemetry::Telemetry;
 
 const SERVICE: &str = "/a.service";
+const SPIKE: u64 = 1 << 40;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// A ledger with a clock of its own, which moves a little with each report.
@@ -115,6 +119,24 @@ impl Rig {
         }
         self.ledger.finish_scrape(now, &mut out, now);
         out
+    }
+
+    /// Samples the cgroups of a captured host.
+    fn sample(&mut self) {
+        let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures");
+        let tree = cgstat::Hierarchy::open(format!("{fixtures}/podman-systemd/root/sys/fs/cgroup"));
+        let telemetry = Arc::new(Telemetry::new().unwrap());
+        let gauges = Gauges::new(&tree.unwrap(), telemetry.clone());
+        let sampler = Arc::new(Sampler::new(Pace::default(), gauges, telemetry));
+        sampler.start();
+        self.ledger.sample_with(sampler);
+    }
+
+    /// A workload is found between scrapes, and has a spike of memory.
+    fn spike(&mut self, path: &str) {
+        let now = self.wait(SECOND / 1000);
+        self.ledger.discovered(&subject(path), now);
+        self.ledger.peaks(path.as_bytes(), Some(SPIKE));
     }
 
     /// The series of `container_oom_events_total`, and those of `cgstat_exited_oom_kills`.
@@ -254,6 +276,35 @@ fn a_full_table_drops_clean_exits_first_and_counts_them() {
     assert_eq!(counts, [1.0]);
     assert!((MAX_ABSENT / 8 * 7..=MAX_ABSENT).contains(&exits.len()));
     assert_eq!(exits.len() + rig.dropped.get() as usize, MAX_ABSENT + 10);
+}
+
+#[test]
+fn workloads_that_have_only_peaks_push_no_exit_out() {
+    let mut rig = Rig::new();
+    rig.sample();
+    rig.end(SERVICE, 1, &head(0));
+    for index in 0..2 * MAX_ABSENT {
+        rig.spike(&format!("/{index}.service"));
+    }
+    assert_eq!(rig.kills(&[])[1], [0.0]);
+    assert_eq!(rig.dropped.get(), 0);
+}
+
+#[test]
+fn peaks_wait_for_a_first_scrape_that_comes_long_after_the_start() {
+    const RUNNING: &str = "/system.slice/dbus.service";
+    let mut rig = Rig::new();
+    rig.sample();
+    rig.now -= 2 * RETENTION;
+    rig.spike(RUNNING);
+    // The tree does not have this one, so it has ended by the first sample.
+    rig.spike(SERVICE);
+    rig.now = Instant::now();
+    rig.scrape(&[(RUNNING, 1, &head(0))]);
+    for path in [RUNNING, SERVICE] {
+        let peaks = rig.ledger.peaks(path.as_bytes(), None);
+        assert_eq!(peaks.unreclaimable, Some(SPIKE), "{path}");
+    }
 }
 
 #[test]

@@ -81,6 +81,11 @@ impl Meter {
         }
     }
 
+    /// For a value that a scrape has read since the sample before the last.
+    pub fn add_unreclaimable(&mut self, bytes: u64) {
+        self.memory.record(bytes);
+    }
+
     pub fn peaks(&self) -> Peaks {
         Peaks {
             unreclaimable: self.memory.highest(),
@@ -95,13 +100,15 @@ impl Baseline {
         let (earlier, since) = *self.cpu.get_or_insert((time, glance.before));
         // The longest that it can have been, so that a pause of this thread never makes a peak.
         let elapsed = glance.after.saturating_sub(since);
-        // A workload's first two samples can be close together, and a short burst is no peak.
-        if elapsed < pace.interval() * 3 / 4 {
+        // A workload's first two samples can be close together, and a short burst is no peak. But
+        // the second may be its last, so it is waited out only if a third is sure to come in time.
+        if elapsed < pace.interval() / 4 {
             return None;
         }
         self.cpu = Some((time, glance.before));
         // On v1, anyone who may write to the counter can reset it.
         let used = time.checked_sub(earlier)?;
-        Some((used.div_duration_f64(elapsed) * 1e6).round() as u64)
+        let cores = used.div_duration_f64(elapsed.max(pace.interval() / 2));
+        Some((cores * 1e6).round() as u64)
     }
 }

@@ -100,14 +100,15 @@ impl Rounds {
             entry.settling = entry.settling.saturating_sub(1);
             entry.files.retry_missing();
         }
-        let mut presence = self.read(&track, entry);
+        let offered = track.offered();
+        let mut presence = self.read(&track, entry, offered);
         if presence == Presence::Removed {
             (entry.baseline, entry.settling) = (Baseline::default(), SETTLING_SAMPLES);
-            presence = self.read(&track, entry);
+            presence = self.read(&track, entry, offered);
         }
         match presence {
             Presence::There((now, peaks)) => {
-                track.publish(peaks);
+                track.publish(peaks, offered);
                 entry.sampled = now;
                 Some(now.saturating_sub(last))
             }
@@ -117,12 +118,20 @@ impl Rounds {
     }
 
     /// Gives the time of the sample, and the peaks with it.
-    fn read(&mut self, track: &Track, entry: &mut Entry) -> Presence<(Duration, Peaks)> {
+    fn read(
+        &mut self,
+        track: &Track,
+        entry: &mut Entry,
+        offered: Option<u64>,
+    ) -> Presence<(Duration, Peaks)> {
         let (pace, epoch, baseline) = (self.pace, self.epoch, &mut entry.baseline);
         self.gauges.read(&mut entry.files, |files| {
             let glance = glance(files, epoch);
-            let read = || unreclaimable(files, glance);
-            let peaks = track.with_meter(|meter| meter.sample(pace, baseline, glance, read));
+            let read = || files.unreclaimable_memory(glance.memory_usage?);
+            let peaks = track.with_meter(|meter| {
+                meter.sample(pace, baseline, glance, read);
+                offered.inspect(|&bytes| meter.add_unreclaimable(bytes));
+            });
             (glance.after, peaks)
         })
     }
@@ -135,12 +144,4 @@ fn glance(files: &mut GaugeReader<'_>, epoch: Instant) -> Glance {
         after: epoch.elapsed(),
         memory_usage: files.memory_usage(),
     }
-}
-
-/// Page cache that comes or goes between two reads would pass for a spike. With the lower of the
-/// usages before and after `memory.stat`, it does not.
-fn unreclaimable(files: &mut GaugeReader<'_>, glance: Glance) -> Option<u64> {
-    let reclaimable = files.reclaimable_memory()?;
-    let usage = glance.memory_usage?.min(files.memory_usage()?);
-    Some(usage.saturating_sub(reclaimable))
 }

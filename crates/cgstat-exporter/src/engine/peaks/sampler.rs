@@ -123,6 +123,15 @@ impl Sampler {
         self.since_round() > self.pace.window() + self.pace.longest_gap()
     }
 
+    /// Takes a time for which a workload has no sample.
+    pub fn note_gap(&self, gap: Duration) {
+        if gap > self.pace.longest_gap() {
+            self.late_gap.set(gap);
+            self.late_until
+                .set(self.epoch.elapsed() + self.pace.window());
+        }
+    }
+
     /// Tells of spikes that may have been missed. Each scrape calls it once.
     pub fn report(&self) {
         let (now, pace) = (self.epoch.elapsed(), self.pace);
@@ -174,12 +183,8 @@ impl Sampler {
         let arrivals = std::mem::take(&mut *lock(&self.arrivals));
         gap = gap.max(rounds.admit(arrivals));
         self.held_files.store(rounds.held_files(), SeqCst);
-        let now = self.epoch.elapsed();
-        if gap > self.pace.longest_gap() {
-            self.late_gap.set(gap);
-            self.late_until.set(now + self.pace.window());
-        }
-        due.saturating_sub(now)
+        self.note_gap(gap);
+        due.saturating_sub(self.epoch.elapsed())
     }
 }
 

@@ -121,6 +121,25 @@ fn a_pause_of_the_sampler_or_a_short_burst_makes_no_peak_of_cpu() {
 }
 
 #[test]
+fn a_workload_that_is_busy_for_all_of_its_one_and_a_half_intervals_has_its_full_peak() {
+    for next_round in (1..=1000).step_by(37) {
+        let mut bench = Bench::default();
+        for milliseconds in [0, next_round, next_round + 1000] {
+            if milliseconds <= 1500 {
+                bench.now = Duration::from_millis(milliseconds);
+                bench.cpu_time = bench.now;
+                bench.sample(Duration::ZERO, 0, 0);
+            }
+        }
+        assert_eq!(
+            bench.meter.peaks().microcores,
+            Some(1_000_000),
+            "{next_round}"
+        );
+    }
+}
+
+#[test]
 fn a_counter_that_was_reset_makes_no_peak_and_is_followed_again() {
     let mut bench = Bench::default();
     bench.second(90_000, 0, 0);

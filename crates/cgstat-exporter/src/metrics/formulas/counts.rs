@@ -24,13 +24,9 @@ pub fn put_processes(out: &mut Snapshot, [processes, descriptors, sockets]: [Opt
     out.put(Family::Sockets, sockets);
 }
 
-/// A workload may have grown since its last sample, and a peak is never below the present use.
 pub fn put_peaks(out: &mut Snapshot, peaks: Peaks, unreclaimable: Option<u64>) {
     out.put(Family::MemoryUnreclaimable, unreclaimable);
-    let peak = peaks
-        .unreclaimable
-        .map(|it| it.max(unreclaimable.unwrap_or(0)));
-    out.put(Family::MemoryUnreclaimablePeak, peak);
+    out.put(Family::MemoryUnreclaimablePeak, peaks.unreclaimable);
     out.put(Family::CpuPeak, peaks.microcores);
 }
 

@@ -69,6 +69,7 @@ fn a_workload_that_came_and_went_between_two_scrapes_has_its_peaks() {
         "--max-held-files=100",
         "--max-held-files=0",
         "--max-watches=0",
+        "--max-watches=1",
         "--no-collector.exits",
     ];
     let cases = ALL_LAYOUTS.map(|kernel| strategies.map(|flag| (kernel, flag)));
@@ -90,6 +91,40 @@ fn a_workload_that_came_and_went_between_two_scrapes_has_its_peaks() {
         );
         assert_eq!(scrape.errors(), []);
     });
+}
+
+/// Slurm's plugin for v1 makes such cgroups.
+#[test]
+fn a_workload_that_a_hybrid_hosts_unified_tree_lacks_is_sampled_before_any_scrape() {
+    let host = Host::new(Kernel::Hybrid);
+    let exporter = host.files.start(&FAST);
+    exporter.scrape();
+    let write = |name, text: &str| {
+        (host.files).write(&format!("/sys/fs/cgroup/memory{SERVICE}/{name}"), text);
+    };
+    for heap in [89, 34] {
+        exporter.paused(|| {
+            write("memory.usage_in_bytes", &format!("{}\n", heap * MIB));
+            write(
+                "memory.stat",
+                "total_active_file 0\ntotal_inactive_file 0\n",
+            );
+        });
+        sleep(SPIKE);
+    }
+    assert_eq!(mib(&exporter.scrape(), PEAK), Some(89.0));
+}
+
+#[test]
+fn what_one_scrape_saw_between_two_samples_stays_a_peak_for_the_next() {
+    let mut host = Host::new(Kernel::V2);
+    let exporter = host.files.start(&[FAST[0], "--peaks.interval=3s"]);
+    for (heap, peak) in [(34, 34.0), (89, 89.0), (34, 89.0)] {
+        use_heap(&mut host, &exporter, heap);
+        assert_eq!(mib(&exporter.scrape(), PEAK), Some(peak));
+    }
+    sleep(2 * SPIKE);
+    assert_eq!(mib(&exporter.scrape(), PEAK), Some(89.0));
 }
 
 #[test]
