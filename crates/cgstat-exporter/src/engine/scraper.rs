@@ -78,6 +78,8 @@ pub struct Scraper {
     sizes: Option<Sizes>,
     buffers: Buffers,
     missing_files_retried: Instant,
+    /// The CPU time of the last look for new workloads.
+    discovery_cost: Duration,
     last: Arc<Snapshot>,
     telemetry: Arc<Telemetry>,
 }
@@ -140,6 +142,7 @@ impl Scraper {
                 .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
+            discovery_cost: Duration::ZERO,
             last: Arc::new(Snapshot::new(config.collectors)),
             telemetry,
         })
@@ -175,7 +178,9 @@ impl Scraper {
         let _ = tracker.sync(&mut self.tree, most);
         workloads.retry();
         let used = thread_cpu_time().saturating_sub(cpu_before);
-        let rest = sampler.pace().interval().max(used * DISCOVERY_REST_FACTOR);
+        // What new cgroups cost once, a scrape would have paid too. Only a cost that recurs counts.
+        let recurring = used.min(std::mem::replace(&mut self.discovery_cost, used));
+        let rest = (sampler.pace().interval()).max(recurring * DISCOVERY_REST_FACTOR);
         // A workload that starts now goes unsampled for that long.
         sampler.note_gap(rest);
         Some(rest)
