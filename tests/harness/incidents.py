@@ -28,7 +28,7 @@ from harness.runtimes import IMAGE, cli, health_of, inspect, start
 from harness.wait import until
 
 JOB = "cgstat"
-# Rates and recording rules take two minutes to fill, even on an idle host.
+# Rates take up to two minutes to fill, even on an idle host.
 PATIENCE = 400
 LIMIT, HELD, SPIKE = 100 * MIB, 33 * MIB, 55 * MIB
 QUOTA = 0.05
@@ -73,17 +73,59 @@ def _trigger(name: str) -> None:
         os.close(pipe)
         return True
 
-    until(f"{name} to listen", sent)
+    until(f"{name} to listen", sent, PATIENCE)
 
 
 def _wait_for(name: str) -> None:
     mark = _SIGNALS / f"{name}.ready"
-    until(f"{name} to be ready", mark.exists)
+    until(f"{name} to be ready", mark.exists, PATIENCE)
     mark.unlink()
 
 
 def _wait_for_health(name: str, health: str) -> None:
-    until(f"{name} to be {health}", lambda: health_of(inspect(name)[name]) == health)
+    until(f"{name} to be {health}", lambda: health_of(inspect(name)[name]) == health, PATIENCE)
+
+
+def start_containers() -> None:
+    """Leaves them waiting for `Incidents.stage`. Only the disk has been filled by then."""
+    _SIGNALS.mkdir()
+    # A check is as slow as `docker exec`. So `quiet` has one a day, and those of `unhealthy` block.
+    daily = ("--health-interval=24h", "--health-start-period=1h", "--health-start-interval=1s")
+    _start("quiet", _SLEEP, "--health-cmd=true", *daily, *_LIMITED, "--cpus=1")
+    pass_once = "--health-cmd=mkdir /passed || { read _ </signals/unhealthy; false; }"
+    at_once = ("--health-interval=1s", "--health-retries=1", "--health-timeout=24h")
+    _start("unhealthy", _SLEEP, pass_once, *at_once)
+
+    hold = _hold(HELD, f"ready; {_SLEEP}")
+    surge = _hold(SPIKE, "sleep 3")
+    _start("spike-die", f"{hold} & await; exec {_EXPLODE}", *_LIMITED)
+    _start("spike-restart", f"{hold} & await; exec {_EXPLODE}", *_LIMITED, "--restart=always")
+    _start("spike-child", f"{hold} & while await; do {_EXPLODE}; ready; done", *_LIMITED)
+    _start("spike-near", f"{hold} & while await; do {surge}; ready; done", *_LIMITED)
+
+    _start("paused", _SLEEP)
+    _start("killed", _SLEEP)
+    _start("completed", "true")
+    cli("create", "--name=never-started", IMAGE, "true")
+    if subprocess.call(["docker", "run", "--name=bad-cmd", "--network=none", IMAGE, "/nope"]) == 0:
+        raise RuntimeError("a container started without its program")
+
+    # Each line is long, so that few of them fill the log.
+    chatter = f"yes $(printf %08000d 0) | head -c {FILLED['fill-log']}"
+    _start("fill-log", f"{chatter}; ready; {_SLEEP}")
+    _start("fill-layer", f"{_fill('fill-layer', '/big')}; ready; {_SLEEP}")
+    into_volume = _fill("fill-volume", "/data/big")
+    _start("fill-volume", f"{into_volume}; ready; {_SLEEP}", "--volume=data:/data")
+    _start("fill-stopped", f"{_fill('fill-stopped', '/big')}; ready")
+
+    spin = "await; while :; do :; done"
+    _start("throttled", spin, f"--cpus={QUOTA}")
+    _start("starved", spin, "--cpu-shares=64")
+    _start("hog", spin)
+    for name in (*OOM_KILLED, "spike-near", *FILLED):
+        _wait_for(name)
+    for name in ("quiet", "unhealthy"):
+        _wait_for_health(name, "healthy")
 
 
 class Incidents:
@@ -93,21 +135,22 @@ class Incidents:
         self._prometheus = prometheus
 
     def stage(self) -> None:
-        _SIGNALS.mkdir()
-        self._start_containers()
-        # A counter shows a rise only if it was scraped before.
-        self._prometheus.wait_for_scrapes(JOB, 1)
-        _wait_for_health("unhealthy", "healthy")
-        _trigger("unhealthy")
+        """Comes after `start_containers`."""
+        # It begins with a scrape, so Prometheus sees each container well before it goes wrong.
         self.spike()
+        _trigger("unhealthy")
+        cli("pause", "paused")
+        cli("kill", "killed")
         for name in OOM_KILLED:
             self.run_out_of_memory(name)
-        _start("crashloop", "sleep 2; exit 7", "--restart=always")
+        _wait_for_health("unhealthy", "unhealthy")
+        _start("crashloop", "ready; sleep 2; exit 7", "--restart=always")
+        for _ in range(4):
+            _wait_for("crashloop")
+        # These come last, because they slow all else down.
         self._share_the_cpu()
         for name in ("throttled", "starved", "hog"):
             _trigger(name)
-        _wait_for_health("unhealthy", "unhealthy")
-        until("a crash loop", lambda: inspect("crashloop")["crashloop"]["RestartCount"] > 2)
 
     def spike(self) -> None:
         """Takes spike-near to HELD + SPIKE for three seconds, and returns when that is over.
@@ -132,43 +175,6 @@ class Incidents:
         if name == "spike-die":
             cli("wait", name)
         else:
-            _wait_for(name)
-
-    def _start_containers(self) -> None:
-        check = ("--health-interval=20s", "--health-retries=1", "--health-timeout=5m")
-        script = f"touch /ok; await; rm /ok; {_SLEEP}"
-        _start("unhealthy", script, "--health-cmd=test -e /ok", *check)
-        _start("quiet", _SLEEP, "--health-cmd=true", *check, *_LIMITED, "--cpus=1")
-
-        hold = _hold(HELD, f"ready; {_SLEEP}")
-        surge = _hold(SPIKE, "sleep 3")
-        _start("spike-die", f"{hold} & await; exec {_EXPLODE}", *_LIMITED)
-        _start("spike-restart", f"{hold} & await; exec {_EXPLODE}", *_LIMITED, "--restart=always")
-        _start("spike-child", f"{hold} & while await; do {_EXPLODE}; ready; done", *_LIMITED)
-        _start("spike-near", f"{hold} & while await; do {surge}; ready; done", *_LIMITED)
-
-        for name, command in (("paused", "pause"), ("killed", "kill")):
-            _start(name, _SLEEP)
-            cli(command, name)
-        _start("completed", "true")
-        cli("create", "--name=never-started", IMAGE, "true")
-        no_program = ["docker", "run", "--name=bad-cmd", "--network=none", IMAGE, "/nope"]
-        if subprocess.call(no_program) == 0:
-            raise RuntimeError("a container started without its program")
-
-        # Each line is long, so that few of them fill the log.
-        chatter = f"yes $(printf %08000d 0) | head -c {FILLED['fill-log']}"
-        _start("fill-log", f"{chatter}; ready; {_SLEEP}")
-        _start("fill-layer", f"{_fill('fill-layer', '/big')}; ready; {_SLEEP}")
-        into_volume = _fill("fill-volume", "/data/big")
-        _start("fill-volume", f"{into_volume}; ready; {_SLEEP}", "--volume=data:/data")
-        _start("fill-stopped", f"{_fill('fill-stopped', '/big')}; ready")
-
-        spin = "await; while :; do :; done"
-        _start("throttled", spin, f"--cpus={QUOTA}")
-        _start("starved", spin, "--cpu-shares=64")
-        _start("hog", spin)
-        for name in (*OOM_KILLED, "spike-near", *FILLED):
             _wait_for(name)
 
     def _share_the_cpu(self) -> None:

@@ -11,13 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
-from harness.exporter import REPOSITORY
 from harness.exposition import Sample
 from harness.server import LOOPBACK, Server, free_port, get
 from harness.wait import until
-
-_SHIPPED = REPOSITORY / "deploy/prometheus"
-SHIPPED_RULES = [_SHIPPED / "alerts.yml"]
 
 
 def job(name: str, port: int, **options: object) -> dict[str, object]:

@@ -7,8 +7,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-import yaml
-from harness.exporter import REPOSITORY
+from harness.rules import alerts
 from harness.timelines import LONG_AGO, Host, Path, Run, Span, input_series, shorten
 
 ALERTS = ("CgroupOomKilled", "CgroupForksRefused")
@@ -142,8 +141,7 @@ def faults(alert):
 
 @pytest.mark.parametrize(("interval", "phase"), SAMPLES)
 def test_only_new_kills_and_refusals_alert(interval, phase, tmp_path):
-    groups = yaml.safe_load((REPOSITORY / "deploy/prometheus/alerts.yml").read_text())["groups"]
-    rules = [rule for group in groups for rule in group["rules"] if rule["alert"] in ALERTS]
+    rules = [rule for name, rule in alerts().items() if name in ALERTS]
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
     tests = list(cases(interval, phase))
     file = {"rule_files": ["rules.yml"], "evaluation_interval": f"{EVALUATION}s", "tests": tests}

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 from harness.exporter import REPOSITORY, Exporter, binary, scrape
+from harness.rules import alerts
 from harness.server import LOOPBACK, Server, free_port
 from harness.wait import eventually, until
 
 DEPLOY = REPOSITORY / "deploy"
-ALERTS = DEPLOY / "prometheus/alerts.yml"
 ALERT_CASES = REPOSITORY / "tests/system/alert_cases.yml"
 SERVICE = DEPLOY / "systemd/cgstat-exporter.service"
 
@@ -36,11 +36,10 @@ def test_alerts_fire_when_they_should():
 
 
 def test_every_alert_has_a_case_in_which_it_fires():
-    groups = yaml.safe_load(ALERTS.read_text())["groups"]
     tests = yaml.safe_load(ALERT_CASES.read_text())["tests"]
     cases = [case for test in tests for case in test.get("alert_rule_test", [])]
     fired = {case["alertname"] for case in cases if "exp_alerts" in case}
-    assert fired == {rule["alert"] for group in groups for rule in group["rules"]}
+    assert fired == alerts().keys()
 
 
 def test_systemd_has_no_complaint_about_the_units(tmp_path):

@@ -1,7 +1,8 @@
 import pytest
+from harness import rules
 from harness.exporter import Exporter
-from harness.incidents import JOB, Incidents
-from harness.prometheus import SHIPPED_RULES, Prometheus, job
+from harness.incidents import JOB, Incidents, start_containers
+from harness.prometheus import Prometheus, job
 from harness.runtimes import DOCKER_HOST
 
 
@@ -14,8 +15,11 @@ def exporter():
 
 
 @pytest.fixture(scope="session")
-def prometheus(exporter):
-    with Prometheus(job(JOB, exporter.port), interval=10, rules=SHIPPED_RULES) as server:
+def prometheus(exporter, tmp_path_factory):
+    """It starts after the containers, which it would slow down."""
+    start_containers()
+    shipped = rules.write_without_intervals(tmp_path_factory.mktemp("rules") / "all.yml")
+    with Prometheus(job(JOB, exporter.port), interval=10, rules=[shipped]) as server:
         yield server
 
 
