@@ -134,6 +134,32 @@ groups:
         annotations:
           summary: "{{ $labels.workload }}{{ with or $labels.user $labels.uid }} of {{ . }}{{ end }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods"
 
+      - alert: CgroupCpuStarved
+        # Unlike `waiting`, `stalled` leaves out the time that a workload's own threads wait for each
+        # other. It includes throttling, which the kernel counts where the quota is. So the label
+        # `limited` holds the id of the workload or of an ancestor, as far up as a user's slice.
+        expr: |
+          max by (job, instance, id) (rate(container_pressure_cpu_stalled_seconds_total[5m]) > 0.5)
+          * on (job, instance, id) group_right () cgstat_workload_info
+          unless on (job, instance, id) (
+            (
+              label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)")
+              or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){1}")
+              or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){2}")
+              or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){3}")
+              or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){4}")
+            )
+            and on (job, instance, limited) label_replace(
+              rate(container_cpu_cfs_throttled_periods_total[5m])
+              / rate(container_cpu_cfs_periods_total[5m]) > 0.25,
+              "limited", "$1", "id", "(.+)"
+            )
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload }}{{ with or $labels.user $labels.uid }} of {{ . }}{{ end }} waits for a CPU that others hold {{ $value | humanizePercentage }} of the time"
+
       - alert: CgroupForksRefused
         # The clauses are those of CgroupOomKilled, but no count is carried over a restart.
         expr: |
@@ -226,6 +252,58 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} keeps restarting"
+
+      - alert: ContainerDown
+        # It goes by name, so that it lasts through changes of state and a container made anew.
+        expr: |
+          max by (job, instance, name, uid, user) (
+            (
+              cgstat_container_state{state=~"paused|restarting"}
+              or
+              # 143 is the code of a program that was asked to stop.
+              cgstat_container_state{state=~"exited|dead"}
+              unless on (job, instance, id) (cgstat_container_last_exit_code == 0 or cgstat_container_last_exit_code == 143)
+              or
+              cgstat_container_state{state="created"}
+              and on (job, instance, id) cgstat_container_last_exit_reason{reason="error"}
+            )
+            # A host may keep hundreds that ended long ago, so it must have run, ended or been made lately.
+            and on (job, instance, name) (
+              last_over_time(cgstat_container_state{state="running"}[1h])
+              or changes(cgstat_container_last_exit_time_seconds[1h]) > 0
+              or (
+                cgstat_container_state
+                and on (job, instance) last_over_time(cgstat_exporter_build_info[1h] offset 10m)
+                unless on (job, instance, id) last_over_time(cgstat_container_state[1h] offset 10m)
+              )
+              # Once it has begun, it lasts until the container runs or is removed.
+              or last_over_time(ALERTS{alertname="ContainerDown"}[1h])
+            )
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }}{{ with or $labels.user $labels.uid }} of {{ . }}{{ end }} is down"
+
+      - alert: ContainerUnhealthy
+        # Docker calls a paused container unhealthy, and ContainerDown has that one.
+        expr: |
+          container_health_state == 0
+          unless on (job, instance, name) cgstat_container_state{state="paused"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} does not pass its health check"
+
+      - alert: ContainerHealthUnknown
+        # It stays quiet where Docker is never asked, as in the shipped deployments.
+        expr: |
+          cgstat_exporter_missing{what="health"} == 1
+          and on (job, instance) last_over_time(container_health_state[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has lost sight of health checks; its page at / says why"
 
   - name: cgstat-exporter
     rules:

@@ -350,6 +350,137 @@ tests:
           - exp_labels: {severity: warning, name: looping}
             exp_annotations: {summary: looping keeps restarting}
 
+  - name: a container is down if it stopped badly in sight, and until it runs or is removed
+    interval: 1m
+    input_series:
+      - {series: cgstat_exporter_build_info, values: 1x150}
+
+      - {series: 'cgstat_container_state{id="1",name="crashed",user="ann",state="running"}', values: 1x19 stale}
+      - {series: 'cgstat_container_state{id="1",name="crashed",user="ann",state="exited"}', values: _x20 1x130}
+      - {series: 'cgstat_container_last_exit_code{id="1",name="crashed"}', values: _x20 137x130}
+      # Another user's container of that name is well.
+      - {series: 'cgstat_container_state{id="1b",name="crashed",state="running"}', values: 1x150}
+
+      - {series: 'cgstat_container_state{id="2",name="paused",state="running"}', values: 1x19 stale _x19 1x110}
+      - {series: 'cgstat_container_state{id="2",name="paused",state="paused"}', values: _x20 1x19 stale}
+      - {series: 'cgstat_container_last_exit_code{id="2",name="paused"}', values: 0x150}
+
+      - {series: 'cgstat_container_state{id="3",name="no-program",state="created"}', values: _x20 1x19 stale}
+      - {series: 'cgstat_container_last_exit_reason{id="3",name="no-program",reason="error"}', values: _x20 1x19 stale}
+
+      # It was started again, and ended before a scrape.
+      - {series: 'cgstat_container_state{id="4",name="rerun",state="exited"}', values: 1x39 stale}
+      - {series: 'cgstat_container_last_exit_code{id="4",name="rerun"}', values: 1x39 stale}
+      - {series: 'cgstat_container_last_exit_time_seconds{id="4",name="rerun"}', values: -9000x19 1190x19 stale}
+
+      # The host rebooted, which leaves no exit code.
+      - {series: 'cgstat_container_state{id="5",name="lost",state="running"}', values: 1x9 stale}
+      - {series: 'cgstat_container_state{id="5",name="lost",state="exited"}', values: _x20 1x19 stale}
+
+      - {series: 'cgstat_container_state{id="6",name="completed",state="running"}', values: 1x19 stale}
+      - {series: 'cgstat_container_state{id="6",name="completed",state="exited"}', values: _x20 1x130}
+      - {series: 'cgstat_container_last_exit_code{id="6",name="completed"}', values: _x20 0x130}
+      - {series: 'cgstat_container_state{id="7",name="stopped",state="running"}', values: 1x19 stale}
+      - {series: 'cgstat_container_state{id="7",name="stopped",state="exited"}', values: _x20 1x130}
+      - {series: 'cgstat_container_last_exit_code{id="7",name="stopped"}', values: _x20 143x130}
+      - {series: 'cgstat_container_state{id="8",name="never-started",state="created"}', values: _x20 1x130}
+      - {series: 'cgstat_container_state{id="9",name="long-ago",state="exited"}', values: 1x150}
+      - {series: 'cgstat_container_last_exit_code{id="9",name="long-ago"}', values: 1x150}
+      - {series: 'cgstat_container_last_exit_time_seconds{id="9",name="long-ago"}', values: -9000x150}
+      - {series: 'cgstat_container_state{id="10",name="briefly",state="running"}', values: 1x26 stale _x3 1x120}
+      - {series: 'cgstat_container_state{id="10",name="briefly",state="restarting"}', values: _x27 1x3 stale}
+      # It failed, and another of its name has taken its place.
+      - {series: 'cgstat_container_state{id="11",name="replaced",state="running"}', values: 1x19 stale}
+      - {series: 'cgstat_container_state{id="11",name="replaced",state="exited"}', values: _x20 1 stale}
+      - {series: 'cgstat_container_state{id="12",name="replaced",state="running"}', values: _x21 1x129}
+    alert_rule_test:
+      - {alertname: ContainerDown, eval_time: 19m}
+      - alertname: ContainerDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: crashed, user: ann}
+            exp_annotations: {summary: crashed of ann is down}
+          - exp_labels: {severity: warning, name: paused}
+            exp_annotations: {summary: paused is down}
+          - exp_labels: {severity: warning, name: no-program}
+            exp_annotations: {summary: no-program is down}
+          - exp_labels: {severity: warning, name: rerun}
+            exp_annotations: {summary: rerun is down}
+          - exp_labels: {severity: warning, name: lost}
+            exp_annotations: {summary: lost is down}
+      - alertname: ContainerDown
+        eval_time: 150m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: crashed, user: ann}
+            exp_annotations: {summary: crashed of ann is down}
+
+  - name: health alerts when it stays bad, or is lost
+    interval: 1m
+    input_series:
+      - {series: 'container_health_state{instance="a",name="ill"}', values: 1x9 0x10}
+      - {series: 'container_health_state{instance="a",name="well"}', values: 1x20}
+      - {series: 'container_health_state{instance="a",name="unchecked"}', values: -1x20}
+      - {series: 'container_health_state{instance="a",name="starting"}', values: _x17 0x3}
+      - {series: 'container_health_state{instance="a",name="paused"}', values: 0x20}
+      - {series: 'cgstat_container_state{instance="a",name="paused",state="paused"}', values: 1x20}
+      - {series: 'cgstat_exporter_missing{instance="a",what="health"}', values: 0x20}
+      - {series: 'cgstat_exporter_missing{instance="a",what="sizes"}', values: 1x20}
+      - {series: 'container_health_state{instance="hung",name="well"}', values: 1x9 stale}
+      - {series: 'cgstat_exporter_missing{instance="hung",what="health"}', values: 0x9 1x10}
+      - {series: 'cgstat_exporter_missing{instance="never-asked",what="health"}', values: 1x20}
+    alert_rule_test:
+      - alertname: ContainerUnhealthy
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, name: ill}
+            exp_annotations: {summary: ill does not pass its health check}
+      - alertname: ContainerHealthUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: hung, what: health}
+            exp_annotations: {summary: hung has lost sight of health checks; its page at / says why}
+
+  - name: a workload is starved if it stalls, and no quota on it or above it is the cause
+    interval: 1m
+    input_series:
+      - {series: 'cgstat_workload_info{id="/docker/starved",workload="starved"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/starved"}', values: 0+45x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/starved/container"}', values: 0+45x30}
+
+      # It has a quota, which it seldom gets to use up.
+      - {series: 'cgstat_workload_info{id="/docker/both",workload="both",user="ann"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/both"}', values: 0+45x30}
+      - {series: 'container_cpu_cfs_periods_total{id="/docker/both"}', values: 0+600x30}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/docker/both"}', values: 0+6x30}
+
+      - {series: 'cgstat_workload_info{id="/docker/throttled",workload="throttled"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/throttled"}', values: 0+57x30}
+      - {series: 'container_cpu_cfs_periods_total{id="/docker/throttled"}', values: 0+600x30}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/docker/throttled"}', values: 0+594x30}
+
+      - {series: 'container_cpu_cfs_periods_total{id="/user.slice/capped.slice"}', values: 0+600x30}
+      - {series: 'container_cpu_cfs_throttled_periods_total{id="/user.slice/capped.slice"}', values: 0+594x30}
+      - {series: 'cgstat_workload_info{id="/user.slice/capped.slice/a",workload="child"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/user.slice/capped.slice/a"}', values: 0+57x30}
+      - {series: 'cgstat_workload_info{id="/user.slice/capped.slice/b/c/d/e",workload="quadlet"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/user.slice/capped.slice/b/c/d/e"}', values: 0+57x30}
+
+      # Its threads wait only for each other.
+      - {series: 'cgstat_workload_info{id="/docker/hog",workload="hog"}', values: 1x30}
+      - {series: 'container_pressure_cpu_waiting_seconds_total{id="/docker/hog"}', values: 0+59x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/hog"}', values: 0+3x30}
+
+      - {series: 'cgstat_workload_info{id="/docker/lately",workload="lately"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/docker/lately"}', values: 0x20 45+45x9}
+    alert_rule_test:
+      - alertname: CgroupCpuStarved
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: /docker/starved, workload: starved}
+            exp_annotations: {summary: starved waits for a CPU that others hold 75% of the time}
+          - exp_labels: {severity: warning, id: /docker/both, workload: both, user: ann}
+            exp_annotations: {summary: both of ann waits for a CPU that others hold 75% of the time}
+
   - name: the exporter's own troubles alert when they last
     interval: 1m
     input_series:
