@@ -13,6 +13,8 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+    # Here it outlasts a `command` of your own, whose flags come later and so win.
+    entrypoint: [/cgstat-exporter, --collector.peaks]
     ports: ["127.0.0.1:8080:8080"]
     # For the sizes of folders that belong to other users than root.
     cap_add: [DAC_READ_SEARCH]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness.exporter import REPOSITORY, Exporter, binary, scrape
+from harness.exporter import FIXTURES, REPOSITORY, Exporter, binary, scrape
 from harness.rules import alerts
 from harness.server import LOOPBACK, Server, free_port
 from harness.wait import eventually, until
@@ -33,6 +33,29 @@ def test_the_dashboard_is_current():
 def test_alerts_fire_when_they_should():
     run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
     run("promtool", "test", "rules", ALERT_CASES)
+
+
+def shipped_flags():
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    daemon_set = yaml.safe_load((DEPLOY / "kubernetes/exporter/daemonset.yaml").read_text())
+    [unit] = re.findall(
+        r"(?m)^ExecStart=\S+ --web.systemd-socket (.*) \$ARGS$", SERVICE.read_text()
+    )
+    return {
+        "compose": compose["services"]["exporter"]["entrypoint"][1:],
+        "systemd": unit.split(),
+        "kubernetes": daemon_set["spec"]["template"]["spec"]["containers"][0]["args"],
+    }
+
+
+@pytest.mark.parametrize("deployment", ["compose", "systemd", "kubernetes"])
+def test_a_deployment_has_peaks_unless_its_user_turns_them_off(deployment):
+    flags = [f"--path.rootfs={FIXTURES}/docker-v2/root", *shipped_flags()[deployment]]
+    family = "cgstat_memory_unreclaimable_peak_bytes"
+    with Exporter(*flags) as shipped, Exporter(*flags, "--no-collector.peaks") as overridden:
+        overridden.scrape()
+        until("a peak", lambda: shipped.scrape().value(family, name="web"))
+        assert not overridden.scrape().samples(family)
 
 
 def test_every_alert_has_a_case_in_which_it_fires():

@@ -17,7 +17,7 @@ spec:
           image: cgstat-exporter
           # Sizes would take a capability and every container's files, and kubelet already walks
           # those to enforce its limits on ephemeral storage. docs/deploy.md says how to have them.
-          args: [--no-collector.disk]
+          args: [--no-collector.disk, --collector.peaks]
           ports:
             - {name: metrics, containerPort: 8080}
           readinessProbe:

@@ -66,7 +66,7 @@ def test_the_service_has_the_series_that_root_has():
         assert series(confined) == series(unconfined.scrape())
         assert confined.errors() == {}
 
-    with Exporter(*ALL_COLLECTORS) as unconfined:
+    with Exporter(*ALL_COLLECTORS, "--collector.peaks") as unconfined:
         eventually(check)
 
 
