@@ -35,6 +35,10 @@ def test_alerts_fire_when_they_should():
     run("promtool", "test", "rules", ALERT_CASES)
 
 
+def test_the_suggested_limits_follow_peaks_kills_and_throttling():
+    run("promtool", "test", "rules", ALERT_CASES.with_name("sizing_cases.yml"))
+
+
 def shipped_flags():
     compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
     daemon_set = yaml.safe_load((DEPLOY / "kubernetes/exporter/daemonset.yaml").read_text())
