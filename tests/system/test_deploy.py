@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import secrets
 import subprocess
@@ -26,7 +27,11 @@ def run(*command, stdin=None):
 
 
 def test_the_dashboard_is_current():
-    generated = run(DEPLOY / "grafana/generate-dashboard").stdout
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    python = cache / "cgstat-ci/venv/bin/python"
+    if not python.exists():
+        pytest.skip("Grafana's SDK is not installed; .ci/steps/10-install does that")
+    generated = run(python, DEPLOY / "grafana/generate-dashboard").stdout
     assert generated == (DEPLOY / "grafana/dashboards/cgstat.json").read_text()
 
 

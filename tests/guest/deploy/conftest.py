@@ -1,18 +1,17 @@
 import hashlib
 import io
 import json
-import string
 import tarfile
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 from harness.cgroups import BUSYBOX, MIB
+from harness.dashboard import INCIDENT_ROWS, PANELS, SLURM_ROW
 from harness.exporter import REPOSITORY
 from harness.server import get
 from harness.wait import eventually, until
 
-VARIABLES = {"job": "cgstat", "instance": ".+", "top": "100", "__rate_interval": "2m"}
 ENDINGS = {"OOM kills", "Final CPU time", "Final peak memory"}
 WORK = f"""while :; do
     {BUSYBOX} dd if=/dev/zero of=/disk/work bs=4k count=1 conv=fsync; {BUSYBOX} sleep 1
@@ -21,17 +20,16 @@ done"""
 
 def query(port, promql):
     """The labels and value of each series."""
-    promql = string.Template(promql).safe_substitute(VARIABLES)
     reply = get(port, f"/api/v1/query?{urlencode({'query': promql})}")
     assert reply.status == 200, reply.body
     return [(s["metric"], float(s["value"][1])) for s in json.loads(reply.body)["data"]["result"]]
 
 
-def check_panel(port, panel, workload):
-    title = panel["title"]
-    results = [query(port, target["expr"]) for target in panel["targets"]]
+def check_panel(port, title, workload):
+    panel = PANELS[title]
+    results = [query(port, promql) for promql in panel.queries("2m")]
     assert all(results), f"a query of {title} is empty"
-    if panel["type"] == "stat":
+    if panel.json["type"] == "stat":
         [[(_, value)]] = results
         assert value == 0 if title == "Unnamed containers" else value > 0, title
     else:
@@ -44,7 +42,7 @@ def check_panel(port, panel, workload):
 
 @pytest.fixture
 def check_dashboard():
-    """Runs every query of the dashboard, and looks for each workload under its proper name.
+    """Runs the dashboard's queries on workloads, and looks for each under its proper name.
 
     `busy` has limits, and is made to work. `victim` loses a process to the OOM killer, and is then
     ended by `end`. Both are pairs of a name and a cgroup. `networked` names who has traffic.
@@ -63,15 +61,13 @@ def check_dashboard():
 
             expected = dict.fromkeys(ENDINGS, victim_name)
             expected |= dict.fromkeys(("Received", "Sent"), networked)
-            dashboard = json.loads(
-                (REPOSITORY / "deploy/grafana/dashboards/cgstat.json").read_text()
-            )
-            panels = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
-            assert expected.keys() < {panel["title"] for panel in panels}
+            elsewhere = {*INCIDENT_ROWS, SLURM_ROW}
+            titles = [title for title, panel in PANELS.items() if panel.row not in elsewhere]
+            assert expected.keys() < set(titles)
             # Exits are kept for only five minutes, so they go first.
-            for panel in sorted(panels, key=lambda panel: panel["title"] not in ENDINGS):
-                workload = expected.get(panel["title"], busy_name)
-                eventually(lambda p=panel, w=workload: check_panel(port, p, w))
+            for title in sorted(titles, key=lambda title: title not in ENDINGS):
+                workload = expected.get(title, busy_name)
+                eventually(lambda t=title, w=workload: check_panel(port, t, w))
         finally:
             worker.kill()
             worker.wait()
