@@ -44,6 +44,12 @@ def test_the_suggested_limits_follow_peaks_kills_and_throttling():
     run("promtool", "test", "rules", ALERT_CASES.with_name("sizing_cases.yml"))
 
 
+def test_every_alert_is_documented():
+    rows = re.findall(r"(?m)^\| (`C.*?) \|", (REPOSITORY / "docs/deploy.md").read_text())
+    documented = set(re.findall(r"`(C[a-z]\w+)`", " ".join(rows)))
+    assert documented == alerts().keys()
+
+
 def shipped_flags():
     compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
     daemon_set = yaml.safe_load((DEPLOY / "kubernetes/exporter/daemonset.yaml").read_text())
