@@ -1,13 +1,12 @@
 """Real Podman under systemd, with crun. The tests run in order, and the last end containers."""
 
-import json
 import signal
-import string
 
 import pytest
-import yaml
+from harness import rules
 from harness.cgroups import MIB, ROOT, Cgroup
-from harness.exporter import REPOSITORY, Exporter
+from harness.dashboard import PANELS
+from harness.exporter import Exporter
 from harness.podman import IMAGE, SPIN, Podman
 from harness.wait import eventually, until
 from harness.workloads import (
@@ -48,21 +47,7 @@ def parent(cgroup):
 
 def alerts(prometheus, name):
     """The ids that a shipped alert's expression matches, with any repeats."""
-    groups = yaml.safe_load((REPOSITORY / "deploy/prometheus/alerts.yml").read_text())["groups"]
-    [rule] = [rule for group in groups for rule in group["rules"] if rule["alert"] == name]
-    return sorted(sample.labels["id"] for sample in prometheus.query(rule["expr"]))
-
-
-def lines(prometheus, title):
-    """The legend and value of each line of a panel of the shipped dashboard."""
-    dashboard = json.loads((REPOSITORY / "deploy/grafana/dashboards/cgstat.json").read_text())
-    [[target]] = [p["targets"] for p in dashboard["panels"] if p["title"] == title]
-    variables = {"job": "cgstat", "instance": ".+", "top": "100", "__rate_interval": "1m"}
-    legend = target["legendFormat"].partition(" on ")[0].replace("{{", "${").replace("}}", "}")
-    return sorted(
-        (string.Template(legend).substitute({"owner": "", **sample.labels}), sample.value)
-        for sample in prometheus.query(string.Template(target["expr"]).safe_substitute(variables))
-    )
+    return sorted(it.labels["id"] for it in prometheus.query(rules.alerts()[name]["expr"]))
 
 
 def test_each_container_is_one_workload(exporter, containers):
@@ -152,7 +137,8 @@ def test_the_dashboard_shows_each_quadlet_once_with_its_user(prometheus, contain
     }
 
     def shown(title):
-        found = [line for line in lines(prometheus, title) if "shop" in line[0] or "@" in line[0]]
+        lines = PANELS[title].lines(prometheus, "1m")
+        found = [line for line in lines if "shop" in line[0] or "@" in line[0]]
         assert [legend for legend, _ in found] == list(quadlets), title
         return [value for _, value in found]
 
