@@ -13,6 +13,7 @@ mod lock;
 mod logging;
 mod metrics;
 mod model;
+mod overview;
 mod page;
 mod runtimes;
 mod serve;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each room, and the rooms that it may import.
-const ROOMS: [(&str, &str); 12] = [
+const ROOMS: [(&str, &str); 13] = [
     ("logging", ""),
     ("model", ""),
     ("telemetry", ""),
@@ -14,12 +14,13 @@ const ROOMS: [(&str, &str); 12] = [
     ("runtimes", "model telemetry host"),
     ("identity", "model telemetry host runtimes"),
     ("metrics", "model"),
-    ("expose", "model metrics"),
+    ("overview", "model metrics"),
+    ("expose", "model metrics overview"),
     (
         "engine",
         "model telemetry host cgroups runtimes identity metrics expose",
     ),
-    ("serve", "telemetry metrics expose engine"),
+    ("serve", "telemetry metrics overview expose engine"),
     ("cli", "cgroups runtimes metrics engine serve"),
 ];
 /// Small helpers that import no room, and that any room may use.
@@ -133,7 +134,7 @@ fn files_that_resolve_identities_form_no_cycle() {
 #[test]
 fn only_a_runtimes_own_file_and_the_register_name_it() {
     for room in [
-        "model", "host", "cgroups", "identity", "engine", "expose", "serve",
+        "model", "host", "cgroups", "identity", "engine", "overview", "expose", "serve",
     ] {
         for (path, code) in code_in(&source_dir().join(room)) {
             // Its bridge is one of the network interfaces that cAdvisor leaves out.

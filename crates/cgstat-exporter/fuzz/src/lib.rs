@@ -22,6 +22,8 @@ mod logging;
 mod metrics;
 #[path = "../../src/model/mod.rs"]
 mod model;
+#[path = "../../src/overview/mod.rs"]
+mod overview;
 #[path = "../../src/page.rs"]
 mod page;
 #[path = "../../src/runtimes/mod.rs"]

@@ -37,6 +37,9 @@ impl HealthChecks {
                     HealthRecord::Known(health) => Some(health),
                     HealthRecord::InDaemon { has_check } => lookup.health(id, has_check),
                 };
+                if health == Some(Health::Starting) {
+                    out.summary.starting.push(subject);
+                }
                 out.resume(subject);
                 out.put(
                     Family::HealthState,

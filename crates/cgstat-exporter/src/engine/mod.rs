@@ -15,6 +15,7 @@ mod peaks;
 mod processes;
 mod record_watcher;
 mod resources;
+mod rises;
 mod rows;
 mod scraper;
 mod source;

@@ -17,11 +17,12 @@ use super::lives::{self, Lives};
 use super::missing::Survey;
 use super::peaks::Sampler;
 use super::resources::Resources;
+use super::rises::Rises;
 use super::state::{State, Tracker};
 use super::system::System;
 use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
-use crate::cgroups::{Failure, Filter, Gauges, Mounts, Probe, Tree};
+use crate::cgroups::{Failure, Filter, Gauges, Mounts, Probe, Tree, read};
 use crate::clock::{thread_cpu_time, wall_time};
 use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget};
 use crate::identity::Resolver;
@@ -76,6 +77,8 @@ pub struct Scraper {
     lives: Lives,
     health: HealthChecks,
     sizes: Option<Sizes>,
+    rises: Rises,
+    pressure_read_at: Option<Instant>,
     buffers: Buffers,
     missing_files_retried: Instant,
     /// The CPU time of the last look for new workloads.
@@ -140,6 +143,8 @@ impl Scraper {
             health: HealthChecks::new(&config.runtimes, needs, &telemetry),
             sizes: (needs.has(Need::Layers))
                 .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
+            rises: Rises::default(),
+            pressure_read_at: None,
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
             discovery_cost: Duration::ZERO,
@@ -247,13 +252,17 @@ impl Scraper {
             sampler.report();
         }
 
+        out.summary.missing = self.telemetry.missing.list();
+        out.summary.lacks_cgroups = self.tree.lacks_room();
+        self.rises.note(&mut out, started);
+
         let summary = &mut out.summary;
         summary.mode = match self.mode {
             Mode::V1 => "v1",
             Mode::V2 => "v2",
             _ => "hybrid",
         };
-        summary.missing = self.telemetry.missing.list();
+        summary.peaks_are_late = self.telemetry.degraded.is(Degradation::Peaks);
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
         self.telemetry.degraded.end(Degradation::Collection);
@@ -300,8 +309,14 @@ impl Scraper {
         workloads.resolver.refresh();
         let (buffers, system) = (&mut self.buffers, &mut self.system);
         let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);
+        let first_read = Instant::now();
         self.tree.walk(|visit| walk.visit(visit))?;
+        let read_at = first_read + first_read.elapsed() / 2;
         walk.finish();
+        // Sooner than this, the walk has repeated the pressure that it had read before.
+        (self.pressure_read_at).take_if(|last| read_at - *last >= read::PRESSURE_INTERVAL);
+        out.summary.pressure_read_at = Some(*self.pressure_read_at.get_or_insert(read_at));
+        out.summary.read_at = Some(read_at);
         self.lives.collect(&workloads.resolver, out);
         self.health.collect(&self.lives.exported, out);
         // A single scrape would be over before any size is known.

@@ -41,6 +41,24 @@ pub fn push_label(text: &mut String, name: &str, value: impl AsRef<[u8]>) {
     text.push('"');
 }
 
+/// The value of `name` in text that [`push_label`] wrote, still escaped. Empty if it is not there.
+pub fn find_label<'a>(mut text: &'a [u8], name: &str) -> &'a [u8] {
+    while let Some(equals) = text.iter().position(|&byte| byte == b'=') {
+        let (value, mut is_escaped) = (text.get(equals + 2..).unwrap_or_default(), false);
+        let is_inside = |&&byte: &&u8| {
+            let was_escaped = is_escaped;
+            is_escaped = byte == b'\\' && !was_escaped;
+            was_escaped || byte != b'"'
+        };
+        let length = value.iter().take_while(is_inside).count();
+        if &text[..equals] == name.as_bytes() {
+            return &value[..length];
+        }
+        text = value.get(length + 2..).unwrap_or_default();
+    }
+    b""
+}
+
 fn push_raw_bytes(text: &mut String, bytes: &[u8]) {
     for byte in bytes {
         // Writing to a String cannot fail.
@@ -62,6 +80,13 @@ mod tests {
             ("name", b"web"),
         ]);
         assert_eq!(labels, r#"id="/a\\x2db \"c\"\nd",name="web""#);
+    }
+
+    #[test]
+    fn a_value_cannot_pass_for_another_label() {
+        let labels = escape_labels(&[("a", br#"",b="x\"#), ("b", b"y")]);
+        let found = ["a", "b", "c"].map(|name| find_label(labels.as_bytes(), name));
+        assert_eq!(found, [&br#"\",b=\"x\\"#[..], b"y", b""]);
     }
 
     #[test]

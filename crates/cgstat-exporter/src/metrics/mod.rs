@@ -7,6 +7,7 @@ mod family;
 pub mod formulas;
 #[cfg(test)]
 mod reference;
+mod rise;
 mod snapshot;
 mod subject;
 
@@ -15,5 +16,6 @@ pub use families::Family;
 #[cfg(test)]
 pub use family::pack_time;
 pub use family::{Definition, Kind, Scale, unpack_time};
+pub use rise::{RECENT, Rise};
 pub use snapshot::{Detail, Sample, Snapshot, Standing, SubjectId, Summary};
 pub use subject::Subject;

@@ -3,18 +3,25 @@
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::collector::Collectors;
-use super::escape::push_label;
+use super::escape::{find_label, push_label};
 use super::families::Family;
 use super::family::{Scale, pack_time, unpack_time};
+use super::rise::Rise;
 use super::subject::Subject;
 use crate::model::RuntimeStatus;
 
 /// A subject's place in one snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SubjectId(u32);
+
+impl SubjectId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// How a subject relates to the workloads that are running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +66,15 @@ pub struct Summary {
     pub cpu_time: Duration,
     /// The bytes that clients may pin between them under the memory limit, if there is one.
     pub room_for_readers: Option<usize>,
+    /// The middle of the walk, and of the last one that read pressure afresh.
+    pub read_at: Option<Instant>,
+    pub pressure_read_at: Option<Instant>,
+    /// A limit has left some out.
+    pub lacks_cgroups: bool,
+    pub peaks_are_late: bool,
+    pub rises: Vec<Rise>,
+    /// The containers whose health is 0 only because they have yet to pass a check.
+    pub starting: Vec<SubjectId>,
 }
 
 #[derive(Debug)]
@@ -124,7 +140,10 @@ impl Snapshot {
         self.detail_bounds.extend([0, 0]);
         clear(&mut self.detail_text);
         self.own_metrics.clear();
-        self.summary = Summary::default();
+        let mut last = std::mem::take(&mut self.summary);
+        clear(&mut last.rises);
+        clear(&mut last.starting);
+        (self.summary.rises, self.summary.starting) = (last.rises, last.starting);
     }
 
     /// Makes the following samples be about `subject`.
@@ -239,6 +258,11 @@ impl Snapshot {
     pub fn detail_text(&self, detail: Detail) -> &[u8] {
         let index = detail.index();
         &self.detail_text[self.detail_bounds[index]..self.detail_bounds[index + 1]]
+    }
+
+    /// The value of one of a detail's labels, still escaped. Empty if it has no such label.
+    pub fn label(&self, detail: Detail, name: &str) -> &[u8] {
+        find_label(self.detail_text(detail), name)
     }
 
     /// Each sample's index into the subjects, and its value in the family's unit.

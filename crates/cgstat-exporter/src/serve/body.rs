@@ -19,6 +19,8 @@ const STREAM_BYTES: usize = 2 * (CHUNK_BYTES + CHUNK_BYTES / 8);
 pub enum Content {
     /// No larger than a connection's buffers.
     Message(String),
+    /// The status page, which those who asked for it together share.
+    Page(Collection, Bytes),
     Gzip(Collection, Compressed),
     Text(Collection, Arc<Snapshot>),
 }
@@ -27,7 +29,9 @@ impl Content {
     pub fn pinned(&self) -> Option<Pinned> {
         let (collection, snapshot, gzip) = match self {
             Self::Message(_) => return None,
-            Self::Gzip(collection, Compressed::Whole(bytes)) => (collection, None, bytes.len()),
+            Self::Gzip(collection, Compressed::Whole(bytes)) | Self::Page(collection, bytes) => {
+                (collection, None, bytes.len())
+            }
             Self::Gzip(collection, Compressed::Streamed(chunks)) => {
                 (collection, Some(chunks.snapshot()), chunks.shared_bytes())
             }
@@ -55,7 +59,9 @@ impl Body {
     pub fn new(content: Content, delivery: Delivery) -> Self {
         match content {
             Content::Message(text) => Self::whole(text.into(), delivery),
-            Content::Gzip(_, Compressed::Whole(bytes)) => Self::whole(bytes, delivery),
+            Content::Gzip(_, Compressed::Whole(bytes)) | Content::Page(_, bytes) => {
+                Self::whole(bytes, delivery)
+            }
             Content::Gzip(_, Compressed::Streamed(chunks)) => Self::streamed(chunks, delivery),
             Content::Text(_, snapshot) => Self::streamed(TextChunks::new(snapshot), delivery),
         }

@@ -47,7 +47,7 @@ pub struct Pinned {
     pub collection: Collection,
     /// Shared with the collection's other readers, or 0 if this one does not need it.
     pub snapshot: usize,
-    /// The same, for the compressed body or its encoder.
+    /// The same, for the compressed body or its encoder, or for the status page.
     pub gzip: usize,
     /// This reader's alone.
     pub own: usize,

@@ -12,6 +12,7 @@ mod listen;
 mod refusals;
 mod routes;
 mod socket;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -62,6 +63,7 @@ struct Server {
     connections: Connections,
     flight: Arc<Flight>,
     refusals: Refusals,
+    pages: status::Pages,
 }
 
 /// Serves until SIGTERM or SIGINT.
@@ -104,6 +106,7 @@ async fn serve(config: Config, options: Options, hangup: HeldHangup) -> Result<(
             format!("cannot start a thread: {error}; raise pids.max or ulimit -u")
         })?,
         refusals,
+        pages: status::Pages::default(),
     });
 
     let serving = async {

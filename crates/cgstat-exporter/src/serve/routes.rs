@@ -8,14 +8,14 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts as Request;
 use hyper::{Method, Response, StatusCode, Version};
 
-use super::Server;
 use super::access::{Demands, Rules, Verdict};
 use super::body::{Body, Content};
 use super::connections::Connection;
 use super::headers::{self, Encoding};
 use super::refusals::Refusal;
+use super::{Server, status};
 use crate::engine::flight::Failure;
-use crate::expose::{self, status};
+use crate::expose::{self, status::Setting};
 
 pub const HEALTH_PATH: &str = "/healthz";
 /// The status of a health check that came in clear text to a healthy exporter that speaks TLS.
@@ -202,21 +202,17 @@ async fn metrics(server: &Server, request: &Request) -> Result<Answer, Failure> 
 }
 
 async fn status_page(server: &Server, request: &Request) -> Result<Answer, Failure> {
-    let (_, snapshot) = server
-        .flight
-        .snapshot(headers::deadline(&request.headers))
-        .await?;
-    let page = Content::Message(status::page(
-        &snapshot,
-        &server.paths.metrics,
-        &server.paths.health,
-    ));
-    let answer = ok(page, "text/html; charset=utf-8");
-    Ok(with(
-        answer,
-        header::CONTENT_SECURITY_POLICY,
-        status::CONTENT_SECURITY_POLICY,
-    ))
+    let setting = Setting {
+        metrics_path: &server.paths.metrics,
+        health_path: &server.paths.health,
+        refresh: status::refresh(server.access.token_interval()),
+    };
+    let deadline = headers::deadline(&request.headers);
+    let (collection, page) = server.pages.get(&server.flight, deadline, setting).await?;
+    let mut answer = ok(Content::Page(collection, page), "text/html; charset=utf-8");
+    let policy = status::content_security_policy();
+    (answer.headers_mut()).extend(policy.map(|it| (header::CONTENT_SECURITY_POLICY, it)));
+    Ok(with(answer, header::CACHE_CONTROL, "no-store"))
 }
 
 fn health(server: &Server) -> Answer {

@@ -86,6 +86,7 @@ impl Rig {
             connections: Connections::new(limits),
             flight: Flight::start(source).unwrap(),
             refusals: Refusals::new(&telemetry.requests_refused),
+            pages: status::Pages::default(),
         });
         let runtime = runtime().unwrap();
         let loopback = Listen::Addresses(vec![Address::new("127.0.0.1", 0)]);

@@ -67,6 +67,10 @@ impl Degraded {
         }
     }
 
+    pub fn is(&self, degradation: Degradation) -> bool {
+        self.0[degradation as usize].gauge.get() != 0
+    }
+
     /// Call it whenever the fault is seen to be absent.
     pub fn end(&self, degradation: Degradation) {
         let reason = &self.0[degradation as usize];

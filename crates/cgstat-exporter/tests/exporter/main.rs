@@ -14,6 +14,7 @@ mod logging;
 mod missing;
 mod recovery;
 mod state;
+mod status_page;
 mod support;
 mod tree;
 mod v1_sources;

@@ -13,6 +13,7 @@ pub(super) mod unreclaimable;
 pub(super) use events::key;
 pub use io::SeenRows;
 pub use pids::list_processes;
+pub use pressure::MIN_INTERVAL as PRESSURE_INTERVAL;
 pub use settings::settings;
 
 use super::reader::Reader;

@@ -15,7 +15,7 @@ use crate::cgroups::reader::Reader;
 use crate::cgroups::sources::{CPU_PRESSURE, IO_PRESSURE, MEMORY_PRESSURE};
 use crate::model::Stalls;
 
-const MIN_INTERVAL: Duration = Duration::from_secs(1);
+pub const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn read(files: &mut Reader<'_>) -> [Stalls; 3] {
     match files.last_pressure() {

@@ -54,6 +54,13 @@ fn state_name(state: RunState) -> &'static str {
     }
 }
 
+/// The reason that a value of the label `reason` stands for.
+pub fn reason_named(name: &[u8]) -> Option<ExitReason> {
+    use ExitReason::{Completed, Error, OomKill, Signal};
+    let mut all = [OomKill, Signal, Error, Completed].into_iter();
+    all.find(|&it| reason_name(it).as_bytes() == name)
+}
+
 fn reason_name(reason: ExitReason) -> &'static str {
     match reason {
         ExitReason::OomKill => "oom_kill",

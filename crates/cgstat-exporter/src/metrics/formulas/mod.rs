@@ -17,4 +17,4 @@ pub use host::{
     MachineSubjects, put_machine, put_no_scrape_error, put_open_files_limit, put_space, put_traffic,
 };
 pub use identity::{put_identity, put_workload};
-pub use life::{LifeLabels, put_life, put_stopped};
+pub use life::{LifeLabels, put_life, put_stopped, reason_named};

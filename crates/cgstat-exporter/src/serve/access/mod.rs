@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hyper::HeaderMap;
 use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
@@ -174,6 +174,11 @@ impl Access {
     /// Counts a request against `rate_limit`, or says in how many seconds to try again.
     pub fn take_token(&self) -> Result<(), u64> {
         (self.source.as_ref()).map_or(Ok(()), |source| lock(&source.bucket).take(Instant::now()))
+    }
+
+    /// The time in which the rate limit, if there is one, allows one more request.
+    pub fn token_interval(&self) -> Option<Duration> {
+        lock(&self.source.as_ref()?.bucket).interval()
     }
 
     /// Reads the files again, changed or not, and logs what came of it.

@@ -92,6 +92,10 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    pub fn interval(&self) -> Option<Duration> {
+        self.limit.map(|limit| limit.interval)
+    }
+
     pub fn new(limit: Option<Limit>) -> Self {
         Self {
             limit,
