@@ -18,6 +18,7 @@ mod page;
 mod runtimes;
 mod serve;
 mod telemetry;
+mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -71,6 +72,11 @@ fn run(action: Action, hangup: HeldHangup) -> Result<(), Error> {
             // Its output may wait for a reader, and should end with its terminal.
             drop(hangup);
             scrape_once(*config)
+        }
+        Action::Top(config) if top::has_screen() => top::live(*config, || drop(hangup)),
+        Action::Top(config) => {
+            drop(hangup);
+            print([top::once(*config)?])
         }
         Action::Healthcheck(listen) => {
             let missing = "found no running exporter; name its address with --web.listen-address";

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each room, and the rooms that it may import.
-const ROOMS: [(&str, &str); 13] = [
+const ROOMS: [(&str, &str); 14] = [
     ("logging", ""),
     ("model", ""),
     ("telemetry", ""),
@@ -21,6 +21,7 @@ const ROOMS: [(&str, &str); 13] = [
         "model telemetry host cgroups runtimes identity metrics expose",
     ),
     ("serve", "telemetry metrics overview expose engine"),
+    ("top", "telemetry metrics overview engine"),
     ("cli", "cgroups runtimes metrics engine serve"),
 ];
 /// Small helpers that import no room, and that any room may use.
@@ -134,7 +135,7 @@ fn files_that_resolve_identities_form_no_cycle() {
 #[test]
 fn only_a_runtimes_own_file_and_the_register_name_it() {
     for room in [
-        "model", "host", "cgroups", "identity", "engine", "overview", "expose", "serve",
+        "model", "host", "cgroups", "identity", "engine", "overview", "expose", "serve", "top",
     ] {
         for (path, code) in code_in(&source_dir().join(room)) {
             // Its bridge is one of the network interfaces that cAdvisor leaves out.

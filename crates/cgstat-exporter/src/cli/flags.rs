@@ -25,6 +25,9 @@ pub struct Flags {
     /// Print one scrape and exit
     #[arg(long, group = "action")]
     pub once: bool,
+    /// Show workloads in a live table; in a pipe, print it once
+    #[arg(long, group = "action")]
+    pub top: bool,
     /// Exit 0 if the running exporter is healthy, or else 1
     #[arg(long, group = "action")]
     pub healthcheck: bool,

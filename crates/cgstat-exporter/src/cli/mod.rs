@@ -14,7 +14,7 @@ use clap_complete::Shell;
 
 use crate::cgroups::Selection;
 use crate::engine::{Config, Pace};
-use crate::metrics::Collectors;
+use crate::metrics::{Collector, Collectors};
 use crate::serve::{self, Address, Listen};
 use crate::{Error, logging, runtimes};
 use cadvisor::Translation;
@@ -37,6 +37,7 @@ pub struct Invocation {
 pub enum Action {
     Serve(Box<Config>, serve::Options),
     Once(Box<Config>),
+    Top(Box<Config>),
     /// `None` if the flags do not say where the exporter listens.
     Healthcheck(Option<Listen>),
     Print(Vec<u8>),
@@ -69,11 +70,13 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     } else if flags.healthcheck {
         Action::Healthcheck(listen)
     } else {
-        let web = (!flags.once).then(|| web_options(&flags, &cadvisor, listen));
+        let is_top = flags.top;
+        let web = (!flags.once && !is_top).then(|| web_options(&flags, &cadvisor, listen));
         let mut config = Box::new(config(flags, cadvisor)?);
         collectors::apply(&matches, &mut config.collectors);
         match web {
             Some(web) => Action::Serve(config, web),
+            None if is_top => Action::Top(config),
             None => Action::Once(config),
         }
     };
@@ -149,11 +152,11 @@ fn web_options(flags: &Flags, cadvisor: &Translation, listen: Option<Listen>) ->
 }
 
 fn config(flags: Flags, cadvisor: Translation) -> Result<Config, Error> {
-    let defaults = if flags.disable_default_collectors {
-        Collectors::NONE
-    } else {
-        Collectors::default()
-    };
+    let mut defaults = Collectors::NONE;
+    if !flags.disable_default_collectors {
+        defaults = Collectors::default();
+        defaults.set(Collector::Peaks, flags.top);
+    }
     Ok(Config {
         rootfs: flags.rootfs,
         cgroupfs: flags.cgroupfs,

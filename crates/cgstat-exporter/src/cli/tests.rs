@@ -44,7 +44,7 @@ fn addresses(texts: &[&str]) -> Listen {
 /// Deployments rely on these. Add to the lists, and never take from them.
 #[test]
 fn flags_are_pinned() {
-    let own = "once healthcheck generate web.listen-address web.systemd-socket web.telemetry-path \
+    let own = "once top healthcheck generate web.listen-address web.systemd-socket web.telemetry-path \
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
         path.containers-storage path.containers-runroot docker.host peaks.interval peaks.window \
         cgroup.include cgroup.exclude \

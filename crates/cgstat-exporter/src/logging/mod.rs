@@ -87,6 +87,24 @@ pub fn flush() {
     QUEUE.flush();
 }
 
+/// Keeps lines back until it is dropped, for as long as something else draws on their terminal.
+pub struct Hold(());
+
+impl Hold {
+    pub fn start() -> Self {
+        flush();
+        QUEUE.hold(true);
+        Self(())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        QUEUE.hold(false);
+        flush();
+    }
+}
+
 pub fn count_drops_in(counter: &IntCounter) {
     QUEUE.count_drops_in(counter);
 }

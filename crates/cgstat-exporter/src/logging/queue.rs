@@ -31,11 +31,16 @@ struct State {
     /// Lines that came after `waiting` and found no room.
     overflow: u64,
     writing_since: Option<Instant>,
+    is_held: bool,
     dropped: u64,
     counter: Option<IntCounter>,
 }
 
 impl State {
+    fn has_work(&self) -> bool {
+        !self.waiting.is_empty() && !self.is_held
+    }
+
     fn count_drop(&mut self) {
         self.dropped += 1;
         if let Some(counter) = &self.counter {
@@ -62,13 +67,19 @@ impl Queue {
         state.counter = Some(counter.clone());
     }
 
+    /// While it is held, lines wait.
+    pub fn hold(&self, is_held: bool) {
+        lock(&self.state).is_held = is_held;
+        self.changed.notify_all();
+    }
+
     /// Waits until every line has been written, or the log has stalled.
     pub fn flush(&self) {
         let state = lock(&self.state);
         let spent = state.writing_since.map(|since| since.elapsed());
         let patience = STALL_TIME.saturating_sub(spent.unwrap_or_default());
         drop(self.changed.wait_timeout_while(state, patience, |state| {
-            state.writing_since.is_some() || !state.waiting.is_empty()
+            state.writing_since.is_some() || state.has_work()
         }));
     }
 
@@ -100,7 +111,7 @@ impl Queue {
         state.writing_since = None;
         self.changed.notify_all();
         let mut state = (self.changed)
-            .wait_while(state, |state| state.waiting.is_empty())
+            .wait_while(state, |state| !state.has_work())
             .unwrap_or_else(PoisonError::into_inner);
         state.writing_since = Some(Instant::now());
         (
