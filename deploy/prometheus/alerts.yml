@@ -113,7 +113,8 @@ groups:
 
       - alert: CgroupCpuThrottled
         # The kernel counts throttling where the quota is: on the workload or, for a Quadlet, on
-        # the service around it. The label `limited` holds either id.
+        # the service around it. The label `limited` holds either id. A quota further up is shared,
+        # so it is held only against the workloads that stall, which CgroupCpuStarved leaves out.
         expr: |
           max without (limited) (
             max by (job, instance, limited) (label_replace(
@@ -127,6 +128,12 @@ groups:
                 cgstat_workload_info{kind=~"container|nspawn"},
                 "limited", "$1", "id", "(.+[.]service)/[^/]+"
               )
+              or (
+                label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){1}")
+                or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){2}")
+                or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){3}")
+                or label_replace(cgstat_workload_info, "limited", "$1", "id", "(.+)(/[^/]+){4}")
+              ) and on (job, instance, id) rate(container_pressure_cpu_stalled_seconds_total[5m]) > 0.5
             )
           )
         for: 15m
@@ -268,9 +275,9 @@ groups:
               and on (job, instance, id) cgstat_container_last_exit_reason{reason="error"}
             )
             # A host may keep hundreds that ended long ago, so it must have run, ended or been made lately.
-            and on (job, instance, name) (
+            and on (job, instance, name, uid) (
               last_over_time(cgstat_container_state{state="running"}[1h])
-              or changes(cgstat_container_last_exit_time_seconds[1h]) > 0
+              or cgstat_container_state and on (job, instance, id) changes(cgstat_container_last_exit_time_seconds[1h]) > 0
               or (
                 cgstat_container_state
                 and on (job, instance) last_over_time(cgstat_exporter_build_info[1h] offset 10m)
@@ -289,7 +296,9 @@ groups:
         # Docker calls a paused container unhealthy, and ContainerDown has that one.
         expr: |
           container_health_state == 0
-          unless on (job, instance, name) cgstat_container_state{state="paused"}
+          unless on (job, instance, id) (
+            cgstat_workload_info and on (job, instance, name, uid) cgstat_container_state{state="paused"}
+          )
         for: 5m
         labels: {severity: warning}
         annotations:

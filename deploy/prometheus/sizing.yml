@@ -12,8 +12,8 @@ groups:
     interval: 2m
     rules:
       - record: workload:cgstat_memory_demand_bytes:max5m
-        # After a kill, the kernel's high-water mark is the limit if that was the cause, and is lower
-        # if the host or a slice ran out. Before Linux 5.19 there is no mark on v2.
+        # A kill shows that the limit was reached, unless the kernel's high-water mark is well below
+        # it, as when the host or a slice ran out. The mark itself has page cache, so it is no demand.
         expr: |
           max by (job, instance, kind, workload, uid, user, namespace, pod, container, basis) (
             cgstat_workload_info{kind!~"slurm_job|scope"} * on (job, instance, id) group_left (basis) label_replace(
@@ -23,8 +23,10 @@ groups:
             or
             cgstat_workload_info{kind!~"slurm_job|scope"} * on (job, instance, id) group_left (basis) label_replace(
               (
+                max by (job, instance, id) (cgstat_exited_memory_limit_bytes or cgstat_memory_effective_limit_bytes)
+                unless
                 max by (job, instance, id) ({__name__=~"container_memory_max_usage_bytes|cgstat_exited_memory_peak_bytes"})
-                or max by (job, instance, id) (cgstat_exited_memory_limit_bytes or cgstat_memory_effective_limit_bytes)
+                < 0.9 * max by (job, instance, id) (cgstat_exited_memory_limit_bytes or cgstat_memory_effective_limit_bytes)
               )
               and on (job, instance, id) (
                 container_oom_events_total > min_over_time(container_oom_events_total[5m])

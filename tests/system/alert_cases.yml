@@ -358,8 +358,9 @@ tests:
       - {series: 'cgstat_container_state{id="1",name="crashed",user="ann",state="running"}', values: 1x19 stale}
       - {series: 'cgstat_container_state{id="1",name="crashed",user="ann",state="exited"}', values: _x20 1x130}
       - {series: 'cgstat_container_last_exit_code{id="1",name="crashed"}', values: _x20 137x130}
-      # Another user's container of that name is well.
+      # Another user's container of that name is well, and a third's ended long ago.
       - {series: 'cgstat_container_state{id="1b",name="crashed",state="running"}', values: 1x150}
+      - {series: 'cgstat_container_state{id="1c",name="crashed",uid="7",state="exited"}', values: 1x150}
 
       - {series: 'cgstat_container_state{id="2",name="paused",state="running"}', values: 1x19 stale _x19 1x110}
       - {series: 'cgstat_container_state{id="2",name="paused",state="paused"}', values: _x20 1x19 stale}
@@ -421,7 +422,11 @@ tests:
       - {series: 'container_health_state{instance="a",name="well"}', values: 1x20}
       - {series: 'container_health_state{instance="a",name="unchecked"}', values: -1x20}
       - {series: 'container_health_state{instance="a",name="starting"}', values: _x17 0x3}
-      - {series: 'container_health_state{instance="a",name="paused"}', values: 0x20}
+      - {series: 'container_health_state{instance="a",id="/p",name="paused"}', values: 0x20}
+      - {series: 'cgstat_workload_info{instance="a",id="/p",name="paused"}', values: 1x20}
+      # Another user's container has the name of the one that is ill.
+      - {series: 'cgstat_container_state{instance="a",name="ill",uid="7",state="paused"}', values: 1x20}
+      - {series: 'cgstat_workload_info{instance="a",id="/7",name="ill",uid="7"}', values: 1x20}
       - {series: 'cgstat_container_state{instance="a",name="paused",state="paused"}', values: 1x20}
       - {series: 'cgstat_exporter_missing{instance="a",what="health"}', values: 0x20}
       - {series: 'cgstat_exporter_missing{instance="a",what="sizes"}', values: 1x20}
@@ -465,6 +470,9 @@ tests:
       - {series: 'cgstat_workload_info{id="/user.slice/capped.slice/b/c/d/e",workload="quadlet"}', values: 1x30}
       - {series: 'container_pressure_cpu_stalled_seconds_total{id="/user.slice/capped.slice/b/c/d/e"}', values: 0+57x30}
 
+      - {series: 'cgstat_workload_info{id="/user.slice/capped.slice/idle",workload="idle"}', values: 1x30}
+      - {series: 'container_pressure_cpu_stalled_seconds_total{id="/user.slice/capped.slice/idle"}', values: 0x30}
+
       # Its threads wait only for each other.
       - {series: 'cgstat_workload_info{id="/docker/hog",workload="hog"}', values: 1x30}
       - {series: 'container_pressure_cpu_waiting_seconds_total{id="/docker/hog"}', values: 0+59x30}
@@ -480,6 +488,15 @@ tests:
             exp_annotations: {summary: starved waits for a CPU that others hold 75% of the time}
           - exp_labels: {severity: warning, id: /docker/both, workload: both, user: ann}
             exp_annotations: {summary: both of ann waits for a CPU that others hold 75% of the time}
+      - alertname: CgroupCpuThrottled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: info, id: /docker/throttled, workload: throttled}
+            exp_annotations: {summary: throttled runs out of CPU quota in 99% of its periods}
+          - exp_labels: {severity: info, id: /user.slice/capped.slice/a, workload: child}
+            exp_annotations: {summary: child runs out of CPU quota in 99% of its periods}
+          - exp_labels: {severity: info, id: /user.slice/capped.slice/b/c/d/e, workload: quadlet}
+            exp_annotations: {summary: quadlet runs out of CPU quota in 99% of its periods}
 
   - name: the exporter's own troubles alert when they last
     interval: 1m

@@ -52,18 +52,21 @@ tests:
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/child"}', values: 41943040x40}
       - {series: 'container_oom_events_total{id="/child"}', values: 0x9 1x30}
       - {series: 'container_memory_max_usage_bytes{id="/child"}', values: 41943040x9 104857600x30}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/child"}', values: 104857600x40}
 
       - {series: 'cgstat_workload_info{id="/restarted",workload="restarted"}', values: 1x40}
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/restarted"}', values: 41943040x40}
       - {series: 'container_memory_max_usage_bytes{id="/restarted"}', values: 41943040x40}
       - {series: 'cgstat_exited_oom_kills{id="/restarted"}', values: _x10 1x4 stale}
       - {series: 'cgstat_exited_memory_peak_bytes{id="/restarted"}', values: _x10 104857600x4 stale}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/restarted"}', values: 104857600x40}
 
       - {series: 'cgstat_workload_info{id="/newborn",workload="newborn"}', values: _x10 1x30}
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/newborn"}', values: _x10 41943040x30}
       - {series: 'container_oom_events_total{id="/newborn"}', values: _x10 1x30}
       - {series: 'container_start_time_seconds{id="/newborn"}', values: _x10 590x30}
       - {series: 'container_memory_max_usage_bytes{id="/newborn"}', values: _x10 104857600x30}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/newborn"}', values: _x10 104857600x30}
 
       - {series: 'cgstat_workload_info{id="/old-kernel",workload="old-kernel"}', values: 1x40}
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/old-kernel"}', values: 41943040x40}
@@ -77,18 +80,26 @@ tests:
       - {series: 'container_memory_max_usage_bytes{id="/bystander"}', values: 41943040x40}
       - {series: 'cgstat_memory_effective_limit_bytes{id="/bystander"}', values: 10737418240x40}
 
+      # It has no limit and 20 GiB of page cache, and the host ran out.
+      - {series: 'cgstat_workload_info{id="/unlimited",workload="unlimited"}', values: 1x40}
+      - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/unlimited"}', values: 41943040x40}
+      - {series: 'container_oom_events_total{id="/unlimited"}', values: 0x9 1x30}
+      - {series: 'container_memory_max_usage_bytes{id="/unlimited"}', values: 21474836480x40}
+
       # Its kill was long ago, and page cache fills its limit.
       - {series: 'cgstat_workload_info{id="/long-ago",workload="long-ago"}', values: 1x40}
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/long-ago"}', values: 41943040x40}
       - {series: 'container_oom_events_total{id="/long-ago"}', values: 3x40}
       - {series: 'container_start_time_seconds{id="/long-ago"}', values: -9000x40}
       - {series: 'container_memory_max_usage_bytes{id="/long-ago"}', values: 104857600x40}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/long-ago"}', values: 104857600x40}
 
       # It was given more, and has shown what it needs.
       - {series: 'cgstat_workload_info{id="/raised",workload="raised"}', values: 1x40}
       - {series: 'cgstat_memory_unreclaimable_peak_bytes{id="/raised"}', values: 41943040x19 209715200x20}
       - {series: 'container_oom_events_total{id="/raised"}', values: 0x9 1x30}
       - {series: 'container_memory_max_usage_bytes{id="/raised"}', values: 104857600x19 419430400x20}
+      - {series: 'cgstat_memory_effective_limit_bytes{id="/raised"}', values: 104857600x19 419430400x20}
     promql_expr_test:
       - expr: workload:cgstat_memory_suggested_limit_bytes:max7d / 2^20
         eval_time: 40m
@@ -97,7 +108,8 @@ tests:
           - {labels: '{workload="restarted",basis="oom_kill"}', value: 166}
           - {labels: '{workload="newborn",basis="oom_kill"}', value: 166}
           - {labels: '{workload="old-kernel",basis="oom_kill"}', value: 166}
-          - {labels: '{workload="bystander",basis="oom_kill"}', value: 76}
+          - {labels: '{workload="bystander",basis="peak"}', value: 66}
+          - {labels: '{workload="unlimited",basis="peak"}', value: 66}
           - {labels: '{workload="long-ago",basis="peak"}', value: 66}
           - {labels: '{workload="raised",basis="peak"}', value: 266}
 

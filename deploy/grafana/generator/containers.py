@@ -18,7 +18,8 @@ IDENTITY = {"name": "Container", "owner": "User", "instance": "Host"}
 def states() -> list[Panel]:
     stopped = series("cgstat_container_state", 'state!="running"')
     paused = series("cgstat_container_state", 'state="paused"')
-    failing = f"{series('container_health_state')} == 0 unless on (instance, name) {paused}"
+    frozen = f"{series('cgstat_workload_info')} and on (instance, name, uid) {paused}"
+    failing = f"{series('container_health_state')} == 0 unless on (instance, id) ({frozen})"
     return [
         chart(
             "Containers by state",
