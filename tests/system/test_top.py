@@ -120,7 +120,7 @@ def test_follows_kills_new_workloads_and_the_size_of_the_window(tree, top):
     top.wait_for("MEM^")
 
 
-@pytest.mark.parametrize("end", ["q", "C-c", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"])
+@pytest.mark.parametrize("end", ["q", "C-c", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1"])
 def test_any_end_restores_the_terminal(top, end):
     assert top.tmux("display-message", "-p", "#{alternate_on}") == "1\n"
     if end.startswith("SIG"):

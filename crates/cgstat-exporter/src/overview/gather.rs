@@ -27,6 +27,8 @@ const COUNTERS: [(Family, Counter); 12] = [
     (Family::NetworkTransmitBytes, Counter::Sent),
 ];
 
+const TRIFLING_BYTES: f64 = (16 << 20) as f64;
+
 pub struct Table {
     pub rows: Vec<Row>,
     /// For each subject of the snapshot.
@@ -62,6 +64,7 @@ pub fn rows(snapshot: &Snapshot, depth: Depth) -> Table {
     if has_room(snapshot) {
         table.add_subjects(snapshot, depth);
         table.add_use(snapshot);
+        table.unlist_empty(snapshot);
         table.add_states(snapshot);
         table.add_past(snapshot);
     }
@@ -137,11 +140,15 @@ impl Table {
                 ..Row::default()
             });
         }
-        // Such as the cgroups of systemd's mounts and sockets.
+    }
+
+    /// Such as the cgroups of systemd's mounts and sockets. One that holds much memory stays.
+    fn unlist_empty(&mut self, snapshot: &Snapshot) {
         for (subject, threads) in snapshot.values(Family::Threads) {
             if threads == 0.0
-                && standings[subject] == Standing::Outside
+                && snapshot.standings()[subject] == Standing::Outside
                 && let Some(row) = self.row_mut(subject).filter(|it| it.kind() != "container")
+                && row.memory.used().is_none_or(|bytes| bytes < TRIFLING_BYTES)
             {
                 row.place = Place::Unlisted;
             }

@@ -23,11 +23,19 @@ fn nothing_is_listed_twice() {
     scene.cgroup("/a.slice/job").cpu(1.5);
     scene.cgroup("/a.slice/job2").cpu(0.0);
     scene.cgroup("/empty.mount").set(Family::Threads, 0.0);
+    (scene.cgroup("/full.mount").set(Family::Threads, 0.0))
+        .set(Family::MemoryWorkingSet, 99.0 * MIB);
     scene.running("db").cpu(1.0);
     let overview = scene.overview();
     assert_eq!(
         names(overview.listed(Order::default())),
-        ["/a.slice/job", "db", "web.service", "/a.slice/job2"]
+        [
+            "/a.slice/job",
+            "db",
+            "web.service",
+            "/a.slice/job2",
+            "/full.mount"
+        ]
     );
     let web = "/a.slice/web.service";
     assert_eq!(

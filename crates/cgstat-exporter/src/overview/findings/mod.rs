@@ -5,11 +5,13 @@ mod space;
 mod strain;
 #[cfg(test)]
 mod tests;
+mod unchecked;
 
 use super::disk::Disk;
 use super::row::{Place, Row};
-use crate::metrics::{Collector, Family, Snapshot};
+use crate::metrics::Snapshot;
 pub use strain::NEAR_LIMIT;
+use unchecked::unchecked;
 
 pub const MAX_FINDINGS: usize = 100;
 
@@ -84,7 +86,6 @@ pub struct Findings {
     pub list: Vec<Finding>,
     /// Those that the list has no room for.
     pub omitted: usize,
-    /// What no finding could have told of, for want of its numbers.
     unchecked: Vec<&'static str>,
     /// There were no rows to judge, so an empty list is no good news.
     pub is_blind: bool,
@@ -94,7 +95,7 @@ impl Findings {
     /// Gives each row the severity of its worst finding.
     pub(super) fn new(snapshot: &Snapshot, rows: &mut [Row], disk: &Disk) -> Self {
         let mut findings = Self {
-            unchecked: unchecked(snapshot),
+            unchecked: unchecked(snapshot, rows),
             ..Self::default()
         };
         let mut cpu = strain::Cpu::new(rows);
@@ -159,36 +160,4 @@ impl Findings {
         let unchecked = unchecked.map(|it| format!("Not checked: {it}."));
         omitted.into_iter().chain(unchecked)
     }
-}
-
-fn unchecked(snapshot: &Snapshot) -> Vec<&'static str> {
-    let is_off = |collector| !snapshot.collectors().has(collector);
-    let lacks = |family| snapshot.column(family).is_empty();
-    let checks = [
-        (
-            snapshot.summary.lacks_cgroups,
-            "the cgroups that a limit leaves out",
-        ),
-        (lacks(Family::OomEvents), "OOM kills"),
-        (is_off(Collector::Info), "exits and restarts"),
-        (is_off(Collector::Health), "health"),
-        (
-            lacks(Family::MemoryUnreclaimable) || is_off(Collector::Limits),
-            "memory limits",
-        ),
-        (is_off(Collector::Cpu), "throttling"),
-        (
-            lacks(Family::PressureCpuSome),
-            "starvation and stalls (no pressure is read)",
-        ),
-        (
-            is_off(Collector::Peaks),
-            "short spikes (no peaks are sampled)",
-        ),
-        (
-            snapshot.summary.peaks_are_late,
-            "some spikes (sampling has fallen behind)",
-        ),
-    ];
-    checks.iter().filter(|it| it.0).map(|it| it.1).collect()
 }

@@ -44,7 +44,7 @@ pub fn memory_stalled(row: &Row) -> Option<Verdict> {
 pub struct Cpu {
     /// The workload that uses most, with its name and its cores.
     busiest: Option<(Subject, String, f64)>,
-    /// The ancestors of the current row that were throttled, with their shares of periods.
+    /// The ancestors of the current row that have a quota, with their shares of throttled periods.
     throttled: Vec<(Subject, f64)>,
 }
 
@@ -67,7 +67,7 @@ impl Cpu {
         self.throttled.retain(|(above, _)| is_below(cgroup, above));
         let own = rates.throttled.unwrap_or(0.0);
         if row.place != Place::Listed {
-            (self.throttled).extend((own > 0.0).then(|| (cgroup.clone(), own)));
+            (self.throttled).extend(rates.throttled.map(|own| (cgroup.clone(), own)));
             return None;
         }
         let used = rates.cpu.filter(|_| row.state.can_run())?;
@@ -97,7 +97,12 @@ impl Cpu {
 
         let throttled = above.map_or(own, |(_, share)| own.max(*share));
         let stalled = percent(stalled.filter(|stalled| stalled - throttled > STARVED)?);
-        let mut evidence = format!("waits for a CPU {stalled} of the time, and not for a quota");
+        // Filters can leave out the cgroup that has the quota, and with it the count of throttling.
+        let quota = match (row.quota, rates.throttled, above) {
+            (Some(_), None, None) => "or for a quota above it",
+            _ => "and not for a quota",
+        };
+        let mut evidence = format!("waits for a CPU {stalled} of the time, {quota}");
         if let Some((busiest, name, most)) = &self.busiest
             && busiest.path() != row.subject.path()
             && *most > used

@@ -1,4 +1,5 @@
 use super::*;
+use crate::metrics::Family;
 use crate::model::RunState::{Created, Exited, Paused, Restarting};
 use crate::overview::disk::Filesystem;
 use crate::overview::scene::{MIB, NOW, Scene};
@@ -182,6 +183,24 @@ fn a_quota_above_is_blamed_only_for_those_that_wait_below_it() {
 }
 
 #[test]
+fn a_quota_whose_cgroup_is_not_exported_is_not_ruled_out() {
+    let mut scene = Scene::default();
+    scene.cgroup("/seen").cpu(0.1).throttled(0.0);
+    for path in ["/seen/a", "/unseen/b"] {
+        (scene.service(path).cpu(0.1))
+            .rate(Family::PressureCpuFull, 0.9)
+            .set(Family::CpuEffectiveQuota, 0.5);
+    }
+    assert_found(
+        &scene,
+        &[
+            "starved a: waits for a CPU 90% of the time, and not for a quota",
+            "starved b: waits for a CPU 90% of the time, or for a quota above it",
+        ],
+    );
+}
+
+#[test]
 fn stalls_for_memory_and_refused_forks_are_found() {
     let mut scene = Scene::default();
     scene.running("a").rate(Family::PressureMemoryFull, 0.2);
@@ -252,16 +271,32 @@ fn the_list_keeps_the_worst_and_says_what_it_leaves_out() {
         Vec::from_iter(findings.caveats()),
         [
             "Not listed: 5 more.",
-            "Not checked: OOM kills, memory limits, starvation and stalls (no pressure is read)."
+            "Not checked: OOM kills, memory limits, throttling and starvation (no CPU time is read), starvation and stalls (no pressure is read)."
         ]
     );
+}
+
+#[test]
+fn what_cannot_be_judged_of_services_and_plain_cgroups_is_owned_up_to() {
+    let says_so = |scene: &Scene| {
+        let caveats: String = scene.overview().findings.caveats().collect();
+        ["services and pods", "no workloads"].map(|words| caveats.contains(words))
+    };
+    let mut scene = Scene::default();
+    scene.running("web").memory(1.0, 1.0);
+    scene.cgroup("/unlimited");
+    assert_eq!(says_so(&scene), [false, false]);
+    scene.service("/a.service");
+    assert_eq!(says_so(&scene), [true, false]);
+    scene.cgroup("/job").set(Family::MemoryEffectiveLimit, MIB);
+    assert_eq!(says_so(&scene), [true, true]);
 }
 
 #[test]
 fn late_samples_and_omitted_cgroups_are_owned_up_to() {
     let mut snapshot = Scene::default().snapshot(0.0);
     let says_so = |it: &Snapshot| {
-        ["fallen behind", "leaves out"].map(|words| unchecked(it).concat().contains(words))
+        ["fallen behind", "leaves out"].map(|words| unchecked(it, &[]).concat().contains(words))
     };
     assert_eq!(says_so(&snapshot), [false, false]);
     snapshot.summary.peaks_are_late = true;

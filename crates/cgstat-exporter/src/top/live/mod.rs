@@ -17,7 +17,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use ratatui::crossterm::event::{self, Event, KeyEvent};
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
 use super::Observer;
@@ -42,7 +42,8 @@ enum Message {
 pub fn run(observer: Observer, on_listening: impl FnOnce()) -> Result<(), Error> {
     // With no buffer, readings cannot pile up behind a terminal that takes no output.
     let (sender, messages) = mpsc::sync_channel(0);
-    let signals = Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGCONT])?;
+    let ending = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];
+    let signals = Signals::new(ending.into_iter().chain([SIGCONT]))?;
     on_listening();
     spawn("signals", &sender, move |it| pass_signals(signals, it))?;
     spawn("collector", &sender, move |it| pass_readings(observer, it))?;

@@ -46,7 +46,12 @@ pub fn brief(overview: &Overview, height: u16) -> Vec<Line<'static>> {
     if let Some(topics) = &topics {
         headline.push_span(format!("; missing: {topics}").yellow());
     }
-    if list.len() > room || topics.is_some() {
+    // An all-clear must not cover more than was looked at.
+    let is_partial = list.is_empty() && overview.findings.caveats().next().is_some();
+    if is_partial && topics.is_none() {
+        headline.push_span(", but not all was checked");
+    }
+    if list.len() > room || topics.is_some() || is_partial {
         headline.push_span(" (press a)");
     }
     let mut lines = vec![headline];

@@ -62,6 +62,16 @@ fn names(view: &View) -> Vec<String> {
 }
 
 #[test]
+fn an_all_clear_says_that_some_checks_could_not_be_made() {
+    let mut scene = Scene::default();
+    scene.running("web").cpu(0.5);
+    assert_eq!(
+        screen(&mut view_of(&scene), 80, 13)[1],
+        "Nothing needs attention, but not all was checked (press a)"
+    );
+}
+
+#[test]
 fn eighty_columns_hold_the_findings_and_the_table() {
     assert_eq!(
         screen(&mut view_of(&host()), 80, 13),
