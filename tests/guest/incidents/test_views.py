@@ -20,7 +20,7 @@ TOP = ("--top", DOCKER_HOST, "--disk.cpu-percent=2")
 LASTING = {
     ("spike-die", "OOM kill"): "and is down",
     ("spike-child", "OOM kill"): "it lives on; limit 100 MiB",
-    ("spike-restart", "OOM kill"): "and was restarted; limit 100 MiB",
+    ("spike-restart", "OOM kill"): "killed.*; limit 100 MiB",
     ("crashloop", "crash loop"): r"\d+ restarts in .*; exit code 7,",
     ("unhealthy", "unhealthy"): "fails its health check",
     ("paused", "paused"): "frozen",
@@ -114,6 +114,9 @@ def look(request, exporter, top):
 def assert_findings(view, expected):
     # What is no container is held to a third of the CPU, and so it does starve at times.
     found = view.findings.keys() - {("/daemons", "starved"), ("spike-near", "near limit")}
+    # Docker does not always note an OOM kill. Its own account, SIGKILL, then stands beside ours.
+    if "(signal 9)" in view.findings.get(("spike-restart", "restarted"), ""):
+        found.remove(("spike-restart", "restarted"))
     wrong = {key: view.findings.get(key) for key in found ^ expected.keys()}
     assert not wrong, str(wrong)
     for key, evidence in expected.items():
