@@ -20,7 +20,9 @@ Many are named after their trouble, so a test must find the cause elsewhere than
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
+from unittest.mock import ANY
 
 from harness.cgroups import MIB, ROOT
 from harness.prometheus import Prometheus
@@ -42,6 +44,8 @@ FILLED = {
 
 # Containers and the test signal to each other with files here, since `docker exec` is slow.
 _SIGNALS = Path("/run/incidents")
+# Whether Docker knew of a container's last OOM kill as it ended.
+_noted: dict[str, bool] = {}
 _SLEEP = "exec sleep 86400"
 _EXPLODE = f"dd if=/dev/zero of=/dev/null bs={2 * LIMIT} count=1"
 _LIMITED = (f"--memory={LIMIT}", f"--memory-swap={LIMIT}")
@@ -84,6 +88,17 @@ def _wait_for(name: str) -> None:
 
 def _wait_for_health(name: str, health: str) -> None:
     until(f"{name} to be {health}", lambda: health_of(inspect(name)[name]) == health, PATIENCE)
+
+
+def _events_of(name: str) -> list[str]:
+    filters = (f"--filter={it}" for it in (f"container={name}", "event=oom", "event=die"))
+    times = ("--since=0", f"--until={time.time():.3f}")
+    return cli("events", *times, *filters, "--format={{.Action}}").split()
+
+
+def reason_of_kill(name: str) -> object:
+    """Docker may hear of an OOM kill only after the exit, or never. Any reason passes then."""
+    return "oom_kill" if _noted[name] else ANY
 
 
 def start_containers() -> None:
@@ -176,6 +191,8 @@ class Incidents:
             cli("wait", name)
         else:
             _wait_for(name)
+        if name != "spike-child":
+            _noted[name] = _events_of(name)[-2:] == ["oom", "die"]
 
     def _share_the_cpu(self) -> None:
         """Holds all that is no container to a third of the one CPU, or `hog` could starve too."""

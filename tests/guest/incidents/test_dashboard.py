@@ -6,7 +6,7 @@ import time
 import pytest
 from harness.cgroups import MIB
 from harness.dashboard import INCIDENT_ROWS, PANELS
-from harness.incidents import FILLED, HELD, LIMIT, PATIENCE, QUOTA, SPIKE
+from harness.incidents import FILLED, HELD, LIMIT, PATIENCE, QUOTA, SPIKE, reason_of_kill
 from harness.wait import eventually
 
 CHECKS = {}
@@ -67,7 +67,7 @@ def _(lines):
 @shows("Last exits")
 def _(rows):
     assert {name: (row["Reason"], row.get("Code")) for name, row in rows.items()} == {
-        **dict.fromkeys(("spike-die", "spike-restart"), ("oom_kill", 137)),
+        **{name: (reason_of_kill(name), 137) for name in ("spike-die", "spike-restart")},
         **dict.fromkeys(("completed", "fill-stopped"), ("completed", 0)),
         "killed": ("signal", 137),
         "crashloop": ("error", 7),

@@ -6,7 +6,16 @@ import pytest
 from harness import rules
 from harness.cgroups import MIB
 from harness.exporter import REPOSITORY
-from harness.incidents import FILLED, HELD, LIMIT, OOM_KILLED, PATIENCE, QUOTA, SPIKE
+from harness.incidents import (
+    FILLED,
+    HELD,
+    LIMIT,
+    OOM_KILLED,
+    PATIENCE,
+    QUOTA,
+    SPIKE,
+    reason_of_kill,
+)
 from harness.wait import eventually
 
 PAGE = (REPOSITORY / "docs/incidents.md").read_text()
@@ -36,8 +45,8 @@ def sizes(*names):
 @answers("How each container last ended, if badly")
 def _(found):
     assert {name: (it.labels["reason"], it.value) for name, it in found.items()} == {
-        "spike-die": ("oom_kill", 137),
-        "spike-restart": ("oom_kill", 137),
+        "spike-die": (reason_of_kill("spike-die"), 137),
+        "spike-restart": (reason_of_kill("spike-restart"), 137),
         "killed": ("signal", 137),
         "crashloop": ("error", 7),
         "bad-cmd": ("error", 127),

@@ -5,11 +5,12 @@ import re
 import subprocess
 import time
 from dataclasses import dataclass
+from unittest.mock import ANY
 
 import pytest
 from harness.cgroups import MIB, ROOT
 from harness.exporter import PATIENT, binary
-from harness.incidents import FILLED
+from harness.incidents import FILLED, reason_of_kill
 from harness.runtimes import DOCKER_HOST, IMAGE, cli, inspect, unix_time
 from harness.server import get
 from harness.terminal import Terminal
@@ -115,8 +116,9 @@ def assert_findings(view, expected):
     # What is no container is held to a third of the CPU, and so it does starve at times.
     found = view.findings.keys() - {("/daemons", "starved"), ("spike-near", "near limit")}
     # Docker does not always note an OOM kill. Its own account, SIGKILL, then stands beside ours.
-    if "(signal 9)" in view.findings.get(("spike-restart", "restarted"), ""):
-        found.remove(("spike-restart", "restarted"))
+    for name, cause in [("spike-restart", "restarted"), ("spike-die", "killed")]:
+        if "(signal 9)" in view.findings.get((name, cause), "") and reason_of_kill(name) is ANY:
+            found.remove((name, cause))
     wrong = {key: view.findings.get(key) for key in found ^ expected.keys()}
     assert not wrong, str(wrong)
     for key, evidence in expected.items():
