@@ -12,7 +12,6 @@ pub mod scene;
 mod tests;
 pub mod words;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::metrics::Snapshot;
@@ -34,8 +33,8 @@ pub struct Overview {
     pub rows: Vec<Row>,
     pub findings: Findings,
     pub disk: Disk,
-    /// The topic of each thing that the snapshot lacks, and the cause with its cure.
-    pub missing: Vec<(&'static str, Arc<str>)>,
+    /// The topic of each thing that the snapshot lacks, and the cause with its cure, printable.
+    pub missing: Vec<(&'static str, String)>,
     /// Since the Unix epoch.
     pub taken_at: Duration,
     /// What rates are measured over. `None` if there was no earlier reading.
@@ -55,7 +54,9 @@ impl Overview {
             findings: Findings::new(snapshot, &mut table.rows, &disk),
             rows: table.rows,
             disk,
-            missing: snapshot.summary.missing.clone(),
+            missing: (snapshot.summary.missing.iter())
+                .map(|(topic, why)| (*topic, words::printable(why.as_bytes())))
+                .collect(),
             taken_at: snapshot.taken_at,
             span,
             cores: table.cores,

@@ -26,10 +26,7 @@ pub fn text(overview: &Overview) -> String {
     }
     lines.extend(findings.caveats());
     for (topic, why) in &overview.missing {
-        lines.push(format!(
-            "Missing {topic}: {}",
-            words::printable(why.as_bytes())
-        ));
+        lines.push(format!("Missing {topic}: {why}"));
     }
 
     let disk = &overview.disk;

@@ -138,12 +138,12 @@ impl History {
     }
 
     pub fn peaks(&self) -> Peaks {
-        (self.track.as_ref()).map_or_else(Peaks::default, |track| track.peaks())
+        self.track().map_or_else(Peaks::default, Track::peaks)
     }
 
     /// Whether it has ended and has peaks. The sampler and a scrape may each be the first to know.
     pub fn has_last_peaks(&self) -> bool {
-        let is_idle = self.track.as_ref().is_some_and(|track| track.is_idle());
+        let is_idle = self.track().is_some_and(Track::is_idle);
         let is_gone = self.runs.last().is_some_and(|run| run.is_gone);
         // Each login and cron job has a scope. The first sample alone, which gives no CPU peak,
         // says too little to be worth its series.
@@ -354,7 +354,7 @@ impl History {
             now,
         ) && (self.holds_workloads
             || self.has_series(now)
-            || self.track.as_ref().is_some_and(|track| !track.is_idle())
+            || self.track().is_some_and(|track| !track.is_idle())
             || self.runs.iter().any(|run| !run.is_gone))
     }
 }

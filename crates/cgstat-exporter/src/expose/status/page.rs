@@ -62,8 +62,7 @@ fn write_page(
     )?;
     write_findings(out, &overview.findings)?;
     for (topic, message) in &overview.missing {
-        let message = words::printable(message.as_bytes());
-        let message = Text(&message);
+        let message = Text(message);
         writeln!(
             out,
             "<p class=\"problem\"><b>Missing {topic}:</b> {message}</p>"

@@ -139,7 +139,7 @@ fn cause(finding: &Finding) -> Span<'static> {
 
 fn missing(overview: &Overview, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = String> {
     let lacks = overview.missing.iter().filter(move |it| is_wanted(it.0));
-    lacks.map(|(topic, why)| format!("Missing {topic}: {}", words::printable(why.as_bytes())))
+    lacks.map(|(topic, why)| format!("Missing {topic}: {why}"))
 }
 
 fn paragraphs(
