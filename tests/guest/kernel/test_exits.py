@@ -1,10 +1,15 @@
 """The last counters of cgroups that have ended."""
 
+import re
+import signal
 import time
 
 import pytest
 from harness import promtool
 from harness.cgroups import MIB, SLEEP, V2, linger
+from harness.exporter import PATIENT
+from harness.server import get
+from harness.wait import eventually
 
 KILLS = "cgstat_exited_oom_kills"
 COUNTER = "container_oom_events_total"
@@ -59,6 +64,35 @@ def test_final_counters_of_a_cgroup_that_no_scrape_saw(start, top):
         assert began < scrape.value(EXITED, id=group.id) < time.time()
         assert scrape.cgroups(top.id) == {group.id: {COUNTER}}
     assert [name for name in promtool.complaints(scrape.text) if name.startswith("cgstat")] == []
+
+
+def test_the_page_is_not_silent_about_a_kill_that_lost_the_race(start, top):
+    exporter = start()
+    parent = (top / "pool").create(parent=True)
+    exporter.scrape()
+    victim(parent, "stays").run_out_of_memory()
+    seen = victim(parent, "seen")
+    seen.run_out_of_memory()
+    exporter.scrape()
+    seen.remove()
+    exporter.process.send_signal(signal.SIGSTOP)
+    try:
+        for index in range(2):
+            unseen = victim(parent, f"unseen-{index}")
+            unseen.run_out_of_memory()
+            unseen.remove()
+    finally:
+        exporter.process.send_signal(signal.SIGCONT)
+
+    def check():
+        page = get(exporter.port, "/", PATIENT).body.decode()
+        kills = dict(re.findall(r"<b>OOM kill</b> <bdi>(.*)</bdi> <span>(\d+) ", page))
+        named = {"/test/pool/stays": "1", "/test/pool/seen": "1"}
+        assert kills == ({**named, parent.id: "2"} if V2 else named)
+        # Only v2 counts a kill in the cgroups above it.
+        assert ("kills in cgroups that went before they were read" in page) != V2
+
+    eventually(check, 20)
 
 
 def test_a_kill_that_a_scrape_saw_is_kept(exporter, top):

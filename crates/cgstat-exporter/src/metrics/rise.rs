@@ -10,6 +10,7 @@ pub const RECENT: Duration = Duration::from_secs(15 * 60);
 /// What was added to a count, as far as that came to light within [`RECENT`].
 #[derive(Clone, Copy, Debug)]
 pub struct Rise {
+    /// A rise of [`Family::OomSubtree`] has only the kills that no cgroup in the subtree has.
     pub family: Family,
     pub subject: u32,
     /// This much came `within` the time before the snapshot.

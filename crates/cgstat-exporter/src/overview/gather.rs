@@ -253,6 +253,7 @@ impl Table {
             }
             *match rise.family {
                 Family::OomEvents => &mut row.past_mut().kills,
+                Family::OomSubtree => &mut row.past_mut().unattributed_kills,
                 Family::ForksRefused => &mut row.past_mut().refused_forks,
                 _ => &mut row.past_mut().restarts,
             } = Some(rise);

@@ -174,6 +174,8 @@ pub struct Rates {
 #[derive(Clone, Debug, Default)]
 pub struct Past {
     pub kills: Option<Rise>,
+    /// Those below it whose own cgroups were not read.
+    pub unattributed_kills: Option<Rise>,
     pub refused_forks: Option<Rise>,
     pub restarts: Option<Rise>,
     /// By its runtime's restart policy.

@@ -104,6 +104,15 @@ pub fn oom_kill(row: &Row) -> Option<Verdict> {
     Some((severity, Cause::OomKill, evidence))
 }
 
+pub fn unattributed_kills(row: &Row) -> Option<Verdict> {
+    let rise = row.past.as_ref()?.unattributed_kills?;
+    let (kills, within) = (count(rise.dated, "process"), time(rise.within));
+    let evidence = format!(
+        "{kills} killed in the last {within}, in cgroups below it that have gone or are left out"
+    );
+    Some((Severity::Alarm, Cause::OomKill, evidence))
+}
+
 /// A crash loop, or else the last exit if that is worth knowing of.
 pub fn exit(row: &Row, snapshot: &Snapshot) -> Option<Verdict> {
     let past = row.past.as_deref()?;

@@ -104,6 +104,7 @@ impl Findings {
                 strain::near_limit(row),
                 deaths::exit(row, snapshot),
                 deaths::oom_kill(row),
+                deaths::unattributed_kills(row),
                 deaths::state(row),
                 deaths::refused_forks(row),
                 strain::memory_stalled(row),

@@ -51,6 +51,25 @@ fn a_total_from_before_the_first_look_is_recent_only_in_a_young_workload() {
 }
 
 #[test]
+fn a_kill_in_a_cgroup_that_was_not_read_is_told_of_its_parent_or_owned_up_to() {
+    let says_so = |scene: &Scene| {
+        let caveats: String = scene.overview().findings.caveats().collect();
+        caveats.contains("went before they were read")
+    };
+    let mut scene = Scene::default();
+    (scene.running("web").set(Family::OomEvents, 0.0)).set(Family::OomSubtree, 0.0);
+    assert!(says_so(&scene));
+    scene.cgroup("/pool").rise(Family::OomSubtree, 2, 0);
+    assert!(!says_so(&scene));
+    assert_found(
+        &scene,
+        &[
+            "OOM kill /pool: 2 processes killed in the last 60 s, in cgroups below it that have gone or are left out",
+        ],
+    );
+}
+
+#[test]
 fn a_loop_takes_three_recent_restarts() {
     let mut scene = Scene::default();
     let new = scene.running("new").exit(7, false, 1.0).restarts(3);

@@ -1,6 +1,6 @@
 //! What no finding could have told of, for want of its numbers.
 
-use crate::metrics::{Collector, Family, Snapshot};
+use crate::metrics::{Collector, Family, Snapshot, Standing};
 use crate::overview::row::{Place, Row};
 
 pub fn unchecked(snapshot: &Snapshot, rows: &[Row]) -> Vec<&'static str> {
@@ -16,13 +16,18 @@ pub fn unchecked(snapshot: &Snapshot, rows: &[Row]) -> Vec<&'static str> {
         !row.subject.identity().is_head && row.memory.limit.is_some() && row.state.has_processes()
     };
     let lacks_memory = lacks(Family::MemoryUnreclaimable) || is_off(Collector::Limits);
+    let parents_count_kills = (snapshot.values(Family::OomSubtree))
+        .any(|(subject, _)| snapshot.standings()[subject] == Standing::Outside);
     let checks = [
         (
             snapshot.summary.lacks_cgroups,
             "the cgroups that a limit leaves out",
         ),
         (lacks(Family::OomEvents), "OOM kills"),
-        (is_off(Collector::Exits), "kills in cgroups that have gone"),
+        (
+            !lacks(Family::OomEvents) && !parents_count_kills,
+            "kills in cgroups that went before they were read",
+        ),
         (is_off(Collector::Info), "exits and restarts"),
         (
             !is_off(Collector::Info) && any_listed(has_no_record),

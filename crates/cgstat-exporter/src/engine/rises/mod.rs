@@ -2,20 +2,24 @@
 //!
 //! Nothing else knows when those happened. Nearly all such counts are 0, and cost a comparison.
 
-use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+mod steps;
+mod unattributed;
 
-use crate::metrics::{Family, RECENT, Rise, Snapshot};
+use std::collections::HashMap;
+use std::time::Instant;
 
-const FAMILIES: [Family; 3] = [
+use crate::metrics::{Family, RECENT, Snapshot};
+use steps::Steps;
+use unattributed::{Added, Unattributed};
+
+const FAMILIES: [Family; 4] = [
     Family::OomEvents,
+    Family::OomSubtree,
     Family::ForksRefused,
     Family::AutoRestarts,
 ];
 /// For each family. Further counts are of unknown age.
 const MAX_COUNTS: usize = 4096;
-/// Rises that are closer together are kept as one, which bounds their number.
-const RESOLUTION: Duration = Duration::from_secs(60);
 /// A count that could not be read is not new when it comes back within so many collections.
 const MAX_ABSENCES: u64 = 3;
 
@@ -23,6 +27,7 @@ const MAX_ABSENCES: u64 = 3;
 pub struct Rises {
     /// By the path of their subjects.
     counts: [HashMap<Box<[u8]>, Count>; FAMILIES.len()],
+    unattributed: Unattributed,
     round: u64,
     last: Option<Instant>,
     /// The last collection may have lacked counts that were above 0, of cgroups and of containers.
@@ -35,14 +40,7 @@ pub struct Rises {
 struct Count {
     value: u64,
     seen_in: u64,
-    steps: VecDeque<Step>,
-}
-
-/// A rise that was found `at`, and came `after` a recent collection if there was one.
-struct Step {
-    by: u64,
-    after: Option<Instant>,
-    at: Instant,
+    steps: Steps,
 }
 
 impl Rises {
@@ -52,6 +50,7 @@ impl Rises {
         let last = (self.last.replace(now)).filter(|&last| now - last <= RECENT);
         let mut rises = std::mem::take(&mut out.summary.rises);
         rises.clear();
+        let mut kills = Vec::new();
         for (index, family) in FAMILIES.into_iter().enumerate() {
             let counts = &mut self.counts[index];
             let may_be_old = std::mem::take(&mut self.was_full[index])
@@ -67,12 +66,29 @@ impl Rises {
                 }
                 let count = counts.get_mut(path).unwrap_or(&mut untracked);
                 count.seen_in = self.round;
-                count.update(sample.value, last.filter(|_| !(is_new && may_be_old)), now);
-                rises.extend(count.recent(family, sample.subject, now));
+                // One that fell has started again from 0.
+                let by = (sample.value.checked_sub(count.value)).unwrap_or(sample.value);
+                count.value = sample.value;
+                let (subject, after) = (sample.subject, last.filter(|_| !(is_new && may_be_old)));
+                if by > 0 && matches!(family, Family::OomEvents | Family::OomSubtree) {
+                    kills.push(Added {
+                        family,
+                        subject,
+                        by,
+                        is_dated: after.is_some(),
+                    });
+                }
+                // Of a subtree's kills, only those that no cgroup in it has are news.
+                if family != Family::OomSubtree {
+                    count.steps.add(by, after, now);
+                    rises.extend(count.steps.recent(family, subject, now));
+                }
             }
             counts.retain(|_, count| self.round - count.seen_in < MAX_ABSENCES);
             counts.shrink_to(counts.len() * 4);
         }
+        self.unattributed.note(out, &kills, last, now);
+        rises.extend(self.unattributed.recent(out, now));
         out.summary.rises = rises;
         let mut topics = out.summary.missing.iter().map(|&(topic, _)| topic);
         self.lacked_containers = topics.any(|topic| matches!(topic, "names" | "state"));
@@ -80,44 +96,12 @@ impl Rises {
     }
 }
 
-impl Count {
-    fn update(&mut self, value: u64, after: Option<Instant>, at: Instant) {
-        // One that fell has started again from 0.
-        let by = value.checked_sub(self.value).unwrap_or(value);
-        self.value = value;
-        self.steps.retain(|step| at - step.at <= RECENT);
-        match self.steps.back_mut() {
-            _ if by == 0 => {}
-            Some(last) if last.after.is_some() == after.is_some() && at - last.at < RESOLUTION => {
-                last.by = last.by.saturating_add(by);
-            }
-            _ => self.steps.push_back(Step { by, after, at }),
-        }
-    }
-
-    fn recent(&self, family: Family, subject: u32, now: Instant) -> Option<Rise> {
-        let sum = |is_dated: bool| {
-            let steps = self
-                .steps
-                .iter()
-                .filter(|it| it.after.is_some() == is_dated);
-            steps.fold(0, |sum, step| step.by.saturating_add(sum))
-        };
-        let earliest = self.steps.iter().find_map(|step| step.after);
-        (!self.steps.is_empty()).then(|| Rise {
-            family,
-            subject,
-            dated: sum(true),
-            within: earliest.map_or(Duration::ZERO, |after| now - after),
-            undated: sum(false),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
-    use crate::metrics::{Collectors, Subject};
+    use crate::metrics::{Collectors, Rise, Subject};
 
     /// Takes the second of each collection and the count of one cgroup. Gives what each said.
     fn story(collections: &[(u64, Option<u64>)], lacks_cgroups: bool) -> Vec<String> {
@@ -196,11 +180,5 @@ mod tests {
         (0..2).for_each(|_| rises.note(&mut out, start));
         assert_eq!(rises.counts[0].len(), MAX_COUNTS);
         assert!(out.summary.rises.iter().all(|it| it.undated == 1));
-
-        let mut count = Count::default();
-        for second in 1..5000 {
-            count.update(second, Some(start), start + Duration::from_secs(second));
-        }
-        assert!((15..=16).contains(&count.steps.len()));
     }
 }
