@@ -24,7 +24,7 @@ use super::walk::{Buffers, Walk};
 use super::workloads::Workloads;
 use crate::cgroups::{Failure, Filter, Gauges, Mounts, Probe, Tree, read};
 use crate::clock::{thread_cpu_time, wall_time};
-use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget};
+use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget, has_local_memory_events};
 use crate::identity::Resolver;
 use crate::lock::lock;
 use crate::metrics::{Collectors, Snapshot};
@@ -78,6 +78,7 @@ pub struct Scraper {
     health: HealthChecks,
     sizes: Option<Sizes>,
     rises: Rises,
+    kills_are_local: bool,
     pressure_read_at: Option<Instant>,
     buffers: Buffers,
     missing_files_retried: Instant,
@@ -144,6 +145,8 @@ impl Scraper {
             sizes: (needs.has(Need::Layers))
                 .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
             rises: Rises::default(),
+            // The collectors that need the mount table report one that cannot be read.
+            kills_are_local: mode == Mode::V2 && has_local_memory_events(&host).unwrap_or(false),
             pressure_read_at: None,
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
@@ -263,6 +266,7 @@ impl Scraper {
             _ => "hybrid",
         };
         summary.peaks_are_late = self.telemetry.degraded.is(Degradation::Peaks);
+        summary.kills_are_local = self.kills_are_local;
         summary.duration = started.elapsed();
         summary.cpu_time = thread_cpu_time().saturating_sub(cpu_before);
         self.telemetry.degraded.end(Degradation::Collection);

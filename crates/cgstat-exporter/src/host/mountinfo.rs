@@ -40,7 +40,7 @@ impl MountTable {
     pub fn new(host: &Host) -> Self {
         Self {
             host: host.clone(),
-            table_path: host.path("/proc").join("self/mountinfo"),
+            table_path: table_path(host),
             live_table: None,
             is_read: false,
             local: Vec::new(),
@@ -152,6 +152,20 @@ pub fn for_each_row(table: impl Read, mut visit: impl FnMut(Row<'_>)) -> Result<
         0 => Err(Fault::TooLarge),
         _ => Ok(()),
     }
+}
+
+/// Whether cgroup v2 is mounted so that a parent's `memory.events` leaves out its descendants.
+pub fn has_local_memory_events(host: &Host) -> Result<bool, Fault> {
+    let mut is_local = false;
+    for_each_row(open_file(&table_path(host))?, |row| {
+        let mut options = row.options.split(|&byte| byte == b',');
+        is_local |= row.kind == "cgroup2" && options.any(|it| it == b"memory_localevents");
+    })?;
+    Ok(is_local)
+}
+
+fn table_path(host: &Host) -> PathBuf {
+    host.path("/proc").join("self/mountinfo")
 }
 
 pub fn parse_device(text: &[u8]) -> Option<Device> {

@@ -72,6 +72,8 @@ pub struct Summary {
     /// A limit has left some out.
     pub lacks_cgroups: bool,
     pub peaks_are_late: bool,
+    /// The mount keeps a cgroup's OOM kills out of its parents' totals.
+    pub kills_are_local: bool,
     pub rises: Vec<Rise>,
     /// The containers whose health is 0 only because they have yet to pass a check.
     pub starting: Vec<SubjectId>,

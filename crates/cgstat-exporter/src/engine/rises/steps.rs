@@ -38,6 +38,14 @@ impl Steps {
         }
     }
 
+    pub fn merge(&mut self, other: Self) {
+        let mut steps: Vec<_> = self.0.drain(..).chain(other.0).collect();
+        steps.sort_by_key(|step| step.at);
+        for Step { by, after, at } in steps {
+            self.add(by, after, at);
+        }
+    }
+
     /// Takes back what was added last.
     pub fn retract(&mut self, mut by: u64) {
         for step in self.0.iter_mut().rev() {

@@ -3,7 +3,8 @@
 //! A cgroup can be removed before the watcher reads it, but on v2 its kills stay in its parents'
 //! totals. Rises are compared, not totals, since the series of what has ended are soon dropped.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use super::MAX_COUNTS;
@@ -33,19 +34,22 @@ struct Parent {
     /// By how much its total has run ahead of the series below it, or behind them, and since when.
     lead: i128,
     since: Instant,
+    /// Set only while those that have gone are sorted out.
+    is_there: bool,
 }
 
 impl Unattributed {
     /// `last` is the collection before this one, if that was recent.
     pub fn note(&mut self, out: &Snapshot, added: &[Added], last: Option<Instant>, now: Instant) {
         if let Some(last) = last.filter(|_| !added.is_empty()) {
-            for (path, lead) in leads(out, added).into_iter().filter(|it| it.1 != 0) {
+            for (path, lead) in leads(out, added) {
                 if self.parents.len() < MAX_COUNTS || self.parents.contains_key(path) {
                     let parent = self.parents.entry(path.into());
                     (parent.or_insert_with(|| Parent::new(now))).add(lead, last, now);
                 }
             }
         }
+        self.pass_on(out, now);
         self.parents.retain(|_, parent| {
             if now - parent.since >= SETTLING_TIME {
                 parent.lead = 0;
@@ -55,11 +59,31 @@ impl Unattributed {
         });
     }
 
+    /// Hands the kills of each parent that has gone to the nearest one above it.
+    fn pass_on(&mut self, out: &Snapshot, now: Instant) {
+        let paths = || totals(out).filter(|it| it.2 > 0).map(|it| it.1);
+        for path in paths() {
+            if let Some(parent) = self.parents.get_mut(path) {
+                parent.is_there = true;
+            }
+        }
+        let has_gone = |_: &_, it: &mut Parent| !take(&mut it.is_there) && !it.kills.is_empty();
+        let gone: Vec<_> = self.parents.extract_if(has_gone).collect();
+        if gone.is_empty() {
+            return;
+        }
+        let there: HashSet<_> = paths().collect();
+        for (path, parent) in gone {
+            if let Some(heir) = paths_down_to(&path).filter(|it| there.contains(it)).last() {
+                let heir = self.parents.entry(heir.into());
+                (heir.or_insert_with(|| Parent::new(now)).kills).merge(parent.kills);
+            }
+        }
+    }
+
     pub fn recent(&self, out: &Snapshot, now: Instant) -> impl Iterator<Item = Rise> {
-        let totals = out.column(Family::OomSubtree).iter();
-        totals.filter(|it| it.value > 0).filter_map(move |it| {
-            let path = out.subjects()[it.subject as usize].path();
-            (self.parents.get(path)?.kills).recent(Family::OomSubtree, it.subject, now)
+        (totals(out).filter(|it| it.2 > 0)).filter_map(move |(subject, path, _)| {
+            (self.parents.get(path)?.kills).recent(Family::OomSubtree, subject, now)
         })
     }
 }
@@ -70,6 +94,7 @@ impl Parent {
             kills: Steps::default(),
             lead: 0,
             since: now,
+            is_there: false,
         }
     }
 
@@ -84,27 +109,51 @@ impl Parent {
     }
 }
 
-/// For each cgroup outside workloads, how much more its total rose than what is next below it.
-/// A workload's own total is of no use here: it starts again at a restart, and its kills do not.
-fn leads<'a>(out: &'a Snapshot, added: &[Added]) -> HashMap<&'a [u8], i128> {
-    let path_of = |subject: u32| out.subjects()[subject as usize].path();
-    let is_outside = |subject: u32| out.standings()[subject as usize] == Standing::Outside;
-    let totals = out.column(Family::OomSubtree).iter();
-    let mut leads: HashMap<_, _> = (totals.filter(|it| is_outside(it.subject)))
-        .map(|it| (path_of(it.subject), 0))
-        .collect();
+/// The subject, path and total of each cgroup outside workloads. A workload's own total is of no
+/// use here: it starts again at a restart, and its kills do not.
+fn totals(out: &Snapshot) -> impl Iterator<Item = (u32, &[u8], u64)> {
+    let samples = out.column(Family::OomSubtree).iter();
+    (samples.filter(|it| out.standings()[it.subject as usize] == Standing::Outside)).map(|it| {
+        (
+            it.subject,
+            out.subjects()[it.subject as usize].path(),
+            it.value,
+        )
+    })
+}
+
+/// How much a parent's total rose in one collection, and how much what is next below it did.
+#[derive(Default)]
+struct Balance {
+    total: i128,
+    is_dated: bool,
+    below: i128,
+}
+
+/// By how much each parent's total rose more than what is next below it, where they differ.
+fn leads<'a>(out: &'a Snapshot, added: &[Added]) -> Vec<(&'a [u8], i128)> {
+    let mut balances: BTreeMap<_, _> = (totals(out).map(|it| (it.1, Balance::default()))).collect();
+    let charge = |balances: &mut BTreeMap<&'a [u8], Balance>, path: &'a [u8], by| {
+        let parents = paths_down_to(path).filter(|it| balances.contains_key(it));
+        if let Some(nearest) = parents.last() {
+            balances.entry(nearest).or_default().below += by;
+        }
+    };
     for it in added {
-        let (path, is_total) = (path_of(it.subject), it.family == Family::OomSubtree);
-        if is_total && !is_outside(it.subject) {
-            continue;
+        let (path, by) = (out.subjects()[it.subject as usize].path(), it.by.into());
+        if it.family == Family::OomEvents {
+            charge(&mut balances, path, by);
+        } else if let Some(balance) = balances.get_mut(path) {
+            (balance.total, balance.is_dated) = (by, it.is_dated);
         }
-        if is_total && it.is_dated {
-            *leads.entry(path).or_default() += i128::from(it.by);
-        }
-        let above = paths_down_to(path).filter(|&above| !is_total || above != path);
-        if let Some(nearest) = above.filter(|above| leads.contains_key(above)).last() {
-            *leads.entry(nearest).or_default() -= i128::from(it.by);
-        }
+    }
+    let mut leads = Vec::new();
+    // Children sort after their parents, so they are settled first.
+    while let Some((path, it)) = balances.pop_last() {
+        // A parent that was made anew, as a service is at a restart, has lost kills from its total.
+        charge(&mut balances, path, it.total.max(it.below));
+        let lead = if it.is_dated { it.total } else { 0 } - it.below;
+        leads.extend((lead != 0).then_some((path, lead)));
     }
     leads
 }
@@ -177,6 +226,29 @@ mod tests {
         assert_eq!(
             story(&[(0, &none), (1, &parent), (2, &parent), (3, &both)]),
             ["", "1 in /a", "1 in /a", ""]
+        );
+    }
+
+    #[test]
+    fn a_kill_is_not_counted_again_above_a_parent_that_was_made_anew() {
+        let cgroups = |kills| {
+            [
+                ("/a", Outside, 0, kills),
+                ("/a/service", Outside, 0, 0),
+                ("/a/service/container", Other, kills, 0),
+            ]
+        };
+        assert_eq!(story(&[(0, &cgroups(0)), (15, &cgroups(1))]), [""; 2]);
+    }
+
+    #[test]
+    fn the_kills_of_a_parent_that_goes_pass_to_the_next() {
+        let before = &[("/a", Outside, 0, 0), ("/a/pod", Outside, 0, 0)];
+        let killed = &[("/a", Outside, 0, 2), ("/a/pod", Outside, 0, 2)];
+        let gone = &[("/a", Outside, 0, 3)];
+        assert_eq!(
+            story(&[(0, before), (15, killed), (300, gone), (930, gone)]),
+            ["", "2 in /a/pod", "3 in /a", "1 in /a"]
         );
     }
 

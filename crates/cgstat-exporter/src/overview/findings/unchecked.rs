@@ -16,8 +16,9 @@ pub fn unchecked(snapshot: &Snapshot, rows: &[Row]) -> Vec<&'static str> {
         !row.subject.identity().is_head && row.memory.limit.is_some() && row.state.has_processes()
     };
     let lacks_memory = lacks(Family::MemoryUnreclaimable) || is_off(Collector::Limits);
-    let parents_count_kills = (snapshot.values(Family::OomSubtree))
-        .any(|(subject, _)| snapshot.standings()[subject] == Standing::Outside);
+    let parents_count_kills = !snapshot.summary.kills_are_local
+        && (snapshot.values(Family::OomSubtree))
+            .any(|(subject, _)| snapshot.standings()[subject] == Standing::Outside);
     let checks = [
         (
             snapshot.summary.lacks_cgroups,
@@ -25,7 +26,7 @@ pub fn unchecked(snapshot: &Snapshot, rows: &[Row]) -> Vec<&'static str> {
         ),
         (lacks(Family::OomEvents), "OOM kills"),
         (
-            !lacks(Family::OomEvents) && !parents_count_kills,
+            !lacks(Family::OomEvents) && (is_off(Collector::Exits) || !parents_count_kills),
             "kills in cgroups that went before they were read",
         ),
         (is_off(Collector::Info), "exits and restarts"),

@@ -12,6 +12,7 @@ mod peaks;
 mod random;
 mod slurm;
 mod starts;
+mod unread_kills;
 
 use crate::support::{Sample, Scrape};
 use kernel::{Host, KERNELS, Kernel, NOTIFYING, is_within};
