@@ -4,7 +4,6 @@
 //! totals. Rises are compared, not totals, since the series of what has ended are soon dropped.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::mem::take;
 use std::time::{Duration, Instant};
 
 use super::MAX_COUNTS;
@@ -34,8 +33,6 @@ struct Parent {
     /// By how much its total has run ahead of the series below it, or behind them, and since when.
     lead: i128,
     since: Instant,
-    /// Set only while those that have gone are sorted out.
-    is_there: bool,
 }
 
 impl Unattributed {
@@ -61,18 +58,14 @@ impl Unattributed {
 
     /// Hands the kills of each parent that has gone to the nearest one above it.
     fn pass_on(&mut self, out: &Snapshot, now: Instant) {
-        let paths = || totals(out).filter(|it| it.2 > 0).map(|it| it.1);
-        for path in paths() {
-            if let Some(parent) = self.parents.get_mut(path) {
-                parent.is_there = true;
-            }
-        }
-        let has_gone = |_: &_, it: &mut Parent| !take(&mut it.is_there) && !it.kills.is_empty();
-        let gone: Vec<_> = self.parents.extract_if(has_gone).collect();
-        if gone.is_empty() {
+        let with_kills = self.parents.values().filter(|it| !it.kills.is_empty());
+        if with_kills.count() == self.recent(out, now).count() {
             return;
         }
-        let there: HashSet<_> = paths().collect();
+        let there: HashSet<_> = with_total(out).map(|(_, path)| path).collect();
+        let gone: Vec<_> = (self.parents)
+            .extract_if(|path, it| !it.kills.is_empty() && !there.contains(&**path))
+            .collect();
         for (path, parent) in gone {
             if let Some(heir) = paths_down_to(&path).filter(|it| there.contains(it)).last() {
                 let heir = self.parents.entry(heir.into());
@@ -82,7 +75,9 @@ impl Unattributed {
     }
 
     pub fn recent(&self, out: &Snapshot, now: Instant) -> impl Iterator<Item = Rise> {
-        (totals(out).filter(|it| it.2 > 0)).filter_map(move |(subject, path, _)| {
+        // Nearly always there are no parents, and then a scrape does not go through the totals.
+        let totals = (!self.parents.is_empty()).then(|| with_total(out));
+        (totals.into_iter().flatten()).filter_map(move |(subject, path)| {
             (self.parents.get(path)?.kills).recent(Family::OomSubtree, subject, now)
         })
     }
@@ -94,7 +89,6 @@ impl Parent {
             kills: Steps::default(),
             lead: 0,
             since: now,
-            is_there: false,
         }
     }
 
@@ -120,6 +114,11 @@ fn totals(out: &Snapshot) -> impl Iterator<Item = (u32, &[u8], u64)> {
             it.value,
         )
     })
+}
+
+/// The subject and path of those whose total is above 0.
+fn with_total(out: &Snapshot) -> impl Iterator<Item = (u32, &[u8])> {
+    totals(out).filter_map(|(subject, path, total)| (total > 0).then_some((subject, path)))
 }
 
 /// How much a parent's total rose in one collection, and how much what is next below it did.
