@@ -71,14 +71,14 @@ impl Subsystem {
     fn is_needed(self, needs: Needs) -> bool {
         use Need::*;
         needs.has_any(match self {
-            Self::Memory => &[MemoryStat, MemoryLimits, Numa, OomKills],
+            Self::Memory => &[MemoryStat, MemoryLimit, Numa, OomKills],
             Self::Cpu => &[CpuQuota, Processes],
             Self::Cpuacct => &[CpuTime],
-            Self::Io => &[Io],
+            Self::Io => Need::IO,
             Self::Pids => &[Threads, RefusedForks],
-            Self::Hugetlb => &[Hugetlb],
+            Self::Hugetlb => Need::HUGETLB,
             Self::Cpuset => &[Cpuset],
-            Self::Unified => &[Pressure, CpuTime],
+            Self::Unified => &[CpuPressure, MemoryPressure, IoPressure, CpuTime],
         })
     }
 }

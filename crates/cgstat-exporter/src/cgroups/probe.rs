@@ -24,7 +24,7 @@ const COUNTERS: Needs = Needs::of(&[
 /// Enough to have the oldest among them, as a rule.
 const SOME_PROCESSES: usize = 16;
 const USAGE: Needs = Needs::of(&[Need::MemoryPeak, Need::CpuTime]);
-const LIMITS: Needs = Needs::of(&[Need::MemoryLimits, Need::CpuQuota, Need::InheritedLimits]);
+const LIMITS: Needs = Needs::of(&[Need::MemoryLimit, Need::CpuQuota, Need::InheritedLimits]);
 
 /// What could be read of a cgroup that has emptied, in a race with its removal.
 #[derive(Clone, Copy, Debug, Default)]

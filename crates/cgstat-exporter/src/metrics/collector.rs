@@ -35,29 +35,29 @@ collectors! {
     Cpu "cpu" true "CPU time and throttling"
         [CpuTime CpuModes CpuQuota Throttling];
     Memory "memory" true "Memory use, faults and reclaim"
-        [MemoryUsage MemoryPeak MemoryStat Unreclaimable MemoryEvents HostMemory];
+        [MemoryUsage Swap KernelMemory MemoryPeak MemoryStat Unreclaimable MemoryEvents HostMemory];
     MemoryDetail "memory_detail" true "Shared, slab and socket memory"
         [MemoryStat];
     Oom "oom_event" true "OOM kills"
         [OomKills];
     DiskIo "diskIO" true "Block I/O per device"
-        [Io];
+        [IoRequests IoBytes IoMerged IoTime IoQueue IoCost];
     Pressure "pressure" true "Time stalled on CPU, memory and I/O"
-        [Pressure];
+        [CpuPressure MemoryPressure IoPressure];
     Pids "pids" true "Threads, their limit and refused forks"
-        [Threads RefusedForks];
+        [Threads ThreadLimit RefusedForks];
     Network "network" true "Traffic of containers, pods and the host"
         [Network];
     Spec "spec" true "Each cgroup's own limits, and its times"
-        [CpuQuota CpuWeight MemoryLimits MemoryReservation StartTimes HostMemory];
+        [CpuQuota CpuWeight MemoryLimit SwapLimit MemoryReservation StartTimes HostMemory];
     Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out"
-        [CpuQuota CpuWeight Cpuset MemoryLimits MemoryThresholds InheritedLimits];
+        [CpuQuota CpuWeight Cpuset MemoryLimit SwapLimit MemoryHigh MemoryLow InheritedLimits];
     Info "info" true "Workloads, units, jobs and guests; containers' states, restarts and exits"
         [Owners StoppedContainers];
     Health "health" true "Results of containers' health checks"
         [Health];
     Exits "exits" true "Last counters of cgroups that have ended"
-        [Exits CpuTime CpuQuota Throttling Cpuset MemoryPeak MemoryLimits InheritedLimits OomKills
+        [Exits CpuTime CpuQuota Throttling Cpuset MemoryPeak MemoryLimit InheritedLimits OomKills
          RefusedForks StartTimes];
     Machine "machine" true "Processors and memory of the host"
         [Machine HostMemory];
@@ -70,7 +70,7 @@ collectors! {
     Process "process" false "Processes, descriptors and sockets"
         [Processes];
     Hugetlb "hugetlb" false "Huge pages"
-        [Hugetlb];
+        [HugetlbUsage HugetlbPeak HugetlbFailures];
     MemoryNuma "memory_numa" false "Memory per NUMA node"
         [Numa];
     Peaks "peaks" false "Highest memory and CPU use of workloads, sampled between scrapes"

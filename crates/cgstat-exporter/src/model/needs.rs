@@ -1,4 +1,4 @@
-//! What has to be read. The collectors that are on decide it, and the readers know only this.
+//! What has to be read. The families that are on decide it, and the readers know only this.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -11,6 +11,8 @@ pub enum Need {
     CpuWeight,
     Cpuset,
     MemoryUsage,
+    Swap,
+    KernelMemory,
     MemoryPeak,
     MemoryStat,
     /// Only for heads, and only together with the usage and `memory.stat`.
@@ -18,17 +20,29 @@ pub enum Need {
     /// How often the limits were reached.
     MemoryEvents,
     OomKills,
-    MemoryLimits,
+    MemoryLimit,
+    SwapLimit,
     MemoryReservation,
-    /// `memory.high` and `memory.low`.
-    MemoryThresholds,
+    MemoryHigh,
+    MemoryLow,
     /// The limits of every cgroup, exported or not, since its descendants inherit them.
     InheritedLimits,
     Numa,
-    Hugetlb,
-    Io,
-    Pressure,
+    HugetlbUsage,
+    HugetlbPeak,
+    HugetlbFailures,
+    /// v2 has all figures of block I/O in one file, and v1 has each in files of its own.
+    IoRequests,
+    IoBytes,
+    IoMerged,
+    IoTime,
+    IoQueue,
+    IoCost,
+    CpuPressure,
+    MemoryPressure,
+    IoPressure,
     Threads,
+    ThreadLimit,
     RefusedForks,
     /// Processes, and through them descriptors and ulimits.
     Processes,
@@ -45,6 +59,20 @@ pub enum Need {
     HostMemory,
     Machine,
     Filesystems,
+}
+
+impl Need {
+    pub const HUGETLB: &[Self] = &[Self::HugetlbUsage, Self::HugetlbPeak, Self::HugetlbFailures];
+    pub const IO: &[Self] = &[
+        Self::IoRequests,
+        Self::IoBytes,
+        Self::IoMerged,
+        Self::IoTime,
+        Self::IoQueue,
+        Self::IoCost,
+    ];
+    /// In the order of a reading's stalls.
+    pub const PRESSURE: &[Self; 3] = &[Self::CpuPressure, Self::MemoryPressure, Self::IoPressure];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

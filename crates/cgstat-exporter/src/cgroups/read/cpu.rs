@@ -14,7 +14,7 @@ use crate::model::{Count, Field, Need, Needs, Reading};
 const TICK_MILLISECONDS: u64 = 10;
 
 pub fn read(files: &mut Reader<'_>, needs: Needs, wants_throttling: bool, reading: &mut Reading) {
-    let mut wants_time = needs.has(Need::CpuTime);
+    let mut wants_time = needs.has_any(&[Need::CpuTime, Need::CpuModes]);
     if wants_time && files.version(Subsystem::Cpuacct) == Some(Version::V1) {
         wants_time = false;
         read_v1_time(files, needs, reading);
@@ -63,8 +63,10 @@ fn read_v1_time(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
         });
     }
     let sum = (per_processor.iter().map(|&(_, time)| time)).reduce(Duration::saturating_add);
-    reading.usage.cpu = Field::from(sum)
-        .or_if_absent(|| files.read(sources::V1_CPU_USAGE).map(Duration::from_nanos));
+    if needs.has(Need::CpuTime) {
+        reading.usage.cpu = Field::from(sum)
+            .or_if_absent(|| files.read(sources::V1_CPU_USAGE).map(Duration::from_nanos));
+    }
     if needs.has(Need::CpuModes) {
         let modes = files.read(sources::V1_CPU_MODES);
         let time = |ticks: u64| Duration::from_millis(ticks.saturating_mul(TICK_MILLISECONDS));

@@ -5,31 +5,34 @@ use cgstat::{File, Version, v1, v2};
 use super::events::key;
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
-use crate::model::{Field, HugePages};
+use crate::model::{Field, HugePages, Need, Needs};
 
-pub fn read(files: &mut Reader<'_>, sizes: &mut Vec<HugePages>) {
+pub fn read(files: &mut Reader<'_>, needs: Needs, sizes: &mut Vec<HugePages>) {
     let found = files.with_dir(Subsystem::Hugetlb, |dir| dir.page_sizes());
     for size in found.value().into_iter().flatten() {
-        let (usage, peak, failures);
+        let [mut usage, mut peak, mut failures] = [Field::Absent; 3];
         if files.version(Subsystem::Hugetlb) == Some(Version::V1) {
-            [usage, peak, failures] = [
-                [v1::hugetlb_rsvd_usage_in_bytes, v1::hugetlb_usage_in_bytes],
-                [
-                    v1::hugetlb_rsvd_max_usage_in_bytes,
-                    v1::hugetlb_max_usage_in_bytes,
-                ],
-                [v1::hugetlb_rsvd_failcnt, v1::hugetlb_failcnt],
-            ]
-            .map(|[reserved, used]| either(files, reserved(size), used(size)));
+            if needs.has(Need::HugetlbUsage) {
+                let reserved = v1::hugetlb_rsvd_usage_in_bytes(size);
+                usage = either(files, reserved, v1::hugetlb_usage_in_bytes(size));
+            }
+            if needs.has(Need::HugetlbPeak) {
+                let reserved = v1::hugetlb_rsvd_max_usage_in_bytes(size);
+                peak = either(files, reserved, v1::hugetlb_max_usage_in_bytes(size));
+            }
+            if needs.has(Need::HugetlbFailures) {
+                let reserved = v1::hugetlb_rsvd_failcnt(size);
+                failures = either(files, reserved, v1::hugetlb_failcnt(size));
+            }
         } else {
-            let events = Source::transient(Subsystem::Hugetlb, v2::hugetlb_events(size));
-            failures = key(&files.read(events), |it| it.max());
-            usage = either(
-                files,
-                v2::hugetlb_rsvd_current(size),
-                v2::hugetlb_current(size),
-            );
-            peak = Field::Absent;
+            if needs.has(Need::HugetlbFailures) {
+                let events = Source::transient(Subsystem::Hugetlb, v2::hugetlb_events(size));
+                failures = key(&files.read(events), |it| it.max());
+            }
+            if needs.has(Need::HugetlbUsage) {
+                let reserved = v2::hugetlb_rsvd_current(size);
+                usage = either(files, reserved, v2::hugetlb_current(size));
+            }
         }
         sizes.push(HugePages {
             size,

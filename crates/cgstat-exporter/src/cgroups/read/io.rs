@@ -9,12 +9,13 @@ use cgstat::{Device, Version};
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
 use crate::cgroups::sources::*;
-use crate::model::{Field, IoCounter, IoFigure};
+use crate::model::{Field, IoCounter, IoFigure, Need, Needs};
 
 /// Each figure's file under v1's policies: BFQ, CFQ, and the throttler with and without descendants.
-const V1_FILES: [(IoFigure, &[Source<BlkioStat>]); 5] = [
+const V1_FILES: [(IoFigure, Need, &[Source<BlkioStat>]); 5] = [
     (
         IoFigure::Requests,
+        Need::IoRequests,
         &[
             BFQ_REQUESTS,
             CFQ_REQUESTS,
@@ -24,11 +25,12 @@ const V1_FILES: [(IoFigure, &[Source<BlkioStat>]); 5] = [
     ),
     (
         IoFigure::Bytes,
+        Need::IoBytes,
         &[BFQ_BYTES, CFQ_BYTES, THROTTLE_BYTES, THROTTLE_LOCAL_BYTES],
     ),
-    (IoFigure::Merged, &[BFQ_MERGED, CFQ_MERGED]),
-    (IoFigure::ServiceTime, &[BFQ_TIME, CFQ_TIME]),
-    (IoFigure::Queued, &[BFQ_QUEUED, CFQ_QUEUED]),
+    (IoFigure::Merged, Need::IoMerged, &[BFQ_MERGED, CFQ_MERGED]),
+    (IoFigure::ServiceTime, Need::IoTime, &[BFQ_TIME, CFQ_TIME]),
+    (IoFigure::Queued, Need::IoQueue, &[BFQ_QUEUED, CFQ_QUEUED]),
 ];
 const THROTTLER: usize = 2;
 /// Room that [`SeenRows`] keeps in any case.
@@ -55,9 +57,14 @@ impl SeenRows {
     }
 }
 
-pub fn read(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+pub fn read(
+    files: &mut Reader<'_>,
+    needs: Needs,
+    counters: &mut Vec<IoCounter>,
+    seen: &mut SeenRows,
+) {
     match files.version(Subsystem::Io) {
-        Some(Version::V1) => read_v1(files, counters, seen),
+        Some(Version::V1) => read_v1(files, needs, counters, seen),
         _ => read_v2(files, counters, seen),
     }
 }
@@ -91,10 +98,18 @@ fn read_v2(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut See
 
 /// Every policy that is active on a device counts the same I/O, and each device has a scheduler of
 /// its own. So each figure of each device comes from the first policy that has it.
-fn read_v1(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+fn read_v1(
+    files: &mut Reader<'_>,
+    needs: Needs,
+    counters: &mut Vec<IoCounter>,
+    seen: &mut SeenRows,
+) {
     // A policy that lists no device in one file lists none in the others, which are then not read.
-    let mut is_idle = [false; V1_FILES[0].1.len()];
-    for (figure, sources) in V1_FILES {
+    let mut is_idle = [false; V1_FILES[0].2.len()];
+    for (figure, need, sources) in V1_FILES {
+        if !needs.has(need) {
+            continue;
+        }
         seen.clear();
         for (policy, &source) in sources.iter().enumerate() {
             let mut outcome = Field::Present(());

@@ -57,11 +57,16 @@ fn read_v2(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     if needs.has(Need::MemoryPeak) {
         reading.usage.memory_peak = files.read(sources::MEMORY_PEAK);
     }
-    if needs.has(Need::MemoryStat) {
+    // The host's root has no file for its usage or its swap. That shows in the lack of
+    // `memory.current`, and the usage is then taken from `memory.stat`.
+    let may_be_host = needs.has_any(&[Need::MemoryUsage, Need::Swap]) && files.is_root();
+    if needs.has_any(&[Need::MemoryStat, Need::KernelMemory]) || may_be_host {
         memory.stat = files.read(sources::MEMORY_STAT).map(MemoryStat::V2);
     }
-    if needs.has(Need::MemoryUsage) {
+    if needs.has(Need::MemoryUsage) || may_be_host {
         memory.usage = files.read(sources::MEMORY_CURRENT);
+    }
+    if needs.has(Need::Swap) {
         memory.swap = files.read(sources::MEMORY_SWAP_CURRENT);
     }
 }
@@ -76,19 +81,23 @@ fn read_v1(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
         reading.usage.memory_peak = files.read(sources::V1_MEMORY_PEAK);
     }
     let mut has_swap = false;
-    if needs.has(Need::MemoryStat) {
+    if needs.has_any(&[Need::MemoryStat, Need::Swap]) {
         let stat = files.read(sources::V1_MEMORY_STAT);
         has_swap = key(&stat, |it| it.total_swap().or(it.swap()))
             .value()
             .is_some();
         memory.stat = stat.map(MemoryStat::V1);
     }
-    if needs.has(Need::MemoryUsage) {
+    // Where `memory.stat` lacks the swap, that is the difference of two usages.
+    let lacks_swap = needs.has(Need::Swap) && !has_swap;
+    if needs.has(Need::MemoryUsage) || lacks_swap {
         memory.usage = files.read(sources::V1_MEMORY_USAGE);
+    }
+    if needs.has(Need::KernelMemory) {
         memory.kernel = files.read(sources::V1_MEMORY_KMEM_USAGE);
-        if !has_swap {
-            memory.usage_with_swap = files.read(sources::V1_MEMORY_MEMSW_USAGE);
-        }
+    }
+    if lacks_swap {
+        memory.usage_with_swap = files.read(sources::V1_MEMORY_MEMSW_USAGE);
     }
     if needs.has(Need::MemoryEvents) {
         memory.limit_hits = files.read(sources::V1_MEMORY_FAILCNT);

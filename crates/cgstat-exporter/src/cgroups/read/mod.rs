@@ -39,14 +39,14 @@ pub fn read(
         has_quota && needs.has(Need::Throttling),
         reading,
     );
-    if needs.has(Need::Io) {
-        io::read(files, &mut reading.lists.io, seen);
+    if needs.has_any(Need::IO) {
+        io::read(files, needs, &mut reading.lists.io, seen);
     }
     pids::read(files, needs, reading);
-    if needs.has(Need::Hugetlb) {
-        hugetlb::read(files, &mut reading.lists.huge_pages);
+    if needs.has_any(Need::HUGETLB) {
+        hugetlb::read(files, needs, &mut reading.lists.huge_pages);
     }
-    if needs.has(Need::Pressure) {
-        reading.pressure = pressure::read(files);
+    if needs.has_any(Need::PRESSURE) {
+        reading.pressure = pressure::read(files, needs);
     }
 }

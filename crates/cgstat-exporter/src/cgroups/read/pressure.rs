@@ -13,11 +13,11 @@ use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::node::LastPressure;
 use crate::cgroups::reader::Reader;
 use crate::cgroups::sources::{CPU_PRESSURE, IO_PRESSURE, MEMORY_PRESSURE};
-use crate::model::Stalls;
+use crate::model::{Field, Need, Needs, Stalls};
 
 pub const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn read(files: &mut Reader<'_>) -> [Stalls; 3] {
+pub fn read(files: &mut Reader<'_>, needs: Needs) -> [Stalls; 3] {
     match files.last_pressure() {
         Some(last) if last.read_at.elapsed() < MIN_INTERVAL => return last.stalls,
         _ => {}
@@ -26,8 +26,12 @@ pub fn read(files: &mut Reader<'_>) -> [Stalls; 3] {
         return Default::default();
     }
     let total = |line: Stall| Duration::from_micros(line.total());
-    let stalls = [CPU_PRESSURE, MEMORY_PRESSURE, IO_PRESSURE].map(|source| {
-        let pressure = files.read(source);
+    let sources = [CPU_PRESSURE, MEMORY_PRESSURE, IO_PRESSURE];
+    let stalls: [Stalls; 3] = std::array::from_fn(|index| {
+        let pressure = match needs.has(Need::PRESSURE[index]) {
+            true => files.read(sources[index]),
+            false => Field::Absent,
+        };
         Stalls {
             some: key(&pressure, |it| it.some()).map(total),
             full: key(&pressure, |it| it.full()).map(total),

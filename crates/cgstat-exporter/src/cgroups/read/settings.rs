@@ -11,7 +11,7 @@ pub fn settings(files: &mut Reader<'_>, needs: Needs) -> Settings {
     let mut settings = Settings::default();
     read_memory(files, needs, &mut settings);
     read_cpu(files, needs, &mut settings);
-    if needs.has(Need::Threads) {
+    if needs.has(Need::ThreadLimit) {
         settings.pids_limit = limit(files, Pids, v2::PIDS_MAX);
     }
     settings.is_current = !files.has_faults();
@@ -48,18 +48,24 @@ fn read_memory(files: &mut Reader<'_>, needs: Needs, settings: &mut Settings) {
         ],
         false => [v2::MEMORY_MAX, v2::MEMORY_SWAP_MAX, v2::MEMORY_MIN],
     };
-    if needs.has(Need::MemoryLimits) {
+    if needs.has(Need::MemoryLimit) {
         settings.memory_limit = limit(files, Memory, memory_limit);
+    }
+    if needs.has(Need::SwapLimit) {
         settings.swap_limit = limit(files, Memory, swap_limit);
     }
     if needs.has(Need::MemoryReservation) {
         settings.memory_reservation = limit(files, Memory, reservation);
     }
-    if settings.is_memory_v1 && needs.has_any(&[Need::MemoryStat, Need::InheritedLimits]) {
+    let depends_on_hierarchy = [Need::MemoryStat, Need::Swap, Need::InheritedLimits];
+    if settings.is_memory_v1 && needs.has_any(&depends_on_hierarchy) {
         let is_hierarchical = read(files, Memory, v1::MEMORY_USE_HIERARCHY);
         settings.is_memory_flat = is_hierarchical == Field::Present(false);
-    } else if !settings.is_memory_v1 && needs.has(Need::MemoryThresholds) {
+    }
+    if !settings.is_memory_v1 && needs.has(Need::MemoryHigh) {
         settings.memory_high = limit(files, Memory, v2::MEMORY_HIGH);
+    }
+    if !settings.is_memory_v1 && needs.has(Need::MemoryLow) {
         settings.memory_low = limit(files, Memory, v2::MEMORY_LOW);
     }
 }
