@@ -258,7 +258,11 @@ impl Snapshot {
 
     #[inline]
     pub fn detail_text(&self, detail: Detail) -> &[u8] {
-        let index = detail.index();
+        self.detail_text_at(detail.index())
+    }
+
+    #[inline]
+    pub fn detail_text_at(&self, index: usize) -> &[u8] {
         &self.detail_text[self.detail_bounds[index]..self.detail_bounds[index + 1]]
     }
 
