@@ -134,6 +134,10 @@ impl Snapshot {
             items.shrink_to(items.len() * 2);
             items.clear();
         }
+        // A new one has just been given the room that it needs.
+        if self.subjects.is_empty() && self.detail_count() == 1 {
+            return;
+        }
         clear(&mut self.subjects);
         clear(&mut self.standings);
         self.current = None;
