@@ -1,37 +1,67 @@
-//! The least that a scrape can cost: reads the given files of every cgroup, and does nothing else.
+//! The least that a scrape can cost: reads files that it holds open, and does nothing else.
 //!
-//! Usage: `floor held|path`, with the files' paths on standard input, ended by an empty line. Each
-//! further line makes it read them all once and answer with the number of bytes.
+//! It obeys lines on standard input, whose words are separated by tabs:
+//!
+//! - `hold DIRECTORY NAME...` opens those of the named files that exist.
+//! - `drop DIRECTORY` closes that directory's files.
+//! - `read` reads every held file once, and answers with the numbers of files and bytes.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
-fn main() -> io::Result<()> {
-    let is_held = match std::env::args().nth(1).as_deref() {
-        Some("held") => true,
-        Some("path") => false,
-        _ => return Err(io::Error::other("usage: floor held|path")),
-    };
-    let mut lines = io::stdin().lines().map_while(Result::ok);
-    let paths: Vec<String> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-    let held: Vec<File> = paths
-        .iter()
-        .filter(|_| is_held)
-        .map(File::open)
-        .collect::<Result<_, _>>()?;
+const PAGE: usize = 4096;
+/// More than any line of `net/dev`.
+const LONGEST_LINE: usize = 512;
 
-    let mut buffer = [0; 4096];
-    for _ in lines {
-        let bytes: io::Result<usize> = if is_held {
-            held.iter().map(|file| file.read_at(&mut buffer, 0)).sum()
-        } else {
-            paths
-                .iter()
-                .map(|path| File::open(path)?.read(&mut buffer))
-                .sum()
-        };
-        println!("{}", bytes?);
+/// Looks the directory up once, not once for each file.
+fn open_existing<'a>(
+    directory: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> io::Result<Vec<File>> {
+    std::env::set_current_dir(directory)?;
+    names
+        .map(File::open)
+        .filter(|file| !matches!(file, Err(error) if error.kind() == ErrorKind::NotFound))
+        .collect()
+}
+
+/// The kernel gives the whole lines that fit a page, so only a nearly full one can have a sequel.
+fn read_whole(file: &File, page: &mut [u8; PAGE]) -> io::Result<usize> {
+    let mut total = 0;
+    loop {
+        let length = file.read_at(page, total as u64)?;
+        total += length;
+        if length + LONGEST_LINE < PAGE {
+            return Ok(total);
+        }
+    }
+}
+
+fn main() -> io::Result<()> {
+    let mut held = BTreeMap::new();
+    let mut page = [0; PAGE];
+    for line in io::stdin().lines() {
+        let line = line?;
+        let mut words = line.split('\t');
+        match (words.next(), words.next()) {
+            (Some("hold"), Some(directory)) => {
+                held.insert(directory.to_owned(), open_existing(directory, words)?);
+            }
+            (Some("drop"), Some(directory)) => {
+                held.remove(directory);
+            }
+            (Some("read"), None) => {
+                let (mut files, mut bytes) = (0, 0);
+                for file in held.values().flatten() {
+                    files += 1;
+                    bytes += read_whole(file, &mut page)?;
+                }
+                println!("{files} {bytes}");
+            }
+            _ => return Err(io::Error::other(format!("not understood: {line:?}"))),
+        }
     }
     Ok(())
 }

@@ -1,69 +1,115 @@
-"""Turns the scrape benchmark's JSON files into Markdown tables and an SVG chart."""
+"""Turns the scrape benchmark's JSON files into Markdown tables and a chart."""
 
-import json
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-Results = dict[str, dict[str, float]]
+from chart import chart
+from launch import Outcome
+from plan import COMPARISONS, PARTS, TITLES, Figures, Results
 
-PROGRAMS = {
-    "cadvisor": "cAdvisor",
-    "default": "cgstat-exporter",
-    "all_held": "cgstat-exporter, all files held",
-    "floor_path": "Floor, opening by path",
-    "floor_held": "Floor, all files held",
-}
-TITLES = {"native": "Native, 1,000 empty cgroups", "guest": "Guest, 500 cgroups with processes"}
+# A figure's heading and format. {unit} is that of CPU.
 COLUMNS = {
-    "cpu_ms": ("CPU a scrape, ms", ",.1f"),
+    "cpu_ms": ("CPU a scrape, {unit}", ",.1f"),
     "idle_cpu_ms": ("of that, between scrapes", ",.1f"),
+    "daemons_cpu_ms": ("Docker's daemons meanwhile", ",.0f"),
     "latency_ms": ("Latency, ms", ",.0f"),
     "series": ("Series", ",.0f"),
-    "gzip_bytes": ("Bytes sent", ",.0f"),
+    "bytes": ("Bytes sent", ",.0f"),
     "held_files": ("Files held", ",.0f"),
     "peak_rss_mib": ("Peak RSS, MiB", ".1f"),
     "kernel_mib": ("Kernel, MiB", ".1f"),
 }
 
 
-def table(title: str, header: list[str], rows: Iterable[list[str]]) -> str:
+def cpu(figures: Figures) -> float:
+    return figures["cpu_ms"]
+
+
+def series(figures: Figures) -> float:
+    return figures["series"]
+
+
+def bytes_per_series(figures: Figures) -> float:
+    return figures["bytes"] / figures["series"]
+
+
+def memory(figures: Figures) -> float:
+    return figures["peak_rss_mib"] + figures["kernel_mib"]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    title: str
+    quantity: Callable[[Figures], float]
+    above: str
+    below: str
+
+    def cell(self, results: Results) -> str:
+        """Empty if either side was not measured."""
+        try:
+            value = self.quantity(results[self.above]) / self.quantity(results[self.below])
+        except KeyError:
+            return ""
+        return f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def ratios(peers: Iterable[str]) -> list[Ratio]:
+    plain, tuned = "cadvisor", "cadvisor-tuned"
+    return [
+        Ratio("CPU: cAdvisor at its defaults, to ours", cpu, plain, "default"),
+        Ratio("CPU: cAdvisor tuned, to ours", cpu, tuned, "default"),
+        *(Ratio(f"CPU: {peer}, to ours", cpu, peer, "default") for peer in peers),
+        Ratio("CPU: ours, to the floor", cpu, "default", "floor"),
+        Ratio("CPU: cAdvisor at its defaults, to ours with peaks", cpu, plain, "peaks"),
+        Ratio("CPU: cAdvisor tuned, to ours with peaks", cpu, tuned, "peaks"),
+        Ratio("CPU: cAdvisor tuned, to lean", cpu, tuned, "lean"),
+        Ratio("Series: lean, to our default", series, "lean", "default"),
+        Ratio("Series: ours, to cAdvisor tuned", series, "default", tuned),
+        Ratio(
+            "Compressed bytes a series: ours, to cAdvisor tuned", bytes_per_series, "default", tuned
+        ),
+        Ratio(
+            "RSS plus kernel memory: ours, to cAdvisor at its defaults", memory, "default", plain
+        ),
+        Ratio("RSS plus kernel memory: ours, to cAdvisor tuned", memory, "default", tuned),
+    ]
+
+
+def table(title: str, header: list[str], rows: Iterable[list[str]], note: str = "") -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return "\n\n".join(filter(None, [f"## {title}", note, body]))
 
 
-def costs(part: str, results: Results) -> str:
+def heading(outcome: Outcome) -> str:
+    return outcome.part.title if outcome.part.is_counted else f"Native: {outcome.part.title}"
+
+
+def ratio_table(outcomes: list[Outcome]) -> str:
+    peers = dict.fromkeys(name for it in outcomes for name in it.results if name not in TITLES)
+    rows = ([ratio.title, *(ratio.cell(it.results) for it in outcomes)] for ratio in ratios(peers))
+    note = "CPU is in instructions, but in time where a column says native."
+    return table("Ratios", ["", *map(heading, outcomes)], (r for r in rows if any(r[1:])), note)
+
+
+def cost_table(outcome: Outcome) -> str:
+    is_counted, results = outcome.part.is_counted, outcome.results
+    keys = [key for key in COLUMNS if any(key in figures for figures in results.values())]
+    if is_counted:
+        keys.remove("latency_ms")  # A counting guest's clock does not tell the time.
+    unit = "M instructions" if is_counted else "ms"
+
     def row(name: str) -> list[str]:
         figures = results[name]
-        cells = (format(figures[k], f) if k in figures else "" for k, (_, f) in COLUMNS.items())
-        return [PROGRAMS[name], *cells]
+        cells = (format(figures[key], COLUMNS[key][1]) if key in figures else "" for key in keys)
+        return [TITLES.get(name, name), *cells]
 
-    header = ["Program", *(title for title, _ in COLUMNS.values())]
-    return table(TITLES[part], header, (row(name) for name in PROGRAMS if name in results))
-
-
-def ratios(part: str, results: Results) -> Iterator[list[str]]:
-    ours, peer = [results["default"], results["all_held"]], results.get("cadvisor")
-
-    def row(title: str, values: Iterable[float]) -> list[str]:
-        return [f"{part.capitalize()}: {title}", *(f"{value:.2f}" for value in values)]
-
-    def bytes_per_series(figures: dict[str, float]) -> float:
-        return figures["gzip_bytes"] / figures["series"]
-
-    def memory(figures: dict[str, float]) -> float:
-        return figures["peak_rss_mib"] + figures["kernel_mib"]
-
-    yield row(
-        "CPU, to the held floor's", (f["cpu_ms"] / results["floor_held"]["cpu_ms"] for f in ours)
-    )
-    if peer:
-        yield row("cAdvisor's CPU, to ours", (peer["cpu_ms"] / f["cpu_ms"] for f in ours))
-        yield row(
-            "bytes a series, to cAdvisor's",
-            (bytes_per_series(f) / bytes_per_series(peer) for f in ours),
-        )
-        yield row("RSS plus kernel memory, to cAdvisor's", (memory(f) / memory(peer) for f in ours))
+    header = ["Program", *(COLUMNS[key][0].format(unit=unit) for key in keys)]
+    counts = " or ".join(f"{n:.0f}" for n in sorted({it["scrapes"] for it in results.values()}))
+    note = f"Linux {outcome.kernel}; the mean of {counts} scrapes."
+    by_cost = sorted(results, key=lambda name: -cpu(results[name]))
+    return table(heading(outcome), header, map(row, by_cost), note)
 
 
 def concurrency(results: Results) -> str:
@@ -89,48 +135,20 @@ def scaling(results: Results) -> str:
     )
 
 
-def chart(comparisons: dict[str, Results]) -> str:
-    """Bars on a linear scale, one panel for each comparison."""
-    left, width, step = 230, 420, 24
-    shapes, y = [], 0
-    for part, results in comparisons.items():
-        y += step + 4
-        shapes.append(
-            f'<text x="10" y="{y}" font-weight="bold">{TITLES[part]}: CPU a scrape</text>'
-        )
-        longest = max(figures["cpu_ms"] for figures in results.values())
-        for name in (name for name in PROGRAMS if name in results):
-            y += step
-            cpu = results[name]["cpu_ms"]
-            length = cpu / longest * width
-            colour = "#1f6feb" if name in ("default", "all_held") else "#8c959f"
-            shapes += [
-                f'<text x="{left - 8}" y="{y}" text-anchor="end">{PROGRAMS[name]}</text>',
-                f'<rect x="{left}" y="{y - 13}" width="{length:.1f}" height="17" fill="{colour}"/>',
-                f'<text x="{left + length + 6:.1f}" y="{y}">{cpu:,.0f} ms</text>',
-            ]
-        y += step // 2
-    size = f'width="{left + width + 80}" height="{y + 4}"'
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
-    )
-    return "\n".join([head, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
+def tables(outcomes: Mapping[str, Outcome]) -> str:
+    comparisons = [outcomes[name] for name in COMPARISONS if name in outcomes]
+    found = [ratio_table(comparisons), *map(cost_table, comparisons)] if comparisons else []
+    for name, draw in (("concurrency", concurrency), ("scaling", scaling)):
+        if name in outcomes:
+            found.append(draw(outcomes[name].results))
+    return "\n".join(found)
 
 
-def main(folder: Path) -> None:
-    parts: dict[str, Results] = {p.stem: json.loads(p.read_text()) for p in folder.glob("*.json")}
-    comparisons = {part: parts[part] for part in TITLES if part in parts}
-    tables = [costs(part, results) for part, results in comparisons.items()]
-    if comparisons:
-        rows = (row for part, results in comparisons.items() for row in ratios(part, results))
-        tables.append(table("Ratios", ["", "Default settings", "All files held"], rows))
-        (folder / "scrape-cpu.svg").write_text(chart(comparisons))
-    tables += [
-        draw(parts[draw.__name__]) for draw in (concurrency, scaling) if draw.__name__ in parts
-    ]
-    (folder / "tables.md").write_text("\n".join(tables))
-    print("\n".join(tables))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+def write(folder: Path) -> str:
+    """Writes tables.md and scrape-cpu.svg from the parts in the folder, and returns the tables."""
+    files = {name: folder / f"{name}.json" for name in PARTS}
+    outcomes = {name: Outcome.load(file) for name, file in files.items() if file.exists()}
+    text = tables(outcomes)
+    (folder / "tables.md").write_text(text)
+    (folder / "scrape-cpu.svg").write_text(chart(outcomes))
+    return text
