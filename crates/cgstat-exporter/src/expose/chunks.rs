@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 
 use super::CHUNK_BYTES;
+use super::pieces::Pieces;
 use super::text::{Cursor, Sink};
 use crate::metrics::Snapshot;
 
@@ -42,7 +43,7 @@ impl Iterator for TextChunks {
             None => BytesMut::with_capacity(BUFFER_BYTES),
         };
         let is_full = |text: &BytesMut| text.len() >= CHUNK_BYTES;
-        self.cursor.write(&mut buffer, &self.snapshot, is_full);
+        (self.cursor).write(&mut buffer, &Pieces::new(&self.snapshot), is_full);
         let chunk = buffer.split().freeze();
         self.buffers.push(buffer);
         Some(chunk)

@@ -2,13 +2,15 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::gzip::Sizes;
 use super::{CHUNK_BYTES, Compressed, Gzip, TextChunks};
-use crate::metrics::{Collector, Collectors, Detail, Family, Snapshot, Subject};
+use crate::metrics::{Collector, Collectors, Family, Snapshot, Subject};
 
 /// Several times deflate's window, and still quick.
 const MAX_TEXT_BYTES: usize = 100_000;
+const MAX_SCRAPES: u64 = 8;
 /// The first character and the size of: digits, ASCII, Latin-1, Cyrillic, Han and emoji.
 const SCRIPTS: [(u32, u32); 6] = [
     (48, 10),
@@ -55,17 +57,13 @@ impl Choices<'_> {
             .into()
     }
 
-    fn snapshot(&mut self, most_bytes: usize) -> Snapshot {
-        let mut collectors = Collectors::NONE;
-        Collector::ALL
-            .iter()
-            .for_each(|&it| collectors.set(it, true));
-        let mut out = Snapshot::new(collectors);
-        let (mut details, mut bytes) = (vec![Detail::default()], 0);
-        let mut label = Vec::new();
+    fn scene(&mut self, most_bytes: usize) -> Scene {
+        let mut scene = Scene::default();
+        let (mut bytes, mut label) = (0, Vec::new());
         // Those of the latest subject, which its siblings have too.
-        let mut samples: Vec<(Family, Detail, u64)> = Vec::new();
-        out.begin(&Subject::default());
+        let mut samples: Vec<Line> = Vec::new();
+        scene.details.push(Vec::new());
+        scene.subjects.push((Subject::default(), Vec::new()));
         while !self.0.is_empty() && bytes < most_bytes {
             let (action, mut first_new) = (self.byte() % 16, samples.len());
             let mut siblings = 0..1;
@@ -76,35 +74,108 @@ impl Choices<'_> {
                     label.extend(self.label());
                     samples.truncate(self.byte());
                     first_new = 0;
-                    out.begin(&Subject::new(&[("id", &label)]));
+                    scene.subjects.push((subject(&label), Vec::new()));
                 }
                 4 => (siblings, first_new) = (1..self.byte(), 0),
-                5 | 6 => details.push(out.detail(&[("device", &self.label())])),
-                _ => samples.push((
-                    Family::ALL[self.byte() % Family::ALL.len()],
-                    details[self.byte() % details.len()],
-                    (self.size() as u64).wrapping_pow(action as u32 % 5),
-                )),
+                5 | 6 => scene.details.push(self.label()),
+                _ => samples.push(self.line(&scene, action)),
             }
             bytes += label.len() / 8;
             for sibling in siblings {
                 if sibling > 0 && bytes < most_bytes {
                     let name = [&label, sibling.to_string().as_bytes()].concat();
                     bytes += name.len();
-                    out.begin(&Subject::new(&[("id", &name)]));
+                    scene.subjects.push((subject(&name), Vec::new()));
                 }
                 for &(family, detail, value) in &samples[first_new..] {
                     if bytes < most_bytes {
-                        bytes += 64 + label.len() + out.detail_text(detail).len();
-                        out.put_with(family, detail, value.wrapping_add(sibling as u64));
+                        bytes += 64 + label.len() + scene.details[detail].len();
+                        let line = (family, detail, value.wrapping_add(sibling as u64));
+                        scene.subjects.last_mut().unwrap().1.push(line);
                     }
                 }
+            }
+        }
+        scene
+    }
+
+    fn line(&mut self, scene: &Scene, action: usize) -> Line {
+        (
+            Family::ALL[self.byte() % Family::ALL.len()],
+            self.byte() % scene.details.len(),
+            (self.size() as u64).wrapping_pow(action as u32 % 5),
+        )
+    }
+
+    /// One of the things that happen to a host between two scrapes.
+    fn edit(&mut self, scene: &mut Scene) {
+        let (action, count) = (self.byte() % 12, scene.subjects.len());
+        let (index, other) = (self.byte() % count, self.byte() % count);
+        let line = self.line(scene, action);
+        let lines = &mut scene.subjects[index].1;
+        let chosen = self.byte() % lines.len().max(1);
+        match (action, lines.get_mut(chosen)) {
+            (0 | 1, Some(old)) => old.2 = old.2.wrapping_add(1),
+            (2..=4, Some(old)) => old.2 = line.2,
+            (5, Some(&mut (family, ..))) if other % 2 == 0 => {
+                for (_, lines) in &mut scene.subjects {
+                    lines.retain(|line| line.0 != family);
+                }
+            }
+            (5, Some(_)) => drop(lines.remove(chosen)),
+            (6, _) => lines.push(line),
+            (7, _) if count > 1 => drop(scene.subjects.remove(index)),
+            (8, _) => scene.subjects.swap(index, other),
+            (9, _) => {
+                let lines = lines.clone();
+                (scene.subjects).insert(other, (subject(&self.short_label()), lines));
+            }
+            (10, _) => scene.subjects[index].0 = subject(&self.short_label()),
+            _ => scene.details[line.1] = self.short_label(),
+        }
+    }
+
+    fn short_label(&mut self) -> Vec<u8> {
+        let mut label = self.label();
+        label.truncate(300);
+        label
+    }
+}
+
+/// A family, an index into the details, and a value.
+type Line = (Family, usize, u64);
+
+/// What a scrape says.
+#[derive(Default)]
+struct Scene {
+    subjects: Vec<(Subject, Vec<Line>)>,
+    details: Vec<Vec<u8>>,
+}
+
+impl Scene {
+    fn snapshot(&self) -> Snapshot {
+        let mut collectors = Collectors::NONE;
+        Collector::ALL
+            .iter()
+            .for_each(|&it| collectors.set(it, true));
+        let mut out = Snapshot::new(collectors);
+        let details = self.details.iter().map(|it| out.detail(&[("device", it)]));
+        let details: Vec<_> = details.collect();
+        for (subject, lines) in &self.subjects {
+            out.begin(subject);
+            for &(family, detail, value) in lines {
+                out.put_with(family, details[detail], value);
             }
         }
         out
     }
 }
 
+fn subject(id: &[u8]) -> Subject {
+    Subject::new(&[("id", id)])
+}
+
+/// One encoder gets a series of scrapes, each a little or wholly different from the last.
 /// `own_metrics` are the exporter's, with which every scrape ends.
 pub fn gzip(input: &[u8], own_metrics: &str) {
     let (mut choices, mut gzip) = (Choices(input), Gzip::default());
@@ -113,14 +184,16 @@ pub fn gzip(input: &[u8], own_metrics: &str) {
         first_chunk: least_chunk + choices.size(),
         chunk: least_chunk + choices.size(),
         plans: choices.size() * 16,
+        kept: 1 << 20,
     };
     let turns = choices.byte();
     // Each chunk has a code of its own, so a long text in tiny chunks would take seconds.
     let most_bytes = MAX_TEXT_BYTES.min(2000 + 8 * sizes.chunk);
-    // The second scrape gets the buffers of the first.
-    for _ in 0..2 {
-        let mut snapshot = choices.snapshot(most_bytes);
-        snapshot.own_metrics = own_metrics.into();
+    let mut scene = choices.scene(most_bytes);
+    for scrape in 0..MAX_SCRAPES {
+        let mut snapshot = scene.snapshot();
+        snapshot.taken_at = Duration::from_millis(999 * scrape);
+        snapshot.own_metrics = format!("{own_metrics}scrapes {}\n", 4 * scrape);
         let snapshot = Arc::new(snapshot);
         let text = Vec::from_iter(TextChunks::new(snapshot.clone())).concat();
         for body in read_in_turns(gzip.encode_in(sizes, &snapshot), turns) {
@@ -137,7 +210,25 @@ pub fn gzip(input: &[u8], own_metrics: &str) {
         if choices.0.is_empty() {
             break;
         }
+        match choices.byte() % 8 {
+            7 => scene = choices.scene(most_bytes),
+            edits => (0..edits).for_each(|_| choices.edit(&mut scene)),
+        }
     }
+}
+
+/// Starts from `subjects` cgroups that have `families` each, which random input seldom comes to.
+#[cfg(test)]
+pub fn host_with_edits(subjects: u8, families: &[u8], edits: &[u8]) -> Vec<u8> {
+    let [whole_bodies, one_label, siblings, end] = [2, 1, 4, 0];
+    let mut input = vec![whole_bodies, 0, 0, 0, 0, 0, 0, 255, 255, 0, 0];
+    input.extend([one_label, 0, 0, 0, 0, 7, 1, 144, 0, 0]);
+    for &family in families {
+        input.extend([11, family, 0, family, 250, family]);
+    }
+    input.extend([siblings, subjects, end]);
+    input.extend(edits);
+    input
 }
 
 /// What each of two readers gets, if the bits of `turns` say whose turn it is.

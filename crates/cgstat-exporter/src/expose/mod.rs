@@ -4,6 +4,7 @@ mod chunks;
 mod gzip;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
+mod pieces;
 pub mod status;
 #[cfg(test)]
 mod tests;

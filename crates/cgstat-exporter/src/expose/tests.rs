@@ -10,13 +10,20 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 
 use super::gzip::{GzipChunks, Sizes};
-use super::{CHUNK_BYTES, Compressed, Gzip, TextChunks};
+use super::{CHUNK_BYTES, Compressed, Gzip, TextChunks, invariants};
 use crate::metrics::Snapshot;
 use crate::metrics::{Collectors, Family, Subject, pack_time};
 use crate::telemetry::Telemetry;
 
 fn text(snapshot: &Arc<Snapshot>) -> String {
     String::from_utf8(Vec::from_iter(TextChunks::new(snapshot.clone())).concat()).unwrap()
+}
+
+/// Every scrape ends with these.
+fn own_metrics() -> String {
+    let mut text = String::new();
+    Telemetry::new().unwrap().write(&mut text).unwrap();
+    text
 }
 
 fn decompress(body: &[u8]) -> String {
@@ -53,6 +60,7 @@ const STREAMING: Sizes = Sizes {
     first_chunk: CHUNK_BYTES,
     chunk: CHUNK_BYTES,
     plans: 1 << 20,
+    kept: 1 << 20,
 };
 
 /// A subject's labels, and for each sample a family, a detail and a value.
@@ -133,6 +141,15 @@ proptest! {
     }
 
     #[test]
+    fn gzip_follows_a_host_as_it_changes(
+        subjects in prop_oneof![Just(16_u8), Just(32), 1..200_u8],
+        families in prop::collection::vec(any::<u8>(), 1..8),
+        edits in prop::collection::vec(any::<u8>(), 300),
+    ) {
+        invariants::gzip(&invariants::host_with_edits(subjects, &families, &edits), &own_metrics());
+    }
+
+    #[test]
     fn readers_that_take_turns_each_get_the_text(
         subjects in prop::collection::vec(subject(), 5..16),
         chunk in prop_oneof![0..400_usize, 0..4000_usize],
@@ -140,7 +157,7 @@ proptest! {
         turns in prop::collection::vec(0..3_usize, 0..200),
     ) {
         let snapshot = snapshot(&subjects, 0);
-        let sizes = Sizes { first_chunk: 0, chunk, plans };
+        let sizes = Sizes { first_chunk: 0, chunk, plans, ..STREAMING };
         let chunks = streamed(Gzip::default().encode_in(sizes, &snapshot));
         let mut readers = vec![(chunks, Vec::new()); 3];
         for turn in turns {
@@ -177,13 +194,17 @@ fn gzip_copies_every_length_from_every_kind_of_distance() {
 
 /// Named as Kubernetes would.
 fn pods(count: usize) -> Arc<Snapshot> {
+    snapshot(&pod_samples(count), 0)
+}
+
+fn pod_samples(count: usize) -> Vec<Samples> {
     let id = |seed: usize| {
         format!(
             "{:032x}",
             (seed as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
         )
     };
-    let subjects: Vec<Samples> = (0..count)
+    (0..count)
         .map(|index| {
             let name = format!(
                 "/kubepods.slice/pod{}.slice/cri-containerd-{}{}.scope",
@@ -200,8 +221,53 @@ fn pods(count: usize) -> Arc<Snapshot> {
                     .collect(),
             )
         })
-        .collect();
-    snapshot(&subjects, 0)
+        .collect()
+}
+
+#[test]
+fn only_the_lines_near_a_change_are_compressed_again() {
+    // With 40 cgroups a line copies from the family before, and with 400 from its neighbours.
+    for count in [40, 400] {
+        let (mut subjects, mut gzip) = (pod_samples(count), Gzip::default());
+        // Leaves out `container_last_seen`, whose timestamp is new every time.
+        let mut compressed_lines = |subjects: &[Samples]| {
+            let snapshot = snapshot(subjects, 0);
+            assert!(decompress(&whole(gzip.encode(&snapshot))) == text(&snapshot));
+            snapshot.series() - gzip.spliced_lines() - subjects.len()
+        };
+        assert_eq!(compressed_lines(&subjects), count * 5 / 2);
+        assert_eq!(compressed_lines(&subjects), 0);
+        subjects[5].1[1].2 += 1;
+        assert_eq!(compressed_lines(&subjects), 16);
+        // A value that grows wider moves the text that the next runs copy from.
+        subjects[5].1[1].2 *= 10;
+        let lines = compressed_lines(&subjects);
+        assert!((17..=128).contains(&lines), "{lines} of {count}");
+        assert_eq!(compressed_lines(&subjects), 0);
+        subjects[count - 20].0.push('x');
+        let lines = compressed_lines(&subjects);
+        assert!((16..=160).contains(&lines), "{lines} of {count}");
+    }
+}
+
+#[test]
+fn a_body_stays_small_while_every_cgroup_is_replaced() {
+    let (all, mut gzip) = (pod_samples(600), Gzip::default());
+    for first in (0..300).step_by(6) {
+        let snapshot = snapshot(&all[first..][..300], 0);
+        let ours = whole(gzip.encode(&snapshot)).len();
+        let afresh = whole(Gzip::default().encode(&snapshot)).len();
+        assert!(ours * 10 <= afresh * 11, "{ours} bytes against {afresh}");
+    }
+}
+
+#[test]
+fn a_scrape_is_kept_only_if_there_is_room_for_it() {
+    for (kept, holders) in [(1 << 20, 2), (1000, 1)] {
+        let (snapshot, mut gzip) = (pods(40), Gzip::default());
+        gzip.encode_in(Sizes { kept, ..STREAMING }, &snapshot);
+        assert_eq!(Arc::strong_count(&snapshot), holders);
+    }
 }
 
 #[test]
@@ -285,9 +351,7 @@ fn gzip_is_smaller_than_the_text_in_any_script() {
                 .map(|_| ((0..length).map(&mut character).collect(), vec![(0, 0, 1)]))
                 .collect();
             let mut snapshot = snapshot(&subjects, 0);
-            // Every scrape ends with these.
-            let own_metrics = &mut Arc::get_mut(&mut snapshot).unwrap().own_metrics;
-            Telemetry::new().unwrap().write(own_metrics).unwrap();
+            Arc::get_mut(&mut snapshot).unwrap().own_metrics = own_metrics();
             let text = text(&snapshot);
             for ours in [
                 Gzip::default().encode(&snapshot),

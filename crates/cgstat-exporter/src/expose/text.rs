@@ -1,36 +1,15 @@
 //! The text format.
 
-use crate::metrics::{Detail, Sample, Snapshot};
-use crate::metrics::{Family, Scale, unpack_time};
+use super::pieces::{Piece, Pieces};
+use crate::metrics::{Family, Sample, Scale, unpack_time};
 
 /// Where text goes.
 pub trait Sink {
     fn bytes(&mut self, text: &[u8]);
 
-    /// Within one snapshot, the same `piece` always comes with the same text.
-    fn piece(&mut self, _piece: Piece, text: &[u8]) {
-        self.bytes(text);
-    }
-}
-
-/// Numbers the parts of a snapshot's text that are long or that recur.
-#[derive(Clone, Copy)]
-pub struct Piece(pub usize);
-
-impl Piece {
-    const OWN_METRICS: Self = Self(0);
-    const HELP_MARK: Self = Self(1);
-    const TYPE_MARK: Self = Self(2);
-    const FIRST_NAME: usize = 3;
-    const FIRST_HELP: usize = Self::FIRST_NAME + Family::ALL.len();
-    const FIRST_SUBJECT: usize = Self::FIRST_HELP + Family::ALL.len();
-
-    pub fn count(snapshot: &Snapshot) -> usize {
-        Self::FIRST_SUBJECT + snapshot.subjects().len() + snapshot.detail_count()
-    }
-
-    fn detail(snapshot: &Snapshot, detail: Detail) -> Self {
-        Self(Self::FIRST_SUBJECT + snapshot.subjects().len() + detail.index())
+    #[inline]
+    fn piece(&mut self, piece: Piece<'_>) {
+        self.bytes(piece.text);
     }
 }
 
@@ -38,8 +17,8 @@ impl Piece {
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     /// An index into `Family::ALL`; the exporter's own metrics follow the last.
-    family: usize,
-    sample: usize,
+    pub family: usize,
+    pub sample: usize,
 }
 
 impl Cursor {
@@ -47,108 +26,124 @@ impl Cursor {
         self.family > Family::ALL.len()
     }
 
+    /// Moves on to a family that has samples left, and gives those. `None` after the last.
+    #[inline]
+    pub fn seek<'a>(&mut self, pieces: &Pieces<'a>) -> Option<(Family, &'a [Sample])> {
+        loop {
+            let family = *Family::ALL.get(self.family)?;
+            match &pieces.snapshot.column(family)[self.sample..] {
+                [] => (self.family, self.sample) = (self.family + 1, 0),
+                samples => return Some((family, samples)),
+            }
+        }
+    }
+
     /// Writes whole lines, at least one, until the sink is full or the text ends.
     #[inline]
     pub fn write<S: Sink>(
         &mut self,
         sink: &mut S,
-        snapshot: &Snapshot,
+        pieces: &Pieces<'_>,
         is_full: impl Fn(&S) -> bool,
     ) {
-        while let Some(&family) = Family::ALL.get(self.family) {
-            let column = snapshot.column(family);
-            if self.sample == 0 && !column.is_empty() {
-                write_header(sink, family);
+        while let Some((family, samples)) = self.seek(pieces) {
+            if self.sample == 0 {
+                sink.piece(pieces.header(family));
             }
-            let mut samples = column[self.sample..].iter();
-            while let Some(sample) = samples.next() {
-                write_sample(sink, snapshot, family, sample);
+            for sample in samples {
+                write_sample(sink, pieces, family, sample);
+                self.sample += 1;
                 if is_full(sink) {
-                    self.sample = column.len() - samples.len();
                     return;
                 }
             }
-            self.family += 1;
-            self.sample = 0;
         }
-        sink.piece(Piece::OWN_METRICS, snapshot.own_metrics.as_bytes());
+        self.finish(sink, pieces);
+    }
+
+    /// Writes the exporter's own metrics, once [`Self::seek`] has found no more samples.
+    pub fn finish(&mut self, sink: &mut impl Sink, pieces: &Pieces<'_>) {
+        for (piece, value) in pieces.own_lines() {
+            sink.piece(piece);
+            sink.bytes(value);
+        }
         self.family += 1;
     }
 
     /// Writes again the latest lines of the family that it is in: `bytes` of them, or all.
-    pub fn write_preceding(self, sink: &mut impl Sink, snapshot: &Snapshot, bytes: usize) {
+    pub fn write_preceding(self, sink: &mut impl Sink, pieces: &Pieces<'_>, bytes: usize) {
         let Some(&family) = Family::ALL.get(self.family) else {
             return;
         };
-        let written = &snapshot.column(family)[..self.sample];
+        let written = &pieces.snapshot.column(family)[..self.sample];
         let mut total = 0;
         let first = written.iter().rposition(|sample| {
             total += family.definition().name.len()
-                + snapshot.subjects()[sample.subject as usize].labels().len()
-                + snapshot.detail_text(sample.detail).len();
+                + pieces.subject(sample.subject).text.len()
+                + pieces.detail(sample.detail).text.len();
             total >= bytes
         });
         for sample in &written[first.unwrap_or(0)..] {
-            write_sample(sink, snapshot, family, sample);
+            write_sample(sink, pieces, family, sample);
         }
     }
 }
 
-#[inline]
-fn write_sample(sink: &mut impl Sink, snapshot: &Snapshot, family: Family, sample: &Sample) {
-    let subject = snapshot.subjects()[sample.subject as usize].labels();
-    let detail = snapshot.detail_text(sample.detail);
-
-    write_name(sink, family);
-    if !subject.is_empty() {
-        sink.bytes(b"{");
-        sink.piece(
-            Piece(Piece::FIRST_SUBJECT + sample.subject as usize),
-            subject,
-        );
-    }
-    if !detail.is_empty() {
-        sink.bytes(if subject.is_empty() { b"{" } else { b"," });
-        sink.piece(Piece::detail(snapshot, sample.detail), detail);
-    }
-
+/// Returns the number of bytes that follow the line's last piece.
+#[inline(always)]
+pub fn write_sample(
+    sink: &mut impl Sink,
+    pieces: &Pieces<'_>,
+    family: Family,
+    sample: &Sample,
+) -> u8 {
     let mut end = LineEnd::new();
-    if !subject.is_empty() || !detail.is_empty() {
+    if write_series(sink, pieces, family, sample) {
         end.push(b'}');
     }
     end.push(b' ');
     end.push_value(sample.value, family.definition().scale);
-    // A timestamp turns staleness off, so the sample outlives its cgroup. Alerts on vanished
-    // containers need that of this family; in any other it would leave ghosts.
-    if family == Family::LastSeen {
+    if has_timestamp(family) {
         end.push(b' ');
-        end.push_integer(snapshot.taken_at.as_millis() as u64);
+        end.push_integer(pieces.snapshot.taken_at.as_millis() as u64);
     }
     end.push(b'\n');
     sink.bytes(&end.bytes[..end.length]);
+    end.length as u8
 }
 
-#[cold]
-fn write_header(sink: &mut impl Sink, family: Family) {
-    let definition = family.definition();
-    sink.piece(Piece::HELP_MARK, b"# HELP ");
-    write_name(sink, family);
-    sink.bytes(b" ");
-    sink.piece(
-        Piece(Piece::FIRST_HELP + family as usize),
-        definition.help.as_bytes(),
-    );
-    sink.piece(Piece::TYPE_MARK, b"\n# TYPE ");
-    write_name(sink, family);
-    for text in [" ", definition.kind.name(), "\n"] {
-        sink.bytes(text.as_bytes());
+/// Writes the name and the labels, without the closing brace. False if there are no labels.
+#[inline(always)]
+pub fn write_series(
+    sink: &mut impl Sink,
+    pieces: &Pieces<'_>,
+    family: Family,
+    sample: &Sample,
+) -> bool {
+    let (subject, detail) = (pieces.subject(sample.subject), pieces.detail(sample.detail));
+    let (first, second) = match (subject.text, detail.text) {
+        ([], []) => {
+            sink.bytes(family.definition().name.as_bytes());
+            return false;
+        }
+        ([], _) => (detail, None),
+        (_, []) => (subject, None),
+        _ => (subject, Some(detail)),
+    };
+    sink.piece(pieces.opening(family));
+    sink.piece(first);
+    if let Some(second) = second {
+        sink.bytes(b",");
+        sink.piece(second);
     }
+    true
 }
 
+/// A timestamp turns staleness off, so the sample outlives its cgroup. Alerts on vanished
+/// containers need that of this family; in any other it would leave ghosts.
 #[inline]
-fn write_name(sink: &mut impl Sink, family: Family) {
-    let piece = Piece(Piece::FIRST_NAME + family as usize);
-    sink.piece(piece, family.definition().name.as_bytes());
+pub fn has_timestamp(family: Family) -> bool {
+    family == Family::LastSeen
 }
 
 /// What follows the labels: at most a 30-character value, a 20-digit time and four separators.

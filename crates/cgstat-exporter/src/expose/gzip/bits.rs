@@ -3,6 +3,8 @@
 //! Most of what cannot be copied from earlier text is container ids and numbers, so the code
 //! favours hex digits. Because it never changes, literals can be encoded once and written often.
 
+use std::ops::Range;
+
 /// How far back a copy can reach.
 pub const WINDOW: usize = 32 * 1024;
 pub const MIN_COPY: usize = 3;
@@ -161,7 +163,48 @@ impl Block {
         self.output.len()
     }
 
+    /// Where in the output the next bit goes.
     #[inline]
+    pub fn bits(&self) -> usize {
+        self.output.len() * 8 + self.unfinished_byte.count as usize
+    }
+
+    /// Writes these bits of an earlier output, which must go on for eight bytes after them.
+    pub fn splice(&mut self, earlier: &[u8], bits: Range<usize>) {
+        let take = |start: usize, count: usize| {
+            let word = earlier[start / 8..]
+                .first_chunk()
+                .copied()
+                .unwrap_or_default();
+            Bits {
+                value: u64::from_le_bytes(word) >> (start % 8) & ((1 << count) - 1),
+                count: count as u32,
+            }
+        };
+        // Once the output is at the start of a byte, whole words can be added to it.
+        let head = (self.bits().wrapping_neg() % 8).min(bits.len());
+        self.write(take(bits.start, head));
+        let mut start = bits.start + head;
+        let (length, shift) = ((bits.end - start) / 64 * 8, start % 8);
+        let source = &earlier[start / 8..][..length + 8];
+        if shift == 0 {
+            self.output.extend_from_slice(&source[..length]);
+        } else {
+            let words = source.as_chunks().0.array_windows();
+            self.output.extend(words.flat_map(|&[low, high]| {
+                let (low, high) = (u64::from_le_bytes(low), u64::from_le_bytes(high));
+                (low >> shift | high << (64 - shift)).to_le_bytes()
+            }));
+        }
+        start += length * 8;
+        while start < bits.end {
+            let count = (bits.end - start).min(Bits::CAPACITY as usize);
+            self.write(take(start, count));
+            start += count;
+        }
+    }
+
+    #[inline(always)]
     pub fn write(&mut self, bits: Bits) {
         let Bits { value, count } = self.unfinished_byte.then(bits);
         // Writing a whole word and taking some back is faster than a write of varying length.
@@ -176,7 +219,7 @@ impl Block {
 
     /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back. The block's code
     /// must be [`SYMBOLS`].
-    #[inline]
+    #[inline(always)]
     pub fn copy(&mut self, mut length: usize, distance: usize) {
         let distance = ranged(&DISTANCES, distance - 1, 1);
         while length > MAX_COPY {

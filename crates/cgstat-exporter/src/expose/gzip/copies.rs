@@ -1,93 +1,72 @@
-//! The usual block, in which most text is copied from earlier pieces.
+//! Compresses lines, most of whose text is copied from earlier pieces.
 
-use super::bits::{self, Bits, Block, MIN_COPY, SYMBOLS, WINDOW};
-use super::history::History;
-use super::plans::{Plans, common_prefix};
+use super::bits::{self, Bits, Block, MIN_COPY, SYMBOLS};
+use super::checksum::Summer;
+use super::plans::{Plans, is_in_window};
 use super::step::Step;
-use crate::expose::text::{Cursor, Piece, Sink};
-use crate::metrics::Snapshot;
+use crate::expose::pieces::{Piece, Pieces};
+use crate::expose::text::Sink;
 
-/// Makes the history what a decompressor has when it comes to `cursor`, or the end of that.
-pub fn recall(snapshot: &Snapshot, cursor: Cursor, history: &mut History, plans: &mut Plans) {
-    history.forget();
-    cursor.write_preceding(&mut Recall { history, plans }, snapshot, WINDOW);
+/// Notes where pieces stand in the text, and writes nothing.
+pub struct Placer<'a> {
+    pub plans: &'a mut Plans,
+    /// That of the next byte of text.
+    pub position: u64,
 }
 
-/// Writes lines until the block's output has `limit` bytes. Its code must be [`SYMBOLS`].
-pub fn write(
-    snapshot: &Snapshot,
-    cursor: &mut Cursor,
-    limit: usize,
-    block: Block,
-    history: &mut History,
-    plans: &mut Plans,
-) -> Block {
-    let output = Output {
-        block,
-        length: 0,
-        distance: 0,
-    };
-    let mut encoder = Encoder {
-        history,
-        plans,
-        output,
-    };
-    let is_full = |encoder: &Encoder| encoder.output.block.bytes() >= limit;
-    cursor.write(&mut encoder, snapshot, is_full);
-    encoder.output.end_copy();
-    encoder.output.block
-}
-
-struct Recall<'a> {
-    history: &'a mut History,
-    plans: &'a mut Plans,
-}
-
-impl Sink for Recall<'_> {
-    fn bytes(&mut self, text: &[u8]) {
-        self.history.push(text);
-    }
-
-    fn piece(&mut self, Piece(piece): Piece, text: &[u8]) {
-        self.plans.place(piece, self.history.push(text), text.len());
-    }
-}
-
-struct Encoder<'a> {
-    history: &'a mut History,
-    plans: &'a mut Plans,
-    output: Output,
-}
-
-impl Sink for Encoder<'_> {
+impl Sink for Placer<'_> {
     #[inline(always)]
     fn bytes(&mut self, text: &[u8]) {
-        let start = self.history.push(text);
-        let mut copied = 0;
-        if self.output.length > 0 {
-            copied = common_prefix(self.history.since(start - self.output.distance), text);
-            self.output.length += copied;
-        }
-        bits::literals(&SYMBOLS, &text[copied..], |bits| self.output.literals(bits));
+        self.position += text.len() as u64;
     }
 
     #[inline(always)]
-    fn piece(&mut self, Piece(piece): Piece, text: &[u8]) {
-        if text.len() < MIN_COPY {
-            return self.bytes(text);
+    fn piece(&mut self, piece: Piece<'_>) {
+        self.plans.place(piece.number, self.position);
+        self.bytes(piece.text);
+    }
+}
+
+pub struct Compressor<'a> {
+    pub pieces: &'a Pieces<'a>,
+    pub placer: Placer<'a>,
+    pub summer: &'a mut Summer,
+    pub output: Output,
+}
+
+impl Sink for Compressor<'_> {
+    #[inline(always)]
+    fn bytes(&mut self, text: &[u8]) {
+        self.summer.push(text);
+        self.placer.bytes(text);
+        self.output.end_copy();
+        bits::literals(&SYMBOLS, text, |bits| self.output.block.write(bits));
+    }
+
+    #[inline(always)]
+    fn piece(&mut self, Piece { number, text }: Piece<'_>) {
+        let start = self.placer.position;
+        let distance = self.placer.plans.place(number, start);
+        self.summer.push(text);
+        self.placer.bytes(text);
+        if is_in_window(distance) && text.len() >= MIN_COPY {
+            self.output.copy(start, text.len(), distance);
+        } else {
+            self.follow_plan(number, start);
         }
-        let start = self.history.push(text);
-        let (slot, distance) = self.plans.place(piece, start, text.len());
-        if distance <= WINDOW {
-            return self.output.copy(text.len(), distance);
-        }
-        let steps = self.plans.find(slot, self.history);
-        for step in self.plans.steps(steps) {
+    }
+}
+
+impl Compressor<'_> {
+    #[inline(never)]
+    fn follow_plan(&mut self, piece: usize, start: u64) {
+        let plans = &mut *self.placer.plans;
+        let steps = plans.find(piece, self.pieces);
+        for step in plans.steps(steps) {
             match step {
                 Step::Literals(bits) => self.output.literals(bits),
                 Step::Copy(copy) => {
-                    let distance = self.plans.distance(start, copy);
-                    self.output.copy(copy.length as usize, distance);
+                    (self.output).copy(start, copy.length.into(), plans.distance(start, copy));
                 }
             }
         }
@@ -95,21 +74,35 @@ impl Sink for Encoder<'_> {
 }
 
 /// Holds back the latest copy, since the text that follows often continues it.
-struct Output {
-    block: Block,
+pub struct Output {
+    /// Its code must be [`SYMBOLS`].
+    pub block: Block,
     length: usize,
-    distance: usize,
+    distance: u64,
+    /// No copy has been taken from before this position.
+    pub earliest_source: u64,
 }
 
 impl Output {
-    #[inline]
+    pub fn new(block: Block) -> Self {
+        Self {
+            block,
+            length: 0,
+            distance: 0,
+            earliest_source: 0,
+        }
+    }
+
+    #[inline(always)]
     fn literals(&mut self, bits: Bits) {
         self.end_copy();
         self.block.write(bits);
     }
 
-    #[inline]
-    fn copy(&mut self, length: usize, distance: usize) {
+    /// The copy is in the piece at `start`.
+    #[inline(always)]
+    fn copy(&mut self, start: u64, length: usize, distance: u64) {
+        self.earliest_source = self.earliest_source.min(start - distance);
         if distance != self.distance {
             self.end_copy();
             self.distance = distance;
@@ -117,11 +110,10 @@ impl Output {
         self.length += length;
     }
 
-    #[inline]
-    fn end_copy(&mut self) {
+    #[inline(always)]
+    pub fn end_copy(&mut self) {
         if self.length > 0 {
-            self.block
-                .copy(std::mem::take(&mut self.length), self.distance);
+            (self.block).copy(std::mem::take(&mut self.length), self.distance as usize);
         }
     }
 }

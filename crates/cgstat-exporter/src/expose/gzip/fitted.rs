@@ -8,17 +8,17 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::bits::{self, Block, Code, END_OF_BLOCK, MAX_CODE_BITS, SYMBOL_COUNT};
-use super::history::History;
+use super::checksum::Summer;
+use crate::expose::pieces::Pieces;
 use crate::expose::text::{Cursor, Sink};
-use crate::metrics::Snapshot;
 
 /// The code for the lines that [`write()`] writes with the same arguments.
-pub fn code(snapshot: &Snapshot, mut cursor: Cursor, limit: usize) -> Code {
+pub fn code(pieces: &Pieces<'_>, mut cursor: Cursor, limit: usize) -> Code {
     let mut counter = Counter {
         counts: [0; SYMBOL_COUNT],
         total: 0,
     };
-    cursor.write(&mut counter, snapshot, |counter| counter.total >= limit);
+    cursor.write(&mut counter, pieces, |counter| counter.total >= limit);
     let mut counts = counter.counts;
     // A complete code needs two symbols, even if there is no text.
     counts[END_OF_BLOCK] = 1;
@@ -35,21 +35,21 @@ pub fn code(snapshot: &Snapshot, mut cursor: Cursor, limit: usize) -> Code {
 
 /// Writes lines until their text has `limit` bytes.
 pub fn write(
-    snapshot: &Snapshot,
+    pieces: &Pieces<'_>,
     cursor: &mut Cursor,
     limit: usize,
     block: Block,
-    history: &mut History,
+    summer: &mut Summer,
     code: &Code,
 ) -> Block {
-    let start = history.end();
     let mut encoder = Encoder {
         block,
-        history,
+        summer,
         code,
+        written: 0,
     };
-    let is_full = |encoder: &Encoder| encoder.history.end() - start >= limit;
-    cursor.write(&mut encoder, snapshot, is_full);
+    let is_full = |encoder: &Encoder| encoder.written >= limit;
+    cursor.write(&mut encoder, pieces, is_full);
     encoder.block
 }
 
@@ -85,13 +85,16 @@ impl Sink for Counter {
 
 struct Encoder<'a> {
     block: Block,
-    history: &'a mut History,
+    summer: &'a mut Summer,
     code: &'a Code,
+    written: usize,
 }
 
 impl Sink for Encoder<'_> {
     fn bytes(&mut self, text: &[u8]) {
-        self.history.push(text);
+        self.summer.push(text);
+        self.summer.relieve();
+        self.written += text.len();
         bits::literals(self.code, text, |bits| self.block.write(bits));
     }
 }

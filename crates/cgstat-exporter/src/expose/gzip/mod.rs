@@ -2,13 +2,16 @@
 //!
 //! A general compressor searches every byte for repeats, which costs about as much as reading the
 //! cgroups. Here the writer of the text says which pieces recur, so each is searched only once.
+//! Most lines are the same as in the last scrape, and those are not compressed again at all.
 
 mod bits;
+mod checksum;
 mod copies;
 mod encoder;
 mod fitted;
-mod history;
 mod plans;
+mod renumbering;
+mod runs;
 mod step;
 
 use std::sync::{Arc, Mutex};
@@ -16,9 +19,12 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 
 use super::CHUNK_BYTES;
+use super::pieces::Pieces;
 use crate::lock::lock;
 use crate::metrics::Snapshot;
 use encoder::{Encoder, Progress};
+use renumbering::Renumbering;
+use runs::{Last, Runs};
 
 const MIB: usize = 1 << 20;
 
@@ -31,6 +37,8 @@ pub struct Sizes {
     pub chunk: usize,
     /// What the encoder remembers of the pieces that recur.
     pub plans: usize,
+    /// A snapshot and its body, which are kept until the next scrape.
+    pub kept: usize,
 }
 
 impl Sizes {
@@ -41,6 +49,7 @@ impl Sizes {
             first_chunk: (room / 16).clamp(MIB, 4 * MIB),
             chunk: CHUNK_BYTES,
             plans: (room / 4).clamp(MIB, 12 * MIB),
+            kept: (room / 4).min(12 * MIB),
         }
     }
 }
@@ -52,11 +61,21 @@ pub enum Compressed {
     Streamed(GzipChunks),
 }
 
-/// Compresses one snapshot after another. Only buffers carry over.
+/// Compresses one snapshot after another.
 #[derive(Default)]
 pub struct Gzip {
     encoder: Encoder,
-    last_body: Bytes,
+    kept: Option<Kept>,
+    renumbering: Renumbering,
+    /// Buffers for the next body, and for its runs.
+    spare: (Bytes, Runs),
+}
+
+/// The last scrape, from which the next takes what has not changed.
+struct Kept {
+    snapshot: Arc<Snapshot>,
+    body: Bytes,
+    runs: Runs,
 }
 
 impl Gzip {
@@ -67,20 +86,57 @@ impl Gzip {
         self.encode_in(Sizes::within(room), snapshot)
     }
 
+    /// How many lines of the last body were taken from the one before.
+    #[cfg(test)]
+    pub fn spliced_lines(&self) -> usize {
+        self.kept.as_ref().map_or(0, |kept| kept.runs.spliced_lines)
+    }
+
     pub fn encode_in(&mut self, sizes: Sizes, snapshot: &Arc<Snapshot>) -> Compressed {
-        let room = self.last_body.len() + self.last_body.len() / 16;
+        let (kept, (spare, mut runs)) = (self.kept.take(), std::mem::take(&mut self.spare));
+        let last_length = kept.as_ref().map_or(spare.len(), |kept| kept.body.len());
+        let room = last_length + last_length / 16;
         // Unless a client is still reading it.
-        let reused = std::mem::take(&mut self.last_body).try_into_mut();
-        let mut output = reused.map(Vec::from).unwrap_or_default();
+        let mut output = spare.try_into_mut().map(Vec::from).unwrap_or_default();
         output.clear();
         output.shrink_to(room * 2);
-        output.reserve_exact(room);
+        if output.capacity() < last_length {
+            output.reserve_exact(room);
+        }
 
-        let encoder = &mut self.encoder;
-        let progress = encoder.first_chunk(snapshot, sizes.plans, sizes.first_chunk, &mut output);
+        let (encoder, pieces) = (&mut self.encoder, Pieces::new(snapshot));
+        let last = kept.as_ref().map(|kept| {
+            let old = Pieces::new(&kept.snapshot);
+            self.renumbering.update(&old, &pieces);
+            Last {
+                pieces: old,
+                body: &kept.body,
+                runs: &kept.runs,
+                renumbering: &self.renumbering,
+            }
+        });
+        let history = (last.as_ref(), &mut runs);
+        let progress = encoder.first_chunk(
+            &pieces,
+            history,
+            sizes.plans,
+            sizes.first_chunk,
+            &mut output,
+        );
         if progress.is_at_end() {
-            self.last_body = output.into();
-            return Compressed::Whole(self.last_body.clone());
+            let body = Bytes::from(output);
+            if progress.is_fitted() || snapshot.bytes() + body.len() > sizes.kept {
+                self.spare = (body.clone(), runs);
+            } else {
+                self.spare = kept.map(|it| (it.body, it.runs)).unwrap_or_default();
+                let (snapshot, body) = (snapshot.clone(), body.clone());
+                self.kept = Some(Kept {
+                    snapshot,
+                    body,
+                    runs,
+                });
+            }
+            return Compressed::Whole(body);
         }
         output.shrink_to_fit();
         let stream = Stream {
@@ -133,7 +189,8 @@ impl Iterator for GzipChunks {
         }
         let (stream, limit) = (&*self.stream, self.stream.chunk_bytes);
         let mut output = Vec::with_capacity(limit + limit / 8);
-        lock(&stream.encoder).later_chunk(&stream.snapshot, &mut self.progress, limit, &mut output);
+        let pieces = Pieces::new(&stream.snapshot);
+        lock(&stream.encoder).later_chunk(&pieces, &mut self.progress, limit, &mut output);
         Some(output.into())
     }
 }

@@ -37,6 +37,16 @@ impl Step {
 }
 
 impl PackedStep {
+    /// The same step after the pieces have been numbered anew. `None` if its source has gone.
+    #[inline]
+    pub fn with_source(self, renumber: impl FnOnce(usize) -> Option<usize>) -> Option<Self> {
+        let Step::Copy(copy) = self.unpack() else {
+            return Some(self);
+        };
+        let source = renumber(copy.source as usize)? as u32;
+        Some(Step::Copy(Match { source, ..copy }).pack())
+    }
+
     #[inline]
     pub fn unpack(self) -> Step {
         match self.0 & IS_COPY {
