@@ -56,6 +56,9 @@ fn run_command_line(hangup: HeldHangup) -> ExitCode {
     if let Some(notice) = invocation.notice {
         log::info!("{notice}");
     }
+    for warning in invocation.warnings {
+        log::warn!("{warning}");
+    }
     match run(invocation.action, hangup) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

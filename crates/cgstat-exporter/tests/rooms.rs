@@ -22,7 +22,7 @@ const ROOMS: [(&str, &str); 14] = [
     ),
     ("serve", "telemetry metrics overview expose engine"),
     ("top", "telemetry metrics overview engine"),
-    ("cli", "cgroups runtimes metrics engine serve"),
+    ("cli", "model cgroups runtimes metrics engine serve"),
 ];
 /// Small helpers that import no room, and that any room may use.
 const HELPERS: [&str; 5] = ["Error", "clock", "lock", "logging", "page"];

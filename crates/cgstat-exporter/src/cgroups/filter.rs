@@ -1,6 +1,6 @@
 //! Which paths are walked, and which are exported.
 
-use crate::model::{Component, paths_down_to};
+use crate::model::{Component, matches_glob, paths_down_to};
 
 /// A longer path is left out, with its descendants: it would be repeated on every series.
 pub const MAX_PATH_BYTES: usize = 16 * 1024;
@@ -24,6 +24,8 @@ pub struct Selection {
     /// When not empty, a cgroup that is not a container needs an id that starts with one of these.
     pub plain_prefixes: Vec<String>,
     pub skip_root: bool,
+    /// Keeps only the root, containers, pods and the heads of other workloads.
+    pub workloads_only: bool,
 }
 
 impl Default for Selection {
@@ -36,6 +38,7 @@ impl Default for Selection {
             containers_only: false,
             plain_prefixes: Vec::new(),
             skip_root: false,
+            workloads_only: false,
         }
     }
 }
@@ -62,6 +65,7 @@ pub struct Filter {
     containers_only: bool,
     plain_prefixes: Vec<String>,
     skip_root: bool,
+    pub workloads_only: bool,
 }
 
 impl Filter {
@@ -83,6 +87,7 @@ impl Filter {
             containers_only: selection.containers_only,
             plain_prefixes: selection.plain_prefixes.clone(),
             skip_root: selection.skip_root,
+            workloads_only: selection.workloads_only,
         }
     }
 
@@ -119,16 +124,15 @@ impl Filter {
 
     /// Whether an included cgroup gets series. Those that fail here are still walked, since
     /// containers may be anywhere below them.
-    pub fn exports(&self, path: &[u8], is_container_or_pod: bool) -> bool {
+    pub fn exports(&self, path: &[u8], is_container_or_pod: bool, is_head: bool) -> bool {
         if path == b"/" {
             return !self.skip_root;
         }
-        is_container_or_pod
-            || (!self.containers_only && self.plain_prefixes.is_empty())
-            || self
-                .plain_prefixes
-                .iter()
-                .any(|prefix| path.starts_with(prefix.as_bytes()))
+        let has_prefix = || match &self.plain_prefixes[..] {
+            [] => !self.containers_only,
+            prefixes => prefixes.iter().any(|it| path.starts_with(it.as_bytes())),
+        };
+        is_container_or_pod || (is_head || !self.workloads_only) && has_prefix()
     }
 }
 
@@ -195,25 +199,9 @@ fn components_left(pattern: &[u8], path: &[u8]) -> Option<usize> {
         .all(|name| {
             patterns
                 .next()
-                .is_some_and(|pattern| matches_name(pattern, name))
+                .is_some_and(|pattern| matches_glob(pattern, name))
         })
         .then(|| patterns.count())
-}
-
-/// Only `*` is special: systemd's names are full of backslashes, and may hold brackets.
-fn matches_name(pattern: &[u8], name: &[u8]) -> bool {
-    let mut pieces = pattern.split(|&byte| byte == b'*');
-    let Some(rest) = pieces.next().and_then(|first| name.strip_prefix(first)) else {
-        return false;
-    };
-    let Some(last) = pieces.next_back() else {
-        return rest.is_empty();
-    };
-    pieces
-        .try_fold(rest, |rest, piece| {
-            Some(&rest[memchr::memmem::find(rest, piece)? + piece.len()..])
-        })
-        .is_some_and(|rest| rest.ends_with(last))
 }
 
 #[cfg(test)]
@@ -267,24 +255,5 @@ mod tests {
         assert_eq!(filter(&["/"], &[]).judge(b"/", OnTheWay), Included);
         assert_eq!(filter(&[], &["/*"]).judge(b"/", OnTheWay), Included);
         assert_eq!(filter(&[], &["/*"]).judge(b"/a", Included), Pruned);
-    }
-
-    #[test]
-    fn stars_match_any_run_of_bytes() {
-        for (pattern, name, expected) in [
-            ("*", "a", true),
-            ("a*a", "a", false),
-            ("a*b*c", "abbc", true),
-            ("a*b*c", "acb", false),
-            ("a**", "a", true),
-            (r"a\x2d*", r"a\x2db", true),
-            ("a", "ab", false),
-        ] {
-            assert_eq!(
-                matches_name(pattern.as_bytes(), name.as_bytes()),
-                expected,
-                "{pattern} {name}"
-            );
-        }
     }
 }

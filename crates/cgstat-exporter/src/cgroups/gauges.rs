@@ -10,6 +10,7 @@ use super::node::{Directory, Files};
 use super::read::{key, unreclaimable};
 use super::reader::{Budget, Outcome, Reader, UNLISTED, report};
 use super::sources;
+use crate::model::{Need, Needs};
 use crate::telemetry::Telemetry;
 
 /// CPU time, memory usage and `memory.stat`.
@@ -19,6 +20,7 @@ pub const FILES_A_WORKLOAD: usize = 3;
 pub struct Gauges {
     mounts: Mounts,
     budget: Budget,
+    wants_memory: bool,
     telemetry: Arc<Telemetry>,
 }
 
@@ -45,8 +47,15 @@ impl Gauges {
         Self {
             mounts: Mounts::all(hierarchy),
             budget: Budget::default(),
+            wants_memory: true,
             telemetry,
         }
+    }
+
+    /// CPU time is read in any case, since it tells when `memory.stat` can be spared.
+    pub fn only_for(mut self, needs: Needs) -> Self {
+        self.wants_memory = needs.has(Need::Unreclaimable);
+        self
     }
 
     /// Another with the same mounts, and a budget of its own.
@@ -54,6 +63,7 @@ impl Gauges {
         Self {
             mounts: self.mounts.clone(),
             budget: Budget::default(),
+            wants_memory: self.wants_memory,
             telemetry: self.telemetry.clone(),
         }
     }
@@ -103,11 +113,14 @@ impl Gauges {
         let (path, errors) = (&files.path, &self.telemetry.errors);
         let (mounts, budget) = (&self.mounts, &mut self.budget);
         let reader = Reader::new(&mut files.files, path, mounts, &[], budget, errors);
-        let mut reader = GaugeReader(reader);
+        let mut reader = GaugeReader {
+            files: reader,
+            wants_memory: self.wants_memory,
+        };
         let value = read(&mut reader);
-        let has_faults = reader.0.has_faults();
+        let has_faults = reader.files.has_faults();
         let is_found = |dir: &Directory| dir.exists() && dir.inode != UNLISTED;
-        match reader.0.finish() {
+        match reader.files.finish() {
             Ok(Outcome::Whole) if has_faults || files.files.dirs.iter().any(is_found) => {
                 Presence::There(value)
             }
@@ -140,11 +153,14 @@ impl GaugeFiles {
 }
 
 /// Each figure is `None` if it is absent, or has a fault that has been reported.
-pub struct GaugeReader<'a>(Reader<'a>);
+pub struct GaugeReader<'a> {
+    files: Reader<'a>,
+    wants_memory: bool,
+}
 
 impl GaugeReader<'_> {
     pub fn cpu_time(&mut self) -> Option<Duration> {
-        let files = &mut self.0;
+        let files = &mut self.files;
         if files.version(Subsystem::Cpuacct) == Some(Version::V1) {
             return (files.read(sources::V1_CPU_USAGE).value()).map(Duration::from_nanos);
         }
@@ -154,11 +170,12 @@ impl GaugeReader<'_> {
     }
 
     pub fn memory_usage(&mut self) -> Option<u64> {
-        unreclaimable::usage(&mut self.0)
+        self.wants_memory
+            .then(|| unreclaimable::usage(&mut self.files))?
     }
 
     /// Costs the kernel about thirty times as much as the `usage`, which must just have been read.
     pub fn unreclaimable_memory(&mut self, usage: u64) -> Option<u64> {
-        unreclaimable::read(&mut self.0, usage)
+        unreclaimable::read(&mut self.files, usage)
     }
 }

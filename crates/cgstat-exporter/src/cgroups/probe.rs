@@ -45,15 +45,17 @@ impl LastReading {
 #[derive(Clone)]
 pub struct Probe {
     mounts: Mounts,
+    needs: Needs,
     /// A read has failed for a reason that will pass.
     was_interrupted: Cell<bool>,
     telemetry: Arc<Telemetry>,
 }
 
 impl Probe {
-    pub fn new(hierarchy: &Hierarchy, telemetry: Arc<Telemetry>) -> Self {
+    pub fn new(hierarchy: &Hierarchy, needs: Needs, telemetry: Arc<Telemetry>) -> Self {
         Self {
             mounts: Mounts::all(hierarchy),
+            needs,
             was_interrupted: Cell::new(false),
             telemetry,
         }
@@ -66,7 +68,9 @@ impl Probe {
         path: &[u8],
         unified: Option<(Dir, u64)>,
     ) -> (Inode, LastReading) {
-        let (inode, reading) = self.read(path, unified, COUNTERS);
+        // Its CPU time tells whether anything has run in it.
+        let needs = self.needs.union(Needs::of(&[Need::CpuTime]));
+        let (inode, reading) = self.read(path, unified, needs.intersection(COUNTERS));
         let (usage, counts, allowance) = (reading.usage, reading.counts, Allowance::default());
         (
             inode,
@@ -80,7 +84,10 @@ impl Probe {
 
     /// CPU time and peak memory, unless the cgroup is no longer `inode`.
     pub fn usage(&self, path: &[u8], inode: Inode) -> Usage {
-        let (found, reading) = self.read(path, None, USAGE);
+        if !self.needs.has(Need::Exits) {
+            return Usage::default();
+        }
+        let (found, reading) = self.read(path, None, self.needs.intersection(USAGE));
         if found == inode {
             reading.usage
         } else {
@@ -103,13 +110,19 @@ impl Probe {
     /// The limits in force. They are unknown unless the cgroup is still `inode`, since those of the
     /// ancestors alone would be too loose.
     pub fn allowance(&self, path: &[u8], inode: Inode) -> Allowance {
-        let settings = |path| self.with_files(path, |it| (read::settings(it, LIMITS), it.inode()));
+        if !self.needs.has(Need::Exits) {
+            return Allowance::default();
+        }
+        let needs = self.needs.intersection(LIMITS);
+        let settings = |path| self.with_files(path, |it| (read::settings(it, needs), it.inode()));
         // The cgroup itself is the first to be removed, so it is the first to be read.
         let ((own, found), outcome) = settings(path);
         if found != inode || outcome == Outcome::Gone {
             return Allowance::default();
         }
-        let cpus = self.cpuset_size(path);
+        let cpus = (self.needs.has(Need::Cpuset))
+            .then(|| self.cpuset_size(path))
+            .flatten();
         let ancestors = paths_down_to(path).filter(|above| above.len() < path.len());
         let inherited = ancestors.fold(Inherited::default(), |inherited, path| {
             let ((settings, _), _) = settings(path);

@@ -16,6 +16,8 @@ pub struct Translation {
     pub path_prefix: String,
     pub selection: Selection,
     pub runtimes: runtimes::Options,
+    /// Whether `-store_container_labels` was given, which then overrides a preset.
+    pub has_chosen_labels: bool,
     listen_ip: Option<String>,
     port: Option<u16>,
     enabled_groups: Vec<String>,
@@ -75,7 +77,7 @@ pub const RULES: &[Rule] = &[
     implemented("disable_root_cgroup_stats", "leaves out the root cgroup",
         |to, on| set(&mut to.selection.skip_root, boolean(on)?)),
     implemented("store_container_labels", "false keeps only the whitelisted container labels",
-        |to, on| set(&mut to.runtimes.all_labels, boolean(on)?)),
+        |to, on| { to.has_chosen_labels = true; set(&mut to.runtimes.all_labels, boolean(on)?) }),
     implemented("whitelisted_container_labels=", "the container labels to keep",
         |to, names| set(&mut to.runtimes.allowed_labels, list(names))),
     implemented("docker_root=", "one more place to look for Docker's files",

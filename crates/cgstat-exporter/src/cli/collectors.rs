@@ -41,12 +41,16 @@ pub fn summary() -> String {
     )
 }
 
-pub fn apply(matches: &ArgMatches, collectors: &mut Collectors) {
+/// Returns those that a flag has turned on.
+pub fn apply(matches: &ArgMatches, collectors: &mut Collectors) -> Collectors {
+    let mut asked_for = Collectors::NONE;
     for &collector in Collector::ALL {
         for on in [true, false] {
             if matches.get_flag(&flag(collector, on)) {
                 collectors.set(collector, on);
+                asked_for.set(collector, on);
             }
         }
     }
+    asked_for
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum, ValueHint::DirPath};
 use humantime::Duration;
 
+use super::families::FamilyFlags;
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
 use crate::engine::{CpuPercent, Pace};
 use crate::logging;
@@ -115,6 +116,9 @@ pub struct Flags {
     /// Run only the collectors that other flags turn on
     #[arg(long = "collector.disable-defaults", help_heading = SELECTION)]
     pub disable_default_collectors: bool,
+
+    #[command(flatten)]
+    pub families: FamilyFlags,
 
     /// Files kept open between scrapes; each saves CPU and pins kernel memory [default: 20 MiB of it]
     #[arg(long, value_name = "N", help_heading = RESOURCES)]

@@ -2,6 +2,7 @@
 
 mod cadvisor;
 mod collectors;
+mod families;
 mod flags;
 mod running;
 #[cfg(test)]
@@ -9,15 +10,16 @@ mod tests;
 
 use std::ffi::OsString;
 
-use clap::{Command, CommandFactory, FromArgMatches};
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
 use crate::cgroups::Selection;
 use crate::engine::{Config, Pace};
-use crate::metrics::{Collector, Collectors};
+use crate::metrics::{Collector, Collectors, lean};
 use crate::serve::{self, Address, Listen};
 use crate::{Error, logging, runtimes};
 use cadvisor::Translation;
+use families::Preset;
 use flags::{Document, Flags};
 pub use running::running_exporter;
 
@@ -31,6 +33,8 @@ pub struct Invocation {
     pub log: logging::Options,
     /// Says what was accepted but has no effect.
     pub notice: Option<String>,
+    /// The same for our own flags, where it is likelier to be a mistake.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -54,6 +58,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
                 action: Action::Print(help.to_string().into()),
                 log: logging::Options::default(),
                 notice: None,
+                warnings: Vec::new(),
             });
         }
     };
@@ -65,6 +70,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     let notice = cadvisor.notice();
     let listen = listen(&flags, &cadvisor)?;
 
+    let mut warnings = Vec::new();
     let action = if let Some(document) = flags.generate {
         Action::Print(generate(document)?)
     } else if flags.healthcheck {
@@ -72,8 +78,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     } else {
         let is_top = flags.top;
         let web = (!flags.once && !is_top).then(|| web_options(&flags, &cadvisor, listen));
-        let mut config = Box::new(config(flags, cadvisor)?);
-        collectors::apply(&matches, &mut config.collectors);
+        let config = Box::new(config(flags, &matches, cadvisor, &mut warnings)?);
         match web {
             Some(web) => Action::Serve(config, web),
             None if is_top => Action::Top(config),
@@ -84,6 +89,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
         action,
         log,
         notice,
+        warnings,
     })
 }
 
@@ -151,21 +157,35 @@ fn web_options(flags: &Flags, cadvisor: &Translation, listen: Option<Listen>) ->
     }
 }
 
-fn config(flags: Flags, cadvisor: Translation) -> Result<Config, Error> {
+fn config(
+    flags: Flags,
+    matches: &ArgMatches,
+    mut cadvisor: Translation,
+    warnings: &mut Vec<String>,
+) -> Result<Config, Error> {
     let mut defaults = Collectors::NONE;
     if !flags.disable_default_collectors {
         defaults = Collectors::default();
         defaults.set(Collector::Peaks, flags.top);
     }
+    let mut collectors = cadvisor.switch_collectors(defaults);
+    let asked_for = collectors::apply(matches, &mut collectors);
+    let is_lean = flags.families.preset == Preset::Lean;
+    if is_lean && !cadvisor.has_chosen_labels {
+        cadvisor.runtimes.all_labels = false;
+        (cadvisor.runtimes.allowed_labels).extend(lean::CONTAINER_LABELS.map(String::from));
+    }
     Ok(Config {
         rootfs: flags.rootfs,
         cgroupfs: flags.cgroupfs,
-        collectors: cadvisor.switch_collectors(defaults),
+        collectors,
+        families: flags.families.choose(collectors, asked_for, warnings)?,
         selection: Selection {
             include: flags.include,
             exclude: flags.exclude,
             max_depth: flags.max_depth,
             max_cgroups: flags.max_cgroups,
+            workloads_only: is_lean,
             ..cadvisor.selection
         },
         runtimes: runtimes::Options {

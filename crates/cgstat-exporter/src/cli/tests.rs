@@ -49,6 +49,7 @@ fn flags_are_pinned() {
         path.containers-storage path.containers-runroot docker.host peaks.interval peaks.window \
         cgroup.include cgroup.exclude \
         cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
+        metrics.preset metrics.include metrics.exclude \
         max-held-files max-watches disk.cpu-percent log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
         info health exits machine filesystem disk percpu process hugetlb memory_numa peaks";
@@ -87,6 +88,7 @@ fn own_flags_reach_their_fields() {
          --web.config.file web.yml --docker.host tcp://p:1 --peaks.interval 250ms --peaks.window 2m",
     );
     let expected = Config {
+        families: Default::default(),
         rootfs: Some("/r".into()),
         cgroupfs: Some("/c".into()),
         collectors: Collectors::default(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::disk::CpuPercent;
 use super::peaks::Pace;
 use crate::cgroups::Selection;
-use crate::metrics::Collectors;
+use crate::metrics::{Collectors, Families};
 use crate::runtimes;
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Config {
     /// A bare cgroup tree, used in place of the host's mounts.
     pub cgroupfs: Option<PathBuf>,
     pub collectors: Collectors,
+    /// Of these, only the families of collectors that are on are exported.
+    pub families: Families,
     pub selection: Selection,
     pub runtimes: runtimes::Options,
     /// `None` takes as many as fit a fixed amount of kernel memory.

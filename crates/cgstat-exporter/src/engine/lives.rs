@@ -25,7 +25,7 @@ pub fn cgroup_filter(selection: &Selection) -> Option<CgroupFilter> {
     }
     let filter = Filter::new(selection, is_inner);
     Some(Box::new(move |path| {
-        filter.includes(path) && filter.exports(path, is_container_or_pod(path))
+        filter.includes(path) && filter.exports(path, is_container_or_pod(path), true)
     }))
 }
 
@@ -72,7 +72,7 @@ impl Lives {
                 });
             }
         }
-        if out.collectors().needs().has(Need::StoppedContainers) {
+        if out.contents().needs().has(Need::StoppedContainers) {
             self.labels = LifeLabels::default();
             self.watcher.start_scrape(resolver.origins());
             self.add_running(&mut exported, out);

@@ -6,7 +6,7 @@
 
 use super::system::System;
 use crate::metrics::{Snapshot, SubjectId, formulas};
-use crate::model::{Field, Pid, WorkloadKind};
+use crate::model::{Field, Need, Pid, WorkloadKind};
 
 /// Reused, so that a scrape does not allocate.
 #[derive(Default)]
@@ -89,6 +89,7 @@ impl ProcessCounter {
     }
 
     pub fn collect(&mut self, system: &mut System, out: &mut Snapshot) {
+        let wants_descriptors = out.contents().needs().has(Need::Descriptors);
         self.claims.sort_unstable();
         // Every process outside our PID namespace is listed as 0.
         self.claims
@@ -108,7 +109,10 @@ impl ProcessCounter {
                 self.pids.clear();
                 self.pids.extend(own.iter().map(|&(pid, ..)| pid));
                 let lists = self.owners[owner].lists;
-                let open = lists.and_then(|()| system.count_descriptors(&self.pids));
+                let open = lists.and_then(|()| match wants_descriptors {
+                    true => system.count_descriptors(&self.pids),
+                    false => Field::Absent,
+                });
                 let processes = lists.map(|()| own.len() as u64);
                 counts = [
                     processes,

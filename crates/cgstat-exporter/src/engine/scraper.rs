@@ -27,7 +27,7 @@ use crate::clock::{thread_cpu_time, wall_time};
 use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget, has_local_memory_events};
 use crate::identity::Resolver;
 use crate::lock::lock;
-use crate::metrics::{Collectors, Snapshot};
+use crate::metrics::{Contents, Snapshot};
 use crate::model::Need;
 use crate::runtimes::Context;
 use crate::telemetry::{Degradation, ErrorKind, Telemetry};
@@ -63,7 +63,7 @@ impl From<Failure> for ScrapeError {
 }
 
 pub struct Scraper {
-    collectors: Collectors,
+    contents: Contents,
     mode: Mode,
     survey: Survey,
     /// Whether threads are to run between scrapes, and whether that of changes does.
@@ -95,12 +95,12 @@ impl Scraper {
         spare_descriptors: usize,
         telemetry: Arc<Telemetry>,
     ) -> Result<Self, ScrapeError> {
-        let (host, needs) = (
-            Host::new(config.rootfs.as_deref()),
-            config.collectors.needs(),
-        );
+        let contents = Contents::new(config.collectors, config.families);
+        let (host, needs) = (Host::new(config.rootfs.as_deref()), contents.needs());
         let hierarchy = find_cgroups(config.cgroupfs.as_deref(), &host)?;
-        let mounts = Mounts::to_list(&hierarchy, needs);
+        // On v1 the listed trees decide which cgroups there are. Leaving out one family must not
+        // take cgroups from another, so this goes by whole collectors.
+        let mounts = Mounts::to_list(&hierarchy, config.collectors.needs());
         if mounts.is_empty() {
             return Err(no_cgroups("none of the mounted controllers has statistics"));
         }
@@ -111,7 +111,7 @@ impl Scraper {
         let mut resources = Resources::new(watches.clone(), held_files, telemetry.clone());
         resources.start(count_cgroups(&hierarchy).unwrap_or(0));
         resources.sampler = needs.has(Need::Peaks).then(|| {
-            let gauges = Gauges::new(&hierarchy, telemetry.clone());
+            let gauges = Gauges::new(&hierarchy, telemetry.clone()).only_for(needs);
             Arc::new(Sampler::new(config.pace, gauges, telemetry.clone()))
         });
         let system = System::new(&host, needs, FaultLog(telemetry.clone()));
@@ -126,11 +126,11 @@ impl Scraper {
         let workloads = Workloads::new(
             resolver,
             Ledger::new(needs, mode, dropped),
-            Probe::new(&hierarchy, telemetry.clone()),
+            Probe::new(&hierarchy, needs, telemetry.clone()),
             filter.clone(),
         );
         Ok(Self {
-            collectors: config.collectors,
+            contents,
             mode,
             survey: Survey::new(&host, &hierarchy, &mounts, config.cgroupfs.is_some()),
             is_serving: false,
@@ -142,8 +142,15 @@ impl Scraper {
             system,
             lives: Lives::default(),
             health: HealthChecks::new(&config.runtimes, needs, &telemetry),
-            sizes: (needs.has(Need::Layers))
-                .then(|| Sizes::new(config.disk_budget, &host, &config.runtimes, &telemetry)),
+            sizes: (needs.has_any(&[Need::Layers, Need::Logs, Need::Volumes])).then(|| {
+                Sizes::new(
+                    needs,
+                    config.disk_budget,
+                    &host,
+                    &config.runtimes,
+                    &telemetry,
+                )
+            }),
             rises: Rises::default(),
             // The collectors that need the mount table report one that cannot be read.
             kills_are_local: mode == Mode::V2 && has_local_memory_events(&host).unwrap_or(false),
@@ -151,7 +158,7 @@ impl Scraper {
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
             discovery_cost: Duration::ZERO,
-            last: Arc::new(Snapshot::new(config.collectors)),
+            last: Arc::new(Snapshot::new(contents)),
             telemetry,
         })
     }
@@ -209,7 +216,7 @@ impl Scraper {
             self.telemetry.errors.report(ErrorKind::Watch, message);
         };
         self.is_tended = self.is_tended || self.tree.tend().map_err(report).is_ok();
-        if self.collectors.needs().has(Need::Exits)
+        if self.contents.needs().has(Need::LastCounts)
             && self.mode != Mode::V1
             && !lock(&self.workloads).is_watching()
         {
@@ -225,7 +232,7 @@ impl Scraper {
     pub fn collect(&mut self) -> Result<Arc<Snapshot>, ScrapeError> {
         let (started, cpu_before) = (Instant::now(), thread_cpu_time());
         let mut out = match Arc::get_mut(&mut self.last) {
-            Some(last) => std::mem::replace(last, Snapshot::new(self.collectors)),
+            Some(last) => std::mem::replace(last, Snapshot::new(self.contents)),
             None => self.last.sized_alike(),
         };
         self.resources.start_collection(&mut self.tree);
@@ -329,6 +336,7 @@ impl Scraper {
             sizes.follow_upheavals(resolver.upheavals(), resolver.origins());
             sizes.collect(&self.lives.exported, resolver.origins(), out);
         }
+        out.summary.has_only_workloads = workloads.filter.workloads_only;
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())
     }

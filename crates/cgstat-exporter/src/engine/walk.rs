@@ -84,7 +84,7 @@ impl<'a> Walk<'a> {
         workloads.catch_up(&mut time_for_notices);
         workloads.ledger.start_scrape();
         Self {
-            needs: out.collectors().needs(),
+            needs: out.contents().needs(),
             out,
             buffers,
             system,
@@ -124,12 +124,12 @@ impl<'a> Walk<'a> {
             ..
         } = &*self.workloads;
         let (identity, processes) = resolver.get(state.handle);
-        let is_exported = is_included && filter.exports(path, identity.is_container_or_pod());
+        let is_head = self.head.is_none() && identity.is_head && !ledger.holds_workloads(path);
+        let is_exported =
+            is_included && filter.exports(path, identity.is_container_or_pod(), is_head);
         let standing = match self.head {
             Some(_) => Standing::Inner,
-            None if is_exported && identity.is_head && !ledger.holds_workloads(path) => {
-                Standing::Head
-            }
+            None if is_exported && is_head => Standing::Head,
             None => Standing::Outside,
         };
         let subject = is_exported.then(|| state.subject(path, identity));

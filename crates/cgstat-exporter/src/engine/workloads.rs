@@ -155,7 +155,7 @@ impl Workloads {
         );
         let known = self.ledger.subject(path).cloned();
         let is_of_interest = known.is_some() || last.counts.has_any(Count::OomKills);
-        if head.is_none() && !(is_of_interest && self.is_exported(path)) {
+        if head.is_none() && !(is_of_interest && self.is_exported(path, false)) {
             return;
         }
 
@@ -231,12 +231,12 @@ impl Workloads {
     fn is_head(&self, path: &[u8]) -> bool {
         !self.ledger.rules_out_head(path)
             && !self.resolver.is_passed_over(path)
-            && self.is_exported(path)
+            && self.is_exported(path, true)
     }
 
-    fn is_exported(&self, path: &[u8]) -> bool {
+    fn is_exported(&self, path: &[u8], is_head: bool) -> bool {
         let is_container_or_pod = self.is_known_container(path)
             || (self.resolver.claims()).read(|paths| paths.is_container_or_pod(path));
-        self.filter.includes(path) && self.filter.exports(path, is_container_or_pod)
+        self.filter.includes(path) && self.filter.exports(path, is_container_or_pod, is_head)
     }
 }

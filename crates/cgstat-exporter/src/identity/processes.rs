@@ -30,7 +30,7 @@ fn choose_for(key: usize, container: &mut Container, pods: &mut Pods, sources: &
         let store = &sources.stores.known[usize::from(found.store)];
         store.runtime.starts_at_pid_file() && needs.has(Need::StartTimes)
     });
-    let is_needed = reports || wants_start || needs.has(Need::Processes);
+    let is_needed = reports || wants_start || needs.has(Need::Ulimits);
     let first = is_needed.then(|| live_pid(container, sources)).flatten();
     let mut network = first.filter(|_| reports);
     if is_sandbox(container)

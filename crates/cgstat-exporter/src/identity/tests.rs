@@ -16,7 +16,7 @@ use crate::telemetry::Telemetry;
 
 const NEEDS: Needs = Needs::of(&[
     Need::Network,
-    Need::Processes,
+    Need::Ulimits,
     Need::StartTimes,
     Need::Owners,
     Need::StoppedContainers,

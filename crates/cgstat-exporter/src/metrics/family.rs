@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Collector;
+use crate::model::Needs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -66,13 +67,16 @@ pub struct Definition {
         expect(dead_code, reason = "read by the reference's generator")
     )]
     pub labels: &'static [&'static str],
+    pub needs: Needs,
     pub help: &'static str,
 }
 
-/// Declares `Family` from blocks of `collector => { Variant: Kind Scale "name" [labels] "help"; }`.
+/// Declares `Family` from blocks of
+/// `collector => { Variant: Kind Scale "name" [labels] {needs} "help"; }`.
 macro_rules! families {
     ($($collector:expr => {
-        $($variant:ident: $kind:ident $scale:ident $name:literal [$($label:literal),*] $help:literal;)*
+        $($variant:ident: $kind:ident $scale:ident $name:literal [$($label:literal),*]
+            {$($need:ident)*} $help:literal;)*
     })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Family { $($($variant,)*)* }
@@ -88,6 +92,7 @@ macro_rules! families {
                         scale: $crate::metrics::Scale::$scale,
                         collector: $collector,
                         labels: &[$($label),*],
+                        needs: $crate::model::Needs::of(&[$($crate::model::Need::$need),*]),
                         help: $help,
                     },
                 )*)*];

@@ -1,10 +1,12 @@
 //! The vocabulary of a scrape: collectors, families and labels, and the formulas that fill them.
 
 mod collector;
+mod contents;
 mod escape;
 mod families;
 mod family;
 pub mod formulas;
+pub mod lean;
 #[cfg(test)]
 mod reference;
 mod rise;
@@ -12,6 +14,7 @@ mod snapshot;
 mod subject;
 
 pub use collector::{Collector, Collectors};
+pub use contents::{Contents, Families};
 pub use families::Family;
 #[cfg(test)]
 pub use family::pack_time;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::collector::Collectors;
+use super::contents::Contents;
 use super::escape::{find_label, push_label};
 use super::families::Family;
 use super::family::{Scale, pack_time, unpack_time};
@@ -71,6 +72,9 @@ pub struct Summary {
     pub pressure_read_at: Option<Instant>,
     /// A limit has left some out.
     pub lacks_cgroups: bool,
+    /// Flags leave out what is no workload, and some containers.
+    pub has_only_workloads: bool,
+    pub has_only_some_containers: bool,
     pub peaks_are_late: bool,
     /// The mount keeps a cgroup's OOM kills out of its parents' totals.
     pub kills_are_local: bool,
@@ -85,7 +89,7 @@ pub struct Snapshot {
     pub taken_at: Duration,
     /// The exporter's own metrics, already as text.
     pub own_metrics: String,
-    collectors: Collectors,
+    contents: Contents,
     subjects: Vec<Subject>,
     /// One for each subject.
     standings: Vec<Standing>,
@@ -99,12 +103,12 @@ pub struct Snapshot {
 
 /// Filling.
 impl Snapshot {
-    pub fn new(collectors: Collectors) -> Self {
+    pub fn new(contents: impl Into<Contents>) -> Self {
         Self {
             summary: Summary::default(),
             taken_at: Duration::ZERO,
             own_metrics: String::new(),
-            collectors,
+            contents: contents.into(),
             subjects: Vec::new(),
             standings: Vec::new(),
             current: None,
@@ -117,7 +121,7 @@ impl Snapshot {
 
     /// An empty snapshot with room for as much as this one holds.
     pub fn sized_alike(&self) -> Self {
-        let mut next = Self::new(self.collectors);
+        let mut next = Self::new(self.contents);
         next.subjects.reserve_exact(self.subjects.len());
         next.standings.reserve_exact(self.subjects.len());
         next.detail_text.reserve_exact(self.detail_text.len());
@@ -195,7 +199,7 @@ impl Snapshot {
         Detail(self.detail_bounds.len() as u32 - 2)
     }
 
-    /// Adds a sample, unless the value is absent or the family's collector is off.
+    /// Adds a sample, unless the value is absent or the family is left out.
     #[inline]
     pub fn put(&mut self, family: Family, value: impl Into<Option<u64>>) {
         self.put_with(family, Detail::default(), value);
@@ -207,10 +211,7 @@ impl Snapshot {
 
     #[inline]
     pub fn put_with(&mut self, family: Family, detail: Detail, value: impl Into<Option<u64>>) {
-        let is_on = family
-            .definition()
-            .collector
-            .is_none_or(|on| self.collectors.has(on));
+        let is_on = self.contents.has(family);
         if let (true, Some(value), Some(SubjectId(subject))) = (is_on, value.into(), self.current) {
             self.columns[family as usize].push(Sample {
                 value,
@@ -223,8 +224,13 @@ impl Snapshot {
 
 /// Reading.
 impl Snapshot {
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    /// Those that are on, unless all their families are left out.
     pub fn collectors(&self) -> Collectors {
-        self.collectors
+        self.contents.collectors()
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod counts;
 mod exit;
 mod field;
+mod glob;
 mod health;
 mod host;
 mod identity;
@@ -17,6 +18,7 @@ mod settings;
 pub use counts::{Count, Counts};
 pub use exit::{Allowance, Exit, Inode, Times};
 pub use field::Field;
+pub use glob::matches_glob;
 pub use health::{Health, HealthRecord};
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{

@@ -44,15 +44,25 @@ pub enum Need {
     Threads,
     ThreadLimit,
     RefusedForks,
-    /// Processes, and through them descriptors and ulimits.
     Processes,
+    /// Only together with the processes, and sockets only together with descriptors.
+    Descriptors,
+    Sockets,
+    Ulimits,
     Network,
+    /// Writable layers, together with their containers' logs.
     Layers,
+    /// The logs alone, and which volumes each container mounts.
+    Logs,
+    Volumes,
     StartTimes,
     /// The users and numbers of jobs, units and rootless containers.
     Owners,
     StoppedContainers,
     Health,
+    /// What cgroups count up to their end, which takes the exit watcher.
+    LastCounts,
+    /// When and how workloads have ended.
     Exits,
     /// Samples between scrapes.
     Peaks,

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::gather::Table;
+use super::groups::{self, is_on};
 use super::row::Row;
 use super::words;
-use crate::metrics::{Collector, Family, Sample, Snapshot};
+use crate::metrics::{Family, Sample, Snapshot};
 
 pub const MAX_USERS: usize = 10;
 /// Of the containers that mount one volume, so many are named.
@@ -50,7 +51,9 @@ impl Disk {
             parts.extend(row.logs.map(|bytes| (bytes, Part::Log(row))));
         }
         let volumes = snapshot.column(Family::VolumeUsage).iter();
-        parts.extend(volumes.map(|it| (it.value as f64, Part::Volume(it))));
+        if is_on(snapshot, groups::VOLUMES) {
+            parts.extend(volumes.map(|it| (it.value as f64, Part::Volume(it))));
+        }
         parts.retain(|&(bytes, _)| bytes > 0.0);
         parts.sort_by(|a, b| b.0.total_cmp(&a.0));
 
@@ -74,7 +77,7 @@ impl Disk {
         };
         Self {
             users: parts.iter().take(MAX_USERS).map(user).collect(),
-            unmeasured: match snapshot.collectors().has(Collector::Disk) {
+            unmeasured: match is_on(snapshot, groups::LAYERS) {
                 true => table.rows.iter().filter(is_unmeasured).count(),
                 false => 0,
             },

@@ -7,24 +7,26 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Depth;
+use super::groups::{self, Group, is_on};
 use super::row::{Counter, Place, Row, State};
 use crate::metrics::formulas::reason_named;
 use crate::metrics::{Family, Snapshot, Standing, Subject};
 use crate::model::{ContainerId, Role};
 
-const COUNTERS: [(Family, Counter); 12] = [
-    (Family::CpuUsage, Counter::Cpu),
-    (Family::CpuPeriods, Counter::Periods),
-    (Family::CpuThrottledPeriods, Counter::ThrottledPeriods),
-    (Family::CpuThrottled, Counter::Throttled),
-    (Family::PressureCpuSome, Counter::CpuWaiting),
-    (Family::PressureCpuFull, Counter::CpuStalled),
-    (Family::PressureMemoryFull, Counter::MemoryStalled),
-    (Family::PressureIoFull, Counter::IoStalled),
-    (Family::FsReadBytes, Counter::Read),
-    (Family::FsWriteBytes, Counter::Written),
-    (Family::NetworkReceiveBytes, Counter::Received),
-    (Family::NetworkTransmitBytes, Counter::Sent),
+#[rustfmt::skip]
+const COUNTERS: [(Family, Counter, Group); 12] = [
+    (Family::CpuUsage, Counter::Cpu, groups::CPU),
+    (Family::CpuPeriods, Counter::Periods, groups::THROTTLING),
+    (Family::CpuThrottledPeriods, Counter::ThrottledPeriods, groups::THROTTLING),
+    (Family::CpuThrottled, Counter::Throttled, groups::THROTTLING),
+    (Family::PressureCpuSome, Counter::CpuWaiting, groups::STALLS),
+    (Family::PressureCpuFull, Counter::CpuStalled, groups::STALLS),
+    (Family::PressureMemoryFull, Counter::MemoryStalled, groups::STALLS),
+    (Family::PressureIoFull, Counter::IoStalled, groups::STALLS),
+    (Family::FsReadBytes, Counter::Read, groups::IO),
+    (Family::FsWriteBytes, Counter::Written, groups::IO),
+    (Family::NetworkReceiveBytes, Counter::Received, groups::TRAFFIC),
+    (Family::NetworkTransmitBytes, Counter::Sent, groups::TRAFFIC),
 ];
 
 const TRIFLING_BYTES: f64 = (16 << 20) as f64;
@@ -66,6 +68,9 @@ pub fn rows(snapshot: &Snapshot, depth: Depth) -> Table {
         table.add_use(snapshot);
         table.unlist_empty(snapshot);
         table.add_states(snapshot);
+        if is_on(snapshot, groups::EXITS) {
+            table.add_exits(snapshot);
+        }
         table.add_past(snapshot);
     }
     table
@@ -157,13 +162,15 @@ impl Table {
 
     fn add_use(&mut self, snapshot: &Snapshot) {
         let mut each = |family, take: &dyn Fn(&mut Row, f64)| self.each(snapshot, family, take);
-        for (family, counter) in COUNTERS {
+        for (family, counter, _) in COUNTERS.into_iter().filter(|it| is_on(snapshot, it.2)) {
             each(family, &|row, value| row.counters.add(counter, value));
         }
         // A cgroup that has never run has no sample of its usage, but has one of this.
-        each(Family::CpuUser, &|row, _| {
-            row.counters.add(Counter::Cpu, 0.0);
-        });
+        if is_on(snapshot, groups::CPU) {
+            each(Family::CpuUser, &|row, _| {
+                row.counters.add(Counter::Cpu, 0.0);
+            });
+        }
         each(Family::StartTime, &|row, time| {
             (row.started, row.age) = (Some(time as u64), Some(ago(snapshot, time)));
         });
@@ -186,6 +193,9 @@ impl Table {
                 row.memory.limit = Some(bytes);
             }
         });
+        if !is_on(snapshot, groups::LAYERS) {
+            return;
+        }
         each(Family::LogBytes, &|row, bytes| row.logs = Some(bytes));
         each(Family::FsLimit, &|row, it| row.filesystem_size = Some(it));
         each(Family::FsUsage, &|row, bytes| {
@@ -217,9 +227,9 @@ impl Table {
         }
     }
 
-    fn add_past(&mut self, snapshot: &Snapshot) {
+    /// What the runtimes have recorded.
+    fn add_exits(&mut self, snapshot: &Snapshot) {
         let mut each = |family, take: &dyn Fn(&mut Row, f64)| self.each(snapshot, family, take);
-        each(Family::OomEvents, &|row, _| row.counts_kills = true);
         each(Family::AutoRestarts, &|row, count| {
             if count > 0.0 {
                 row.past_mut().all_restarts = count as u64;
@@ -231,18 +241,25 @@ impl Table {
         each(Family::LastExitCode, &|row, code| {
             row.past_mut().exit_code = Some(code as i64);
         });
-        each(Family::ExitedTime, &|row, time| {
-            row.past_mut().ended = Some(ago(snapshot, time));
-        });
-        each(Family::ExitedOomKills, &|row, kills| {
-            (row.counts_kills, row.past_mut().ended_kills) = (true, kills as u64);
-        });
         for sample in snapshot.column(Family::LastExitReason) {
             let reason = reason_named(snapshot.label(sample.detail, "reason"));
             if let Some(row) = self.row_mut(sample.subject as usize) {
                 row.past_mut().exit_reason = reason;
             }
         }
+    }
+
+    fn add_past(&mut self, snapshot: &Snapshot) {
+        let mut each = |family, take: &dyn Fn(&mut Row, f64)| self.each(snapshot, family, take);
+        each(Family::OomEvents, &|row, _| row.counts_kills = true);
+        each(Family::ExitedTime, &|row, time| {
+            row.past_mut().ended = Some(ago(snapshot, time));
+        });
+        each(Family::ExitedOomKills, &|row, kills| {
+            row.past_mut().ended_kills = kills as u64;
+            // Of a cgroup that runs again, these are not all the kills.
+            row.counts_kills |= snapshot.contents().has(Family::OomEvents);
+        });
         for &rise in &snapshot.summary.rises {
             let Some(row) = self.row_mut(rise.subject as usize) else {
                 continue;

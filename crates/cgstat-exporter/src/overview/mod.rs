@@ -4,6 +4,7 @@ mod columns;
 mod disk;
 mod findings;
 mod gather;
+mod groups;
 mod rates;
 mod row;
 #[cfg(test)]

@@ -14,7 +14,7 @@ use crate::engine::exported::Exported;
 use crate::host::Host;
 use crate::lock::lock;
 use crate::metrics::{Detail, Family, Snapshot, Subject, formulas};
-use crate::model::{ContainerId, Needs, Origin, Space};
+use crate::model::{ContainerId, Need, Needs, Origin, Space};
 use crate::runtimes::disk::{Container, Part, has_volumes};
 use crate::runtimes::{Context, Options};
 use crate::telemetry::{Telemetry, Topic};
@@ -25,6 +25,7 @@ const BUDGET: &str = "budget";
 const MAX_FIRST_WAIT: Duration = Duration::from_secs(2 * 60);
 
 pub struct Sizes {
+    needs: Needs,
     workers: Workers<Task>,
     containers: HashMap<ContainerId, Followed>,
     /// Those that may have volumes, in the order of their labels.
@@ -77,6 +78,7 @@ impl Lacks {
 
 impl Sizes {
     pub fn new(
+        needs: Needs,
         budget: CpuPercent,
         host: &Host,
         options: &Options,
@@ -85,6 +87,7 @@ impl Sizes {
         let (host, options, shared) = (host.clone(), options.clone(), telemetry.clone());
         let context = move || Context::new(&host, &options, Needs::default(), shared.clone());
         Self {
+            needs,
             workers: Workers::new(budget, move || Tools::new(context())),
             containers: HashMap::new(),
             stores: Vec::new(),
@@ -170,7 +173,7 @@ impl Sizes {
                 changes: 0.into(),
                 sizes: Default::default(),
             });
-            new.extend(Task::of_container(&results));
+            new.extend(Task::of_container(&results, self.needs));
             let round = 0;
             Followed {
                 results,
@@ -198,7 +201,10 @@ impl Sizes {
         let place = (self.stores).partition_point(|it| labels(&it.origin) <= labels(origin));
         let mut alike = (self.stores[..place].iter().rev())
             .take_while(|it| labels(&it.origin) == labels(origin));
-        if has_volumes(origin) && !alike.any(|it| it.origin.root == origin.root) {
+        if self.needs.has(Need::Volumes)
+            && has_volumes(origin)
+            && !alike.any(|it| it.origin.root == origin.root)
+        {
             let (origin, volumes) = (origin.clone(), Default::default());
             let results = Arc::new(StoreResults { origin, volumes });
             new.push(Task::of_store(&results));
@@ -282,7 +288,11 @@ fn put_container(
     out: &mut Snapshot,
 ) {
     let sizes = lock(&results.sizes);
-    let usage = lacks.value(Part::Layers, &sizes.usage);
+    // What is not measured would be awaited for ever.
+    let needs = out.contents().needs();
+    let usage = (needs.has(Need::Layers))
+        .then(|| lacks.value(Part::Layers, &sizes.usage))
+        .flatten();
     if let Outcome::Lost(message) = &sizes.usage
         && container.runs()
     {
@@ -299,14 +309,21 @@ fn put_container(
         formulas::put_space(out, &usage.filesystem.device, space);
     }
     out.resume(container.own);
-    let logs = lacks.value(Part::Logs, &sizes.log_bytes);
+    let has_logs = [Family::LogBytes, Family::DiskAge]
+        .into_iter()
+        .any(|it| out.contents().has(it));
+    let logs = has_logs
+        .then(|| lacks.value(Part::Logs, &sizes.log_bytes))
+        .flatten();
     out.put(Family::LogBytes, logs.map(|(&bytes, _)| bytes));
     let times = [usage.map(|it| it.1), logs.map(|it| it.1)];
     // The age of the logs alone would pass for that of a layer which is still being walked.
     let is_whole = !matches!(sizes.usage, Outcome::Awaited(_));
     let oldest = times.into_iter().flatten().min().filter(|_| is_whole);
     out.put(Family::DiskAge, oldest.map(|at| (now - at).as_secs()));
-    lacks.note(Part::Volumes, sizes.volumes_lack.as_ref());
+    if needs.has(Need::Volumes) || out.contents().has(Family::VolumeInfo) {
+        lacks.note(Part::Volumes, sizes.volumes_lack.as_ref());
+    }
     for name in &sizes.volumes {
         let detail = volume_detail(name, &results.container.origin, out);
         out.put_with(Family::VolumeInfo, detail, 1);
@@ -338,7 +355,8 @@ mod tests {
     fn a_long_wait_for_a_first_size_is_told_of_and_has_no_age() {
         let telemetry = Arc::new(Telemetry::new().unwrap());
         let (host, options) = (Host::new(None), Options::default());
-        let mut sizes = Sizes::new(CpuPercent::default(), &host, &options, &telemetry);
+        let needs = Collectors::default().needs();
+        let mut sizes = Sizes::new(needs, CpuPercent::default(), &host, &options, &telemetry);
         let origin = Origin {
             runtime: "docker",
             root: "/nowhere".into(),

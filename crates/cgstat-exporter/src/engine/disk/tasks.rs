@@ -11,7 +11,7 @@ use super::walk::{Totals, Walk};
 use super::workers::{self, Next};
 use crate::host::Fault;
 use crate::lock::lock;
-use crate::model::Origin;
+use crate::model::{Need, Needs, Origin};
 use crate::runtimes::disk::{Folder, Lack, Part};
 use crate::telemetry::Topic;
 
@@ -61,9 +61,14 @@ impl Task {
     }
 
     /// Its logs are a task of their own, so that they never wait for a large layer.
-    pub fn of_container(results: &Arc<ContainerResults>) -> [Self; 2] {
-        [Target::Logs, Target::Usage]
-            .map(|target| Self::new(&results.container.origin, target(Arc::downgrade(results))))
+    pub fn of_container(
+        results: &Arc<ContainerResults>,
+        needs: Needs,
+    ) -> impl Iterator<Item = Self> {
+        let of = || Arc::downgrade(results);
+        let logs = needs.has(Need::Logs).then(|| Target::Logs(of()));
+        let usage = needs.has(Need::Layers).then(|| Target::Usage(of()));
+        (logs.into_iter().chain(usage)).map(|target| Self::new(&results.container.origin, target))
     }
 
     pub fn of_store(results: &Arc<StoreResults>) -> Self {

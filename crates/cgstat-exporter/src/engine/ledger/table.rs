@@ -25,6 +25,8 @@ pub struct Ledger {
     /// At least as many as there are absent entries, and as their subjects take bytes.
     absent: (usize, usize),
     keeps_exits: bool,
+    /// Whether kills stay after their cgroup has gone, as they do with exits.
+    keeps_kills: bool,
     /// v1 can rename a cgroup, which must not pass for an exit.
     has_renames: bool,
     dropped: IntCounter,
@@ -46,6 +48,7 @@ impl Ledger {
             finished: 0,
             absent: (0, 0),
             keeps_exits: needs.has(Need::Exits),
+            keeps_kills: needs.has(Need::LastCounts),
             has_renames: mode != Mode::V2,
             dropped,
             sampler: None,
@@ -187,7 +190,9 @@ impl Ledger {
                 break;
             }
             left = (left.0 - 1, left.1 - history.subject.bytes());
-            self.dropped.inc_by(history.has_exit_series(now).into());
+            let has_series =
+                history.kills() > 0 || self.keeps_exits && history.has_exit_series(now);
+            self.dropped.inc_by(has_series.into());
             evicted.push(history.subject.clone());
         }
         for subject in evicted {
@@ -247,11 +252,11 @@ impl Ledger {
             // may have the same series from its live cgroup.
             let has_series = || match self.keeps_exits {
                 true => history.has_series(now),
-                false => history.has_last_peaks(),
+                false => history.has_last_peaks() || self.keeps_kills && history.kills() > 0,
             };
             if !is_present && entry.made_after != self.scrape && has_series() {
                 out.begin(&history.subject);
-                if self.keeps_exits {
+                if self.keeps_kills {
                     formulas::put_last_kills(out, history.kills());
                 }
                 formulas::put_peaks(out, history.peaks(), None);
@@ -283,7 +288,9 @@ impl Ledger {
                 if *found_by == Some(self.scrape) {
                     return true;
                 }
-                let keeps_ended = self.keeps_exits || self.sampler.is_some();
+                let keeps_ended = self.keeps_exits
+                    || self.sampler.is_some()
+                    || self.keeps_kills && history.kills() > 0;
                 let is_kept =
                     history.is_worth_keeping(now) && (keeps_ended || history.holds_workloads);
                 if is_kept {

@@ -10,7 +10,7 @@ use cgstat::{Controller, Controllers, Dir, Hierarchy, Mode, Version, v2};
 use super::boot::{self, COMMAND_LINE};
 use crate::host::Host;
 use crate::metrics::{Collector, Snapshot};
-use crate::model::Component;
+use crate::model::{Component, Need};
 use crate::telemetry::{Missing, Topic};
 
 struct Wanted {
@@ -57,7 +57,7 @@ pub fn check(host: &Host, hierarchy: &Hierarchy, scrape: &Snapshot, missing: &Mi
         Some((_, None)) => return,
         None => Default::default(),
     };
-    let is_on = |wanted: &&Wanted| scrape.collectors().has(wanted.collector);
+    let is_on = |wanted: &&Wanted| wanted.is_wanted_by(scrape);
     for wanted in WANTED.iter().filter(is_on) {
         let controller = wanted.controller;
         let cause = match hierarchy.mount(controller).map(|mount| mount.version()) {
@@ -95,6 +95,19 @@ fn of_users(top: &Path, scrape: &Snapshot) -> Vec<Controllers> {
         .collect();
     let read = |path| controllers(&top.join(OsStr::from_bytes(path)));
     managers.into_iter().filter_map(read).collect()
+}
+
+impl Wanted {
+    /// The families of one collector can come from two controllers.
+    fn is_wanted_by(&self, scrape: &Snapshot) -> bool {
+        let needs = scrape.contents().needs();
+        scrape.collectors().has(self.collector)
+            && match self.controller {
+                Controller::Cpuacct => needs.has_any(&[Need::CpuTime, Need::CpuModes]),
+                Controller::Cpu => needs.has(Need::Throttling),
+                _ => true,
+            }
+    }
 }
 
 /// Each gives a cause and its cure.

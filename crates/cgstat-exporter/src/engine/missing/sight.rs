@@ -7,7 +7,7 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
 use crate::host::files::open_file;
 use crate::host::{Fault, Host, Procfs};
 use crate::metrics::{Collector, Snapshot, Subject};
-use crate::model::WorkloadKind;
+use crate::model::{Need, WorkloadKind};
 use crate::telemetry::{Missing, Topic};
 
 const OWN_CGROUP: &str = "only this container's own cgroup is visible: \
@@ -44,15 +44,25 @@ fn is_guest(host: &Host) -> bool {
 
 pub fn check_processes(host: &Host, is_live: bool, scrape: &Snapshot, missing: &Missing) {
     let wanting = [
-        (Collector::Network, Topic::Traffic, "network counters"),
-        (Collector::Process, Topic::Descriptors, "ulimits"),
+        (
+            Need::Network,
+            Collector::Network,
+            Topic::Traffic,
+            "network counters",
+        ),
+        (
+            Need::Ulimits,
+            Collector::Process,
+            Topic::Descriptors,
+            "ulimits",
+        ),
     ];
-    let has = |collector| scrape.collectors().has(collector);
+    let has = |need| scrape.contents().needs().has(need);
     if !wanting.iter().any(|it| has(it.0)) {
         return;
     }
     let cause = why_out_of_sight(host, is_live);
-    for (collector, topic, figures) in wanting.into_iter().filter(|it| has(it.0)) {
+    for (_, collector, topic, figures) in wanting.into_iter().filter(|it| has(it.0)) {
         let collector = collector.name();
         match &cause {
             Some(cause) => missing.report(
@@ -72,7 +82,7 @@ pub fn check_processes(host: &Host, is_live: bool, scrape: &Snapshot, missing: &
             Some(WorkloadKind::Lxc | WorkloadKind::Nspawn)
         )
     };
-    match has(Collector::Network)
+    match has(Need::Network)
         && Procfs::has_other_pids(host)
         && scrape.subjects().iter().any(has_network)
     {

@@ -6,7 +6,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use crate::metrics::{Collector, Snapshot, Summary};
+use crate::metrics::{Collector, Contents, Snapshot, Summary};
 use crate::model::RuntimeStatus;
 use crate::overview::words::count;
 pub use page::{SCRIPT, Setting, page};
@@ -16,7 +16,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn log(snapshot: &Snapshot) {
     let summary = &snapshot.summary;
-    log::info!("collectors: {}", collectors(snapshot, true));
+    log::info!("collectors: {}", collectors_on(snapshot));
     for runtime in &summary.runtimes {
         log::info!("{}: {}", runtime.name, naming(runtime));
     }
@@ -34,7 +34,7 @@ fn facts(snapshot: &Snapshot) -> [(&'static str, String); 6] {
         ("Found", found(summary)),
         ("Runtimes", runtimes(summary)),
         ("Last scrape", cost(snapshot)),
-        ("Collectors on", collectors(snapshot, true)),
+        ("Collectors on", collectors_on(snapshot)),
         ("Collectors off", collectors(snapshot, false)),
     ]
 }
@@ -68,6 +68,17 @@ fn naming(runtime: &RuntimeStatus) -> String {
 fn runtimes(summary: &Summary) -> String {
     let describe = |runtime: &RuntimeStatus| format!("{} ({})", runtime.name, naming(runtime));
     list(summary.runtimes.iter().map(describe))
+}
+
+/// Says so if flags leave out some of their families.
+fn collectors_on(snapshot: &Snapshot) -> String {
+    let names = collectors(snapshot, true);
+    let [kept, all] = [*snapshot.contents(), Contents::from(snapshot.collectors())]
+        .map(|it| it.families().iter().count());
+    match kept < all {
+        true => format!("{names} ({kept} of their {all} families)"),
+        false => names,
+    }
 }
 
 fn collectors(snapshot: &Snapshot, on: bool) -> String {

@@ -98,7 +98,7 @@ impl Findings {
             unchecked: unchecked(snapshot, rows),
             ..Self::default()
         };
-        let mut cpu = strain::Cpu::new(rows);
+        let mut cpu = strain::Cpu::new(snapshot, rows);
         for row in rows.iter_mut().filter(|row| row.place != Place::Inner) {
             let verdicts = [
                 strain::near_limit(row),

@@ -1,8 +1,9 @@
 //! Findings about workloads that are short of memory or CPU.
 
 use super::{Cause, Severity, Verdict};
-use crate::metrics::Subject;
+use crate::metrics::{Family, Snapshot, Subject};
 use crate::overview::gather::is_below;
+use crate::overview::groups::{self, is_on};
 use crate::overview::row::{Place, Row};
 use crate::overview::words::{self, cores, percent, size};
 
@@ -46,10 +47,12 @@ pub struct Cpu {
     busiest: Option<(Subject, String, f64)>,
     /// The ancestors of the current row that have a quota, with their shares of throttled periods.
     throttled: Vec<(Subject, f64)>,
+    /// Whether a row without a quota or without throttling really has none.
+    knows_quotas: bool,
 }
 
 impl Cpu {
-    pub fn new(rows: &[Row]) -> Self {
+    pub fn new(snapshot: &Snapshot, rows: &[Row]) -> Self {
         let listed = rows
             .iter()
             .filter(|it| it.place == Place::Listed && it.state.can_run());
@@ -58,6 +61,8 @@ impl Cpu {
         Self {
             busiest: busiest.map(|(row, cores)| (row.subject.clone(), row.name(), cores)),
             throttled: Vec::new(),
+            knows_quotas: is_on(snapshot, groups::THROTTLING)
+                && is_on(snapshot, &[Family::CpuEffectiveQuota]),
         }
     }
 
@@ -99,6 +104,7 @@ impl Cpu {
         let stalled = percent(stalled.filter(|stalled| stalled - throttled > STARVED)?);
         // Filters can leave out the cgroup that has the quota, and with it the count of throttling.
         let quota = match (row.quota, rates.throttled, above) {
+            _ if !self.knows_quotas => "or for a quota",
             (Some(_), None, None) => "or for a quota above it",
             _ => "and not for a quota",
         };
