@@ -60,7 +60,7 @@ impl System {
     pub fn new(host: &Host, needs: Needs, faults: FaultLog) -> Self {
         let mut procfs = Procfs::of_host(host);
         let is_foreign =
-            needs.has_any(&[Need::Network, Need::Processes]) && procfs.belongs_to_a_container();
+            needs.has_any(&[Need::Network, Need::Ulimits]) && procfs.belongs_to_a_container();
         Self {
             boot_time: procfs.boot_time(),
             needs,
@@ -161,7 +161,7 @@ impl System {
                 let _ = self.faults.check(read, format_args!("/proc/{pid}/net/dev"));
             }
         }
-        if let Some(pid) = processes.first.filter(|_| self.needs.has(Need::Processes)) {
+        if let Some(pid) = processes.first.filter(|_| self.needs.has(Need::Ulimits)) {
             let limit = self.procfs.open_files_limit(pid);
             if let Ok(Some(limit)) = self.faults.check(limit, format_args!("/proc/{pid}/limits")) {
                 formulas::put_open_files_limit(out, limit);
@@ -196,7 +196,8 @@ impl System {
                 Err(_) => return Field::Faulty,
             }
         }
-        self.descriptor_causes[LINKS_DENIED] |= total.sockets == Field::Faulty;
+        self.descriptor_causes[LINKS_DENIED] |=
+            total.sockets == Field::Faulty && self.needs.has(Need::Sockets);
         has_any.then_some(total).into()
     }
 
