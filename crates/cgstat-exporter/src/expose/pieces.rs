@@ -1,8 +1,9 @@
 //! Numbers the parts of a scrape's text that are not values, so that gzip can tell when one recurs.
 
 use std::cell::OnceCell;
-use std::ops::Range;
 use std::sync::LazyLock;
+
+use memchr::{memchr, memrchr};
 
 use crate::metrics::{Detail, Family, Sample, Snapshot};
 
@@ -32,8 +33,8 @@ pub struct Pieces<'a> {
     fixed: &'static [String],
     first_detail: usize,
     first_own_line: usize,
-    /// Where the pieces of the exporter's own metrics are. Only gzip looks them up by number.
-    own_texts: OnceCell<Vec<Range<usize>>>,
+    /// For each line of the exporter's own metrics: where it starts, its value starts, and it ends.
+    own_bounds: OnceCell<Vec<[usize; 3]>>,
 }
 
 impl<'a> Pieces<'a> {
@@ -46,12 +47,18 @@ impl<'a> Pieces<'a> {
             fixed: &FIXED,
             first_detail,
             first_own_line: first_detail + snapshot.detail_count(),
-            own_texts: OnceCell::new(),
+            own_bounds: OnceCell::new(),
         }
     }
 
     pub fn count(&self) -> usize {
-        self.first_own_line + self.own_texts().len()
+        self.first_own_line + self.own_bounds().len()
+    }
+
+    /// Whether both have as many pieces of each kind.
+    pub fn is_numbered_like(&self, other: &Pieces<'_>) -> bool {
+        let bounds = |it: &Pieces<'_>| (it.first_detail, it.first_own_line, it.count());
+        bounds(self) == bounds(other)
     }
 
     pub fn header(&self, family: Family) -> Piece<'a> {
@@ -91,27 +98,34 @@ impl<'a> Pieces<'a> {
 
     /// Each line of the exporter's own metrics as a piece, and the value that follows it.
     pub fn own_lines(&self) -> impl Iterator<Item = (Piece<'a>, &'a [u8])> {
-        let lines = self.snapshot.own_metrics.split_inclusive('\n');
-        (self.first_own_line..).zip(lines).map(|(number, line)| {
-            let space = (!line.starts_with('#')).then(|| line.rfind(' ')).flatten();
-            let (text, value) = (line.as_bytes()).split_at(space.map_or(line.len(), |it| it + 1));
-            (Piece { number, text }, value)
+        let all = self.snapshot.own_metrics.as_bytes();
+        let lines = (self.first_own_line..).zip(self.own_bounds());
+        lines.map(|(number, &[start, value, end])| {
+            let text = &all[start..value];
+            (Piece { number, text }, &all[value..end])
         })
     }
 
-    fn own_texts(&self) -> &[Range<usize>] {
-        let locate = |next: &mut usize, (piece, value): (Piece<'_>, &[u8])| {
-            let start = std::mem::replace(next, *next + piece.text.len() + value.len());
-            Some(start..start + piece.text.len())
-        };
-        (self.own_texts).get_or_init(|| self.own_lines().scan(0, locate).collect())
+    fn own_bounds(&self) -> &[[usize; 3]] {
+        self.own_bounds.get_or_init(|| {
+            let (all, mut start) = (self.snapshot.own_metrics.as_bytes(), 0);
+            let mut bounds = Vec::with_capacity(all.len() / 32);
+            while let Some(first) = all.get(start) {
+                let end = memchr(b'\n', &all[start..]).map_or(all.len(), |it| start + it + 1);
+                let space = (*first != b'#').then(|| memrchr(b' ', &all[start..end]));
+                bounds.push([start, space.flatten().map_or(end, |it| start + it + 1), end]);
+                start = end;
+            }
+            bounds
+        })
     }
 
     /// `number` must be below [`Self::count`].
     #[inline]
     pub fn text(&self, number: usize) -> &'a [u8] {
         if let Some(line) = number.checked_sub(self.first_own_line) {
-            &self.snapshot.own_metrics.as_bytes()[self.own_texts()[line].clone()]
+            let [start, value, _] = self.own_bounds()[line];
+            &self.snapshot.own_metrics.as_bytes()[start..value]
         } else if let Some(index) = number.checked_sub(self.first_detail) {
             self.snapshot.detail_text_at(index)
         } else if let Some(index) = number.checked_sub(Self::FIRST_SUBJECT) {

@@ -121,7 +121,12 @@ proptest! {
         snapshot.begin(&Subject::new(&[("cpu", b"total")]));
         let detail = snapshot.detail(&[("id", id.as_bytes())]);
         snapshot.put_with(Family::CpuUsage, detail, pack_time(Duration::from_nanos(nanoseconds)));
-        prop_assert_eq!(text(&Arc::new(snapshot)), TextEncoder.encode_to_string(&registry.gather()).unwrap());
+        let (ours, theirs) = (text(&Arc::new(snapshot)), TextEncoder.encode_to_string(&registry.gather()).unwrap());
+        // Only ours keeps a fraction's last zeros.
+        let extra = ours.trim_end().strip_prefix(theirs.trim_end());
+        prop_assert!(matches!(extra, Some("" | "0" | "00")) && ours.ends_with('\n'), "{ours} against {theirs}");
+        let value = |text: &str| text.trim_end().rsplit(' ').next().unwrap().parse::<f64>();
+        prop_assert_eq!(value(&ours), value(&theirs));
     }
 
     #[test]
@@ -168,6 +173,20 @@ proptest! {
             body.extend(chunks);
             prop_assert_eq!(decompress(&body.concat()), text(&snapshot));
         }
+    }
+}
+
+#[test]
+fn a_fraction_has_three_six_or_nine_digits() {
+    for (nanoseconds, expected) in [
+        (0, "0"),
+        (2_000_000_000, "2"),
+        (2_500_000_000, "2.500"),
+        (10_000, "0.000010"),
+        (1_000_000_100, "1.000000100"),
+    ] {
+        let text = text(&snapshot(&[("/".into(), vec![(0, 0, nanoseconds)])], 0));
+        assert!(text.contains(&format!("}} {expected}\n")), "{text}");
     }
 }
 
@@ -229,16 +248,17 @@ fn only_the_lines_near_a_change_are_compressed_again() {
     // With 40 cgroups a line copies from the family before, and with 400 from its neighbours.
     for count in [40, 400] {
         let (mut subjects, mut gzip) = (pod_samples(count), Gzip::default());
-        // Leaves out `container_last_seen`, whose timestamp is new every time.
         let mut compressed_lines = |subjects: &[Samples]| {
             let snapshot = snapshot(subjects, 0);
             assert!(decompress(&whole(gzip.encode(&snapshot))) == text(&snapshot));
-            snapshot.series() - gzip.spliced_lines() - subjects.len()
+            snapshot.series() - gzip.spliced_lines()
         };
-        assert_eq!(compressed_lines(&subjects), count * 5 / 2);
+        assert_eq!(compressed_lines(&subjects), count * 7 / 2);
         assert_eq!(compressed_lines(&subjects), 0);
-        subjects[5].1[1].2 += 1;
-        assert_eq!(compressed_lines(&subjects), 16);
+        for (_, samples) in &mut subjects[1..] {
+            samples.iter_mut().for_each(|sample| sample.2 += 1);
+        }
+        assert_eq!(compressed_lines(&subjects), 0);
         // A value that grows wider moves the text that the next runs copy from.
         subjects[5].1[1].2 *= 10;
         let lines = compressed_lines(&subjects);

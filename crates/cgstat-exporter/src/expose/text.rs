@@ -1,7 +1,7 @@
 //! The text format.
 
 use super::pieces::{Piece, Pieces};
-use crate::metrics::{Family, Sample, Scale, unpack_time};
+use crate::metrics::{Family, Sample, Scale, Snapshot, unpack_time};
 
 /// Where text goes.
 pub trait Sink {
@@ -89,27 +89,12 @@ impl Cursor {
     }
 }
 
-/// Returns the number of bytes that follow the line's last piece.
 #[inline(always)]
-pub fn write_sample(
-    sink: &mut impl Sink,
-    pieces: &Pieces<'_>,
-    family: Family,
-    sample: &Sample,
-) -> u8 {
+pub fn write_sample(sink: &mut impl Sink, pieces: &Pieces<'_>, family: Family, sample: &Sample) {
+    let has_labels = write_series(sink, pieces, family, sample);
     let mut end = LineEnd::new();
-    if write_series(sink, pieces, family, sample) {
-        end.push(b'}');
-    }
-    end.push(b' ');
-    end.push_value(sample.value, family.definition().scale);
-    if has_timestamp(family) {
-        end.push(b' ');
-        end.push_integer(pieces.snapshot.taken_at.as_millis() as u64);
-    }
-    end.push(b'\n');
-    sink.bytes(&end.bytes[..end.length]);
-    end.length as u8
+    end.set(pieces.snapshot, family, sample.value);
+    sink.bytes(&end.bytes[if has_labels { 0 } else { 1 }..end.length]);
 }
 
 /// Writes the name and the labels, without the closing brace. False if there are no labels.
@@ -147,27 +132,37 @@ pub fn has_timestamp(family: Family) -> bool {
 }
 
 /// What follows the labels: at most a 30-character value, a 20-digit time and four separators.
-struct LineEnd {
-    bytes: [u8; 64],
+pub struct LineEnd {
+    bytes: [u8; Self::CAPACITY],
     length: usize,
+    digits: itoa::Buffer,
 }
 
 impl LineEnd {
-    fn new() -> Self {
+    pub const CAPACITY: usize = 64;
+    const START: &[u8] = b"} ";
+
+    #[inline]
+    pub fn new() -> Self {
+        let mut bytes = [0; Self::CAPACITY];
+        bytes[..Self::START.len()].copy_from_slice(Self::START);
         Self {
-            bytes: [0; 64],
-            length: 0,
+            bytes,
+            length: Self::START.len(),
+            digits: itoa::Buffer::new(),
         }
     }
 
-    fn push(&mut self, byte: u8) {
-        self.bytes[self.length] = byte;
-        self.length += 1;
+    /// From the value to the end of the line.
+    #[inline]
+    pub fn text(&self) -> &[u8] {
+        &self.bytes[Self::START.len()..self.length]
     }
 
-    #[inline]
-    fn push_value(&mut self, value: u64, scale: Scale) {
-        match scale {
+    #[inline(always)]
+    pub fn set(&mut self, snapshot: &Snapshot, family: Family, value: u64) {
+        self.length = Self::START.len();
+        match family.definition().scale {
             _ if value == 0 => self.push(b'0'),
             Scale::Whole => self.push_integer(value),
             Scale::Signed => self.push_integer(value.cast_signed()),
@@ -179,26 +174,39 @@ impl LineEnd {
                 self.push_decimal(time.as_secs(), time.subsec_nanos());
             }
         }
+        if has_timestamp(family) {
+            self.push(b' ');
+            self.push_integer(snapshot.taken_at.as_millis() as u64);
+        }
+        self.push(b'\n');
     }
 
-    #[inline]
+    #[inline(always)]
+    fn push(&mut self, byte: u8) {
+        self.bytes[self.length] = byte;
+        self.length += 1;
+    }
+
+    #[inline(always)]
     fn push_integer(&mut self, value: impl itoa::Integer) {
-        let mut digits = itoa::Buffer::new();
-        let digits = digits.format(value).as_bytes();
+        let digits = self.digits.format(value).as_bytes();
         self.bytes[self.length..][..digits.len()].copy_from_slice(digits);
         self.length += digits.len();
     }
 
+    /// A fraction has three, six or nine digits. Were every trailing zero dropped, a counter would
+    /// change its width in one scrape of five, and gzip could not patch it in place.
     fn push_decimal(&mut self, whole: u64, billionths: u32) {
         self.push_integer(whole);
-        if billionths > 0 {
-            // The added 1 keeps the fraction's leading zeros, and then becomes the point.
-            let point = self.length;
-            self.push_integer(1_000_000_000 + billionths);
-            self.bytes[point] = b'.';
-            while self.bytes[self.length - 1] == b'0' {
-                self.length -= 1;
-            }
-        }
+        // The added 1 keeps the fraction's leading zeros, and then becomes the point.
+        let fraction = match billionths {
+            0 => return,
+            _ if billionths.is_multiple_of(1_000_000) => 1000 + billionths / 1_000_000,
+            _ if billionths.is_multiple_of(1000) => 1_000_000 + billionths / 1000,
+            _ => 1_000_000_000 + billionths,
+        };
+        let point = self.length;
+        self.push_integer(fraction);
+        self.bytes[point] = b'.';
     }
 }

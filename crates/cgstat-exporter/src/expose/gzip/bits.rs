@@ -93,6 +93,11 @@ impl Bits {
         Self::new(value.reverse_bits() >> (usize::BITS - count), count)
     }
 
+    #[inline]
+    pub fn count(self) -> usize {
+        self.count as usize
+    }
+
     /// As one word, whose highest byte is the count.
     pub fn pack(self) -> u64 {
         self.value | u64::from(self.count) << Self::CAPACITY
@@ -127,6 +132,16 @@ pub fn literals(code: &Code, text: &[u8], mut each: impl FnMut(Bits)) {
     }
     if bits.count > 0 {
         each(bits);
+    }
+}
+
+/// Turns the first code into the second at this bit of `output`. Both are of one width, and at most
+/// nine bits long.
+#[inline(always)]
+pub fn flip(output: &mut [u8], bit: usize, [old, new]: [Bits; 2]) {
+    if let Some(pair) = output[bit / 8..].first_chunk_mut() {
+        let change = ((old.value ^ new.value) << (bit % 8)) as u16;
+        *pair = (u16::from_le_bytes(*pair) ^ change).to_le_bytes();
     }
 }
 

@@ -4,6 +4,8 @@
 //! x^(8n), so two sums can be joined without their texts. Here a polynomial has x^0 in its highest
 //! bit, as the CRC has.
 
+use crate::expose::text::LineEnd;
+
 /// The divisor, without its x^32.
 const POLYNOMIAL: u32 = 0xedb8_8320;
 const ONE: u32 = 1 << 31;
@@ -12,8 +14,13 @@ const BUFFER_BYTES: usize = 16 * 1024;
 
 /// What each value of the lowest byte adds when a remainder is multiplied by x^8.
 const CARRIES: [u32; 256] = carries();
-/// `POWERS[place][digit]` is x^(8n), for the n that has only that digit in base 256.
-static POWERS: [[u32; 256]; 8] = powers();
+/// `POWERS[place][digit]` is x^(8n), for the n that has only that digit in this base. Most lines are
+/// shorter than the base, and so take one multiplication.
+static POWERS: Powers = powers();
+const BASE: usize = 1024;
+type Powers = [[u32; BASE]; u64::BITS.div_ceil(BASE.ilog2()) as usize];
+/// `DIGIT_CHANGES[n][bits]` is the remainder of one byte of `bits` with n bytes of 0 after it.
+static DIGIT_CHANGES: [[u32; 16]; LineEnd::CAPACITY] = digit_changes();
 
 /// What a gzip member ends with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,15 +43,8 @@ impl Checksum {
     /// costs as much as summing a short text again.
     #[inline]
     pub fn then(self, next: Self) -> Self {
-        let (mut crc, mut length) = (self.crc, next.length);
-        for powers in &POWERS {
-            if length == 0 {
-                break;
-            }
-            (crc, length) = (multiply(crc, powers[length as usize % 256]), length / 256);
-        }
         Self {
-            crc: crc ^ next.crc,
+            crc: shift(self.crc, next.length) ^ next.crc,
             length: self.length + next.length,
         }
     }
@@ -81,6 +81,25 @@ impl Summer {
         self.text.clear();
         checksum
     }
+}
+
+/// Multiplies a remainder by x^(8n), as n more `bytes` after its text do.
+#[inline(always)]
+pub fn shift(mut remainder: u32, mut bytes: u64) -> u32 {
+    for powers in &POWERS {
+        if bytes == 0 || remainder == 0 {
+            break;
+        }
+        remainder = multiply(remainder, powers[bytes as usize % BASE]);
+        bytes /= BASE as u64;
+    }
+    remainder
+}
+
+/// What putting one digit in another's place does to the CRC of a text that ends `bytes_after` it.
+#[inline(always)]
+pub fn digit_change(old: u8, new: u8, bytes_after: usize) -> u32 {
+    DIGIT_CHANGES[bytes_after][usize::from(old ^ new) % 16]
 }
 
 /// Modulo the polynomial.
@@ -121,15 +140,29 @@ const fn carries() -> [u32; 256] {
     table
 }
 
-const fn powers() -> [[u32; 256]; 8] {
-    let (mut table, mut unit, mut place) = ([[ONE; 256]; 8], times_x8(ONE), 0);
+const fn digit_changes() -> [[u32; 16]; LineEnd::CAPACITY] {
+    let (mut table, mut index) = ([[0; 16]; LineEnd::CAPACITY], 0);
+    while index < 16 * table.len() {
+        let (after, bits) = (index / 16, index % 16);
+        table[after][bits] = times_x8(match after {
+            0 => bits as u32,
+            _ => table[after - 1][bits],
+        });
+        index += 1;
+    }
+    table
+}
+
+const fn powers() -> Powers {
+    let mut table: Powers = [[ONE; BASE]; _];
+    let (mut unit, mut place) = (times_x8(ONE), 0);
     while place < table.len() {
         let mut digit = 1;
-        while digit < 256 {
+        while digit < BASE {
             table[place][digit] = multiply(table[place][digit - 1], unit);
             digit += 1;
         }
-        unit = multiply(table[place][255], unit);
+        unit = multiply(table[place][BASE - 1], unit);
         place += 1;
     }
     table

@@ -7,8 +7,9 @@ use super::bits::{Bits, Block, SYMBOLS, WINDOW};
 use super::checksum::{Checksum, Summer};
 use super::copies::{Compressor, Output, Placer};
 use super::fitted;
+use super::last::{Last, Runs};
 use super::plans::Plans;
-use super::runs::{self, Last, Runs};
+use super::runs;
 use crate::expose::pieces::Pieces;
 use crate::expose::text::Cursor;
 
@@ -67,7 +68,7 @@ impl Encoder {
             is_fitted: false,
         };
         output.extend_from_slice(&HEADER);
-        runs.clear();
+        runs.clear(last.map(|last| last.runs));
         self.write(pieces, (last, Some(runs)), &mut progress, limit, output);
         progress
     }

@@ -2,13 +2,15 @@
 //!
 //! A general compressor searches every byte for repeats, which costs about as much as reading the
 //! cgroups. Here the writer of the text says which pieces recur, so each is searched only once.
-//! Most lines are the same as in the last scrape, and those are not compressed again at all.
+//! Most lines differ from the last scrape's in a few digits at most, and are not compressed again.
 
 mod bits;
 mod checksum;
 mod copies;
 mod encoder;
 mod fitted;
+mod last;
+mod patch;
 mod plans;
 mod renumbering;
 mod runs;
@@ -23,8 +25,8 @@ use super::pieces::Pieces;
 use crate::lock::lock;
 use crate::metrics::Snapshot;
 use encoder::{Encoder, Progress};
+use last::{Last, Runs};
 use renumbering::Renumbering;
-use runs::{Last, Runs};
 
 const MIB: usize = 1 << 20;
 
@@ -89,7 +91,9 @@ impl Gzip {
     /// How many lines of the last body were taken from the one before.
     #[cfg(test)]
     pub fn spliced_lines(&self) -> usize {
-        self.kept.as_ref().map_or(0, |kept| kept.runs.spliced_lines)
+        self.kept
+            .as_ref()
+            .map_or(0, |kept| kept.runs.spliced_lines())
     }
 
     pub fn encode_in(&mut self, sizes: Sizes, snapshot: &Arc<Snapshot>) -> Compressed {

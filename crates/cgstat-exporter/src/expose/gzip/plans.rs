@@ -82,7 +82,7 @@ impl Plans {
             return self.reset(pieces, budget);
         }
         (self.unindexed, self.budget) = (Default::default(), budget);
-        if renumbering.is_identity() && self.records.len() == pieces {
+        if renumbering.is_identity() {
             return;
         }
         let records = std::mem::replace(&mut self.records, vec![Record::default(); pieces]);

@@ -22,7 +22,7 @@ impl Renumbering {
         self.numbers.clear();
         self.numbers.shrink_to(old.count() * 2);
         self.numbers.reserve(old.count());
-        (self.lost, self.is_identity) = (0, true);
+        (self.lost, self.is_identity) = (0, old.is_numbered_like(new));
         let (mut next, mut by_text) = (0, None::<HashMap<&[u8], usize>>);
         for number in 0..old.count() {
             let text = old.text(number);
@@ -58,7 +58,7 @@ impl Renumbering {
         self.lost
     }
 
-    /// Whether every old piece has kept its number.
+    /// Whether every subject, detail and other piece has kept its number, and none is new.
     pub fn is_identity(&self) -> bool {
         self.is_identity
     }

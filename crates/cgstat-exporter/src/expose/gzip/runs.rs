@@ -1,104 +1,24 @@
-//! Takes the lines that have not changed from the last scrape's body, still compressed.
+//! Takes what it can from the last scrape's body, still compressed.
 //!
-//! A family is written in runs of 16 lines. A run's bits and its checksum hold again if it has the
-//! same samples, and if its copies find the same text at the same distance. Copies are taken from
-//! names and labels and never from values, so a value may change as long as it keeps its width.
+//! A family is written in runs of 16 lines. A run's bits hold again if it has the same series, and
+//! if its copies find the same text at the same distance. Copies are taken from names and labels
+//! and never from values, so values may change, as long as they keep their width.
 //!
-//! For example, let one value go from 999 to 1000. Its run is compressed again. The runs after it
-//! are too, as far as they copy from text before that value, which is now a byte further away. They
-//! come out as long as they were, so the runs that copy from them are spliced in as they stand.
+//! For example, let one value go from 998 to 999. Its run is spliced in with that digit patched.
+//! When it goes on to 1000, the run is compressed again. The runs after it are too, as far as they
+//! copy from text before that value, which is now a byte further away. They come out as long as
+//! they were, so the runs that copy from them are spliced in.
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
+use super::bits::WINDOW;
 use super::checksum::Checksum;
 use super::copies::Compressor;
-use super::renumbering::Renumbering;
+use super::last::{Last, RUN_LINES, Run, Runs};
+use super::patch::{End, Patcher};
 use crate::expose::pieces::Pieces;
-use crate::expose::text::{self, Cursor, Sink};
+use crate::expose::text::{self, Cursor, LineEnd, Sink};
 use crate::metrics::{Family, Sample};
-
-/// Shorter runs cost more to keep track of, and longer ones are more often spoilt by one value.
-const RUN_LINES: usize = 16;
-
-#[derive(Clone)]
-struct Run {
-    /// Its place in the body.
-    bits: Range<usize>,
-    checksum: Checksum,
-    /// How far before its own start its copies reach.
-    reach: u32,
-    /// For each line, the bytes after its last piece. 0 for the lines that a short run lacks.
-    widths: [u8; RUN_LINES],
-}
-
-/// The runs of one body.
-#[derive(Default)]
-pub struct Runs {
-    runs: Vec<Run>,
-    /// By family, the index of its first run.
-    firsts: Vec<usize>,
-    #[cfg(test)]
-    pub spliced_lines: usize,
-}
-
-impl Runs {
-    /// Also gives back the memory of a spike that has passed.
-    pub fn clear(&mut self) {
-        self.runs.shrink_to(self.runs.len() * 2);
-        self.runs.clear();
-        self.firsts.resize(Family::ALL.len(), 0);
-        #[cfg(test)]
-        (self.spliced_lines = 0);
-    }
-}
-
-/// The last scrape, which was compressed in one chunk.
-pub struct Last<'a> {
-    pub pieces: Pieces<'a>,
-    pub body: &'a [u8],
-    pub runs: &'a Runs,
-    /// From its pieces to those of this scrape.
-    pub renumbering: &'a Renumbering,
-}
-
-impl Last<'_> {
-    /// The run that stood at `cursor`, if it had the same series, and whether also the same values.
-    #[inline]
-    fn find(
-        &self,
-        cursor: Cursor,
-        samples: &[Sample],
-        pieces: &Pieces<'_>,
-    ) -> Option<(&Run, bool)> {
-        let family = Family::ALL[cursor.family];
-        let old = self.pieces.snapshot.column(family).get(cursor.sample..)?;
-        if old.len().min(RUN_LINES) != samples.len() {
-            return None;
-        }
-        let mut is_same = !text::has_timestamp(family);
-        for (old, new) in old.iter().zip(samples) {
-            let (was, is) = (self.pieces.numbers(old), pieces.numbers(new));
-            if was.map(|number| self.renumbering.get(number)) != is.map(Some) {
-                return None;
-            }
-            is_same &= old.value == new.value;
-        }
-        let index = self.runs.firsts[cursor.family] + cursor.sample / RUN_LINES;
-        Some((&self.runs.runs[index], is_same))
-    }
-
-    /// Whether it had lines from `start` up to `end`, where this scrape has none.
-    fn had_lines(&self, start: Cursor, end: Cursor) -> bool {
-        (start.family..end.family).any(|family| {
-            let written = if family == start.family {
-                start.sample
-            } else {
-                0
-            };
-            self.pieces.snapshot.column(Family::ALL[family]).len() > written
-        })
-    }
-}
 
 /// Writes lines until the output has `limit` bytes, and gives the checksum of their text. With
 /// `last` or `runs`, the cursor has to be at the start.
@@ -110,6 +30,7 @@ pub fn write(
     mut runs: Option<&mut Runs>,
 ) -> Checksum {
     let (pieces, mut checksum) = (compressor.pieces, Checksum::default());
+    let mut splicer = Splicer::default();
     // From this position on, every piece is as far back as it was in the last scrape.
     let mut steady_since = 0;
     loop {
@@ -120,31 +41,27 @@ pub fn write(
         if last.is_some_and(|last| last.had_lines(before, *cursor)) {
             steady_since = start;
         }
-        let samples = &samples[..samples.len().min(RUN_LINES)];
         let lines = Lines {
             family,
             has_header: cursor.sample == 0,
-            samples,
+            samples: &samples[..samples.len().min(RUN_LINES)],
         };
-        let old = last.and_then(|last| Some((last, last.find(*cursor, samples, pieces)?)));
-        let run = match old {
-            Some((last, (old, true))) if u64::from(old.reach) <= start - steady_since => {
-                #[cfg(test)]
-                (runs.iter_mut()).for_each(|runs| runs.spliced_lines += samples.len());
-                lines.splice(compressor, last.body, old)
+        let old = last.and_then(|last| Some((last, last.find(*cursor, lines.samples, pieces)?)));
+        let in_reach = old.filter(|(_, (run, _))| u64::from(run.reach) <= start - steady_since);
+        let spliced = in_reach.and_then(|(last, old)| splicer.splice(compressor, lines, last, old));
+        let is_spliced = spliced.is_some();
+        let run = spliced.unwrap_or_else(|| {
+            splicer.place(compressor);
+            let run = lines.compress(compressor, limit);
+            if old.is_none_or(|(_, (old, _))| !old.has_the_layout_of(&run)) {
+                steady_since = compressor.placer.position;
             }
-            _ => lines.compress(compressor, limit),
-        };
-        if old.is_none_or(|(_, (old, _))| old.widths != run.widths) {
-            steady_since = compressor.placer.position;
-        }
+            run
+        });
         checksum = checksum.then(run.checksum);
-        cursor.sample += run.widths.iter().filter(|&&width| width > 0).count();
+        cursor.sample += usize::from(run.lines);
         if let Some(runs) = &mut runs {
-            if lines.has_header {
-                runs.firsts[cursor.family] = runs.runs.len();
-            }
-            runs.runs.push(run);
+            runs.push(family, run, is_spliced);
         }
         if compressor.output.block.bytes() >= limit {
             return checksum;
@@ -156,6 +73,7 @@ pub fn write(
 }
 
 /// What one run is to say.
+#[derive(Clone, Copy)]
 struct Lines<'a> {
     family: Family,
     has_header: bool,
@@ -165,17 +83,22 @@ struct Lines<'a> {
 impl Lines<'_> {
     /// Stops early at the line that takes the output to `limit` bytes.
     #[inline(never)]
-    fn compress(&self, compressor: &mut Compressor<'_>, limit: usize) -> Run {
+    fn compress(self, compressor: &mut Compressor<'_>, limit: usize) -> Run {
         let (pieces, start) = (compressor.pieces, compressor.placer.position);
-        let (first_bit, mut widths) = (compressor.output.block.bits(), [0; RUN_LINES]);
+        let first_bit = compressor.output.block.bits();
+        let (mut lines, mut ends) = (0, [End::default(); RUN_LINES]);
         compressor.output.earliest_source = start;
         if self.has_header {
             compressor.piece(pieces.header(self.family));
         }
-        for (sample, width) in self.samples.iter().zip(&mut widths) {
+        for (sample, end) in self.samples.iter().zip(&mut ends) {
             // A line ends in literals, so no copy is held back after it.
-            *width = text::write_sample(compressor, pieces, self.family, sample);
+            text::write_sample(compressor, pieces, self.family, sample);
             compressor.summer.relieve();
+            lines += 1;
+            // A run for which these overflow is never used again.
+            end.bit = (compressor.output.block.bits() - first_bit) as u16;
+            end.byte = (compressor.placer.position - start) as u16;
             if compressor.output.block.bytes() >= limit {
                 break;
             }
@@ -184,29 +107,97 @@ impl Lines<'_> {
             bits: first_bit..compressor.output.block.bits(),
             checksum: compressor.summer.take(),
             reach: (start - compressor.output.earliest_source) as u32,
-            widths,
+            lines,
+            ends,
         }
+    }
+}
+
+#[derive(Default)]
+struct Splicer<'a> {
+    /// The spliced runs that are still within reach, and where they start. Their pieces are placed
+    /// only once a run is compressed, since only that can copy from them.
+    unplaced: VecDeque<(Lines<'a>, &'a Run, u64)>,
+    /// The bits of the run that is being patched.
+    scratch: Vec<u8>,
+}
+
+impl<'a> Splicer<'a> {
+    /// Writes an old run with the values of `lines`. `None`, and nothing written, if one of them
+    /// no longer fits.
+    #[inline]
+    fn splice(
+        &mut self,
+        compressor: &mut Compressor<'_>,
+        lines: Lines<'a>,
+        last: &Last<'_>,
+        (old, old_samples): (&'a Run, &[Sample]),
+    ) -> Option<Run> {
+        let (mut body, mut bits, mut checksum) = (last.body, old.bits.clone(), old.checksum);
+        let mut pairs = old_samples.iter().zip(lines.samples);
+        if text::has_timestamp(lines.family) || pairs.any(|(old, new)| old.value != new.value) {
+            self.scratch.clear();
+            (self.scratch).extend_from_slice(&body[bits.start / 8..bits.end / 8 + 9]);
+            bits = bits.start % 8..bits.start % 8 + bits.len();
+            let patcher = Patcher::new(&mut self.scratch, bits.start);
+            let old = (old, old_samples, &last.pieces);
+            checksum.crc ^= patch(patcher, old, lines, compressor.pieces)?;
+            body = &self.scratch;
+        }
+        let (block, position) = (
+            &mut compressor.output.block,
+            &mut compressor.placer.position,
+        );
+        let first_bit = block.bits();
+        block.splice(body, bits);
+
+        self.unplaced.push_back((lines, old, *position));
+        *position += checksum.length;
+        while (self.unplaced.get(1)).is_some_and(|it| *position - it.2 > WINDOW as u64) {
+            self.unplaced.pop_front();
+        }
+        Some(Run {
+            bits: first_bit..block.bits(),
+            checksum,
+            ..*old
+        })
     }
 
-    #[inline(never)]
-    fn splice(&self, compressor: &mut Compressor<'_>, body: &[u8], old: &Run) -> Run {
+    fn place(&mut self, compressor: &mut Compressor<'_>) {
         let (pieces, placer) = (compressor.pieces, &mut compressor.placer);
-        if self.has_header {
-            placer.piece(pieces.header(self.family));
-        }
-        for (sample, width) in self.samples.iter().zip(old.widths) {
-            text::write_series(placer, pieces, self.family, sample);
-            placer.position += u64::from(width);
-        }
-        if let Some(sample) = self.samples.last() {
+        if let Some(sample) = self.unplaced.back().and_then(|it| it.0.samples.last()) {
             placer.plans.suggest(pieces.subject(sample.subject).number);
         }
-        let block = &mut compressor.output.block;
-        let first_bit = block.bits();
-        block.splice(body, old.bits.clone());
-        Run {
-            bits: first_bit..block.bits(),
-            ..*old
+        for (lines, run, start) in self.unplaced.drain(..) {
+            placer.position = start;
+            if lines.has_header {
+                placer.piece(pieces.header(lines.family));
+            }
+            for (sample, end) in lines.samples.iter().zip(&run.ends) {
+                text::write_series(placer, pieces, lines.family, sample);
+                placer.position = start + u64::from(end.byte);
+            }
         }
     }
+}
+
+/// Returns what the new values do to the run's CRC.
+#[inline(never)]
+fn patch(
+    mut patcher: Patcher<'_>,
+    (run, old_samples, old_pieces): (&Run, &[Sample], &Pieces<'_>),
+    Lines {
+        family, samples, ..
+    }: Lines<'_>,
+    pieces: &Pieces<'_>,
+) -> Option<u32> {
+    let (mut was, mut is) = (LineEnd::new(), LineEnd::new());
+    for ((old, new), &end) in old_samples.iter().zip(samples).zip(&run.ends) {
+        if old.value != new.value || text::has_timestamp(family) {
+            was.set(old_pieces.snapshot, family, old.value);
+            is.set(pieces.snapshot, family, new.value);
+            patcher.replace(end, &was, &is)?;
+        }
+    }
+    Some(patcher.crc_change(run.checksum.length as u16))
 }
