@@ -59,13 +59,13 @@ pub(crate) struct Key {
     name: &'static str,
     kind: Kind,
     /// The name and a space, to compare with the start of a line in a few instructions.
-    prefix: [u128; 2],
-    mask: [u128; 2],
+    prefix: [u64; 4],
+    mask: [u64; 4],
 }
 
 impl Key {
     pub(crate) const fn new(name: &'static str, kind: Kind) -> Self {
-        let (mut prefix, mut mask) = ([0; 2], [0; 2]);
+        let (mut prefix, mut mask) = ([0; 4], [0; 4]);
         let mut index = 0;
         while index <= name.len() {
             let byte = if index < name.len() {
@@ -73,8 +73,8 @@ impl Key {
             } else {
                 b' '
             };
-            prefix[index / 16] |= (byte as u128) << (index % 16 * 8);
-            mask[index / 16] |= 0xff << (index % 16 * 8);
+            prefix[index / 8] |= (byte as u64) << (index % 8 * 8);
+            mask[index / 8] |= 0xff << (index % 8 * 8);
             index += 1;
         }
         Self {
@@ -85,9 +85,11 @@ impl Key {
         }
     }
 
-    #[inline]
-    fn starts(&self, line: [u128; 2]) -> bool {
-        line[0] & self.mask[0] == self.prefix[0] && line[1] & self.mask[1] == self.prefix[1]
+    #[inline(always)]
+    fn starts(&self, line: &[u8; 64]) -> bool {
+        let bytes = |at: usize| line[at * 8..].first_chunk().copied().unwrap_or_default();
+        let agrees = |at: usize| u64::from_le_bytes(bytes(at)) & self.mask[at] == self.prefix[at];
+        agrees(0) && agrees(1) && (self.mask[2] == 0 || agrees(2) && agrees(3))
     }
 
     /// What to store for a plain number, or `None` to leave it to [`Self::parse`].
@@ -143,9 +145,8 @@ impl<const N: usize> Table<N> {
         scanner: &mut Scanner<'_>,
     ) -> Option<Error> {
         let mut first_error = None;
-        let mut expected = 0;
         loop {
-            if !self.take_plain_lines(keys, scanner, &mut expected) {
+            if !self.take_plain_lines(keys, scanner) {
                 if let Err(error) = self.take_any_line(keys, scanner) {
                     first_error.get_or_insert(error);
                 }
@@ -158,39 +159,33 @@ impl<const N: usize> Table<N> {
 
     /// Takes lines that are exactly as the kernel writes them, straight from the window.
     ///
-    /// Tables are in the kernel's order, so the search starts after the last key found and
-    /// nearly always ends there.
+    /// Tables are in the kernel's order, so one pass over the keys nearly always takes every line.
     #[inline]
-    fn take_plain_lines(
-        &mut self,
-        keys: &[Key; N],
-        scanner: &mut Scanner<'_>,
-        expected: &mut usize,
-    ) -> bool {
+    fn take_plain_lines(&mut self, keys: &[Key; N], scanner: &mut Scanner<'_>) -> bool {
         let (buffer, available) = scanner.unread();
         let (mut taken, mut lines) = (0, 0);
-        while taken < available {
-            let Some(line) = buffer[taken..].first_chunk::<64>() else {
+        'lines: while let Some(mut line) = buffer[taken..].first_chunk::<64>() {
+            let lines_before = lines;
+            for (index, key) in keys.iter().enumerate() {
+                if !key.starts(line) {
+                    continue;
+                }
+                let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
+                    break 'lines;
+                };
+                let Some(value) = key.store(value).filter(|_| len <= available - taken) else {
+                    break 'lines;
+                };
+                self.set(index, value);
+                (taken, lines) = (taken + len, lines + 1);
+                match buffer[taken..].first_chunk() {
+                    Some(next) if taken < available => line = next,
+                    _ => break 'lines,
+                }
+            }
+            if lines == lines_before {
                 break;
-            };
-            let half = |at: usize| line[at..].first_chunk().copied().unwrap_or_default();
-            let start = [half(0), half(16)].map(u128::from_le_bytes);
-            let matches = |&index: &usize| keys[index].starts(start);
-            let found = (*expected..N).find(matches);
-            let Some(index) = found.or_else(|| (0..*expected).find(matches)) else {
-                break;
-            };
-            let key = &keys[index];
-            let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
-                break;
-            };
-            let Some(value) = key.store(value).filter(|_| len <= available - taken) else {
-                break;
-            };
-            self.set(index, value);
-            *expected = index + 1;
-            taken += len;
-            lines += 1;
+            }
         }
         if lines > 0 {
             scanner.skip_lines(lines, taken);
@@ -255,10 +250,10 @@ fn find(keys: &[Key], word: Word<'_>) -> Option<usize> {
 }
 
 /// Up to 19 digits, which cannot overflow, and a newline. Also returns where the line ends.
-#[inline]
+#[inline(always)]
 fn plain_number(line: &[u8; 64], start: usize) -> Option<(u64, usize)> {
-    let mut number = 0_u64;
-    for (count, &byte) in line.get(start..start + 20)?.iter().enumerate() {
+    let (digits, mut number) = (line.get(start..)?.first_chunk::<20>()?, 0_u64);
+    for (count, &byte) in digits.iter().enumerate() {
         let digit = byte.wrapping_sub(b'0');
         if digit > 9 {
             return (byte == b'\n' && count > 0).then_some((number, start + count + 1));
