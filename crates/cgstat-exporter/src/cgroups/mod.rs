@@ -11,6 +11,7 @@ mod reader;
 mod sources;
 mod sync;
 mod tree;
+mod vouch;
 mod watcher;
 
 pub use filter::{DEFAULT_MAX_CGROUPS, Filter, Selection};

@@ -163,6 +163,18 @@ impl Mounts {
             })
     }
 
+    /// Whether every mount is known to start at the kernel's own root.
+    pub(super) fn shows_the_whole_host(&self) -> bool {
+        self.is_live()
+            && self.mounts.iter().all(|mount| {
+                let has = |file| mount.path.join(file).try_exists().ok();
+                match mount.version {
+                    Version::V1 => has("release_agent") == Some(true),
+                    _ => has(v2::CGROUP_TYPE.name()) == Some(false),
+                }
+            })
+    }
+
     /// Whether they are the kernel's own, and no copy in ordinary files.
     pub fn is_live(&self) -> bool {
         self.mounts

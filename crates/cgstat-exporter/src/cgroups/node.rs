@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use super::filter::Verdict;
+use super::vouch::Memo;
 use crate::host::Watch;
 use crate::model::Stalls;
 
@@ -23,6 +24,7 @@ pub(super) struct Files {
     /// A bit for each source's slot.
     pub missing: u64,
     pub pressure: Option<Box<LastPressure>>,
+    pub memo: Option<Box<Memo>>,
 }
 
 impl Files {
@@ -32,6 +34,7 @@ impl Files {
             held: Vec::new(),
             missing: 0,
             pressure: None,
+            memo: None,
         }
     }
 }

@@ -8,6 +8,7 @@ use nix::sys::stat::{fstat, fstatat};
 
 use super::mounts::{Failure, Mounts, Root, Subsystem, is_exhaustion, modification_time};
 use super::node::{Files, HeldFile, LastPressure};
+use super::vouch::{Advice, Vouchable, Vouchers};
 use crate::model::{Field, Inode};
 use crate::telemetry::Errors;
 
@@ -76,6 +77,10 @@ pub struct Reader<'a> {
     roots: &'a [Root],
     budget: &'a mut Budget,
     errors: &'a Errors,
+    /// Only in a walk of the tree.
+    vouchers: Option<&'a mut Vouchers>,
+    /// The file that is being read is not worth holding.
+    reads_once: bool,
     /// Only one directory is open at a time, so that few descriptors are enough.
     open: Option<(usize, Dir)>,
     /// A bit for each mount in which a file was not there, as happens when a cgroup is removed.
@@ -103,6 +108,8 @@ impl<'a> Reader<'a> {
             roots,
             budget,
             errors,
+            vouchers: None,
+            reads_once: false,
             open: None,
             may_be_removed: 0,
             unreadable: 0,
@@ -110,6 +117,11 @@ impl<'a> Reader<'a> {
             is_gone: false,
             exhaustion: None,
         }
+    }
+
+    pub(super) fn vouched_by(self, vouchers: &'a mut Vouchers) -> Self {
+        let vouchers = Some(vouchers);
+        Self { vouchers, ..self }
     }
 
     /// Takes a directory of the cgroup that is already open, and its inode.
@@ -186,6 +198,43 @@ impl<'a> Reader<'a> {
                 Ok(())
             })
         })
+    }
+
+    /// Fills `value` through `read`, unless an ancestor vouches that it is what it was. `read` says
+    /// whether what it found can be relied on in later scrapes.
+    #[inline]
+    pub(super) fn unless_vouched_for<V: Clone + PartialEq>(
+        &mut self,
+        file: Vouchable<V>,
+        value: &mut V,
+        read: impl FnOnce(&mut Self, &mut V) -> bool,
+    ) {
+        // The host's root lacks these files, or takes them from elsewhere.
+        let may_vouch = self.is_live(file.subsystem, Version::V2) && !self.is_root();
+        let vouchers = (self.vouchers.as_mut()).filter(|it| may_vouch && it.trusts(&file));
+        let advice = vouchers.map(|it| it.advise(&file, self.files.memo.as_deref_mut(), value));
+        if advice == Some(Advice::Known) {
+            return;
+        }
+        let had_faults = std::mem::take(&mut self.has_faults);
+        self.reads_once = advice == Some(Advice::ReadOnce);
+        let is_reliable = read(self, value) && !self.has_faults;
+        (self.reads_once, self.has_faults) = (false, self.has_faults || had_faults);
+        if let Some(vouchers) = self.vouchers.as_mut().filter(|_| advice.is_some()) {
+            vouchers.note(&file, &mut self.files.memo, is_reliable.then_some(value));
+        }
+    }
+
+    /// A bit for each of v1's I/O policies that is known to list no device for this cgroup.
+    pub(super) fn idle_policies(&mut self) -> Option<&mut u8> {
+        let is_live = self.is_live(Subsystem::Io, Version::V1);
+        (self.vouchers.as_mut().filter(|_| is_live)).map(|it| it.idle_policies())
+    }
+
+    /// Ordinary files, unlike the kernel's, need not agree with their parents.
+    fn is_live(&self, subsystem: Subsystem, version: Version) -> bool {
+        (self.mount(subsystem)).is_some_and(|mount| self.mounts.is_cgroupfs(mount))
+            && self.mounts.version(subsystem) == Some(version)
     }
 
     /// Stops holding a v1 file that is no longer read.
@@ -269,6 +318,7 @@ impl<'a> Reader<'a> {
         result: cgstat::Result<R>,
     ) -> Field<R> {
         match (result, source.slot) {
+            (Ok(value), _) if self.reads_once => Field::Present(value),
             (Ok(value), Some(slot)) if self.budget.held < self.budget.limit => {
                 self.budget.held += 1;
                 self.files.held.push(HeldFile {

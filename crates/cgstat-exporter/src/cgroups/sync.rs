@@ -85,6 +85,7 @@ impl<State> Tree<State> {
         if !is_same_root {
             // The exit watcher hears nothing of a tree that is put in the place of its own.
             self.changes.budget().ring(Purpose::Exits);
+            self.root_has_parent = !self.mounts.shows_the_whole_host();
         }
 
         let capacity = self.nodes.len();

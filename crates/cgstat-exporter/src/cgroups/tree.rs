@@ -12,6 +12,7 @@ use super::filter::{Filter, Verdict};
 use super::mounts::{Failure, Mounts, Root};
 use super::node::Node;
 use super::reader::{Budget, Reader};
+use super::vouch::Vouchers;
 use crate::host::WatchBudget;
 use crate::telemetry::Telemetry;
 
@@ -52,10 +53,13 @@ pub struct Tree<State> {
     pub(super) nodes: Vec<Node<State>>,
     /// Opened anew for each scrape, in the order of `mounts`.
     pub(super) roots: Vec<Root>,
+    /// Then a write just above the root, where nothing is watched, can reset its files.
+    pub(super) root_has_parent: bool,
     pub(super) changes: Changes,
     /// Some directory must be listed even if inotify reports nothing.
     pub(super) is_unsettled: bool,
     pub(super) budget: Budget,
+    vouchers: Vouchers,
     pub(super) listing: Listing,
     pub(super) cursor: Cursor,
     pub(super) telemetry: Arc<Telemetry>,
@@ -109,7 +113,10 @@ impl<State> Tree<State> {
         watches: &Arc<WatchBudget>,
         telemetry: Arc<Telemetry>,
     ) -> Self {
+        let mut vouchers = Vouchers::default();
+        vouchers.review();
         Self {
+            vouchers,
             changes: Changes::new(mounts.first_path(), watches, &telemetry),
             mounts,
             filter,
@@ -117,6 +124,7 @@ impl<State> Tree<State> {
             lacks_memory: false,
             nodes: Vec::new(),
             roots: Vec::new(),
+            root_has_parent: true,
             is_unsettled: true,
             budget: Budget::default(),
             listing: Listing::default(),
@@ -134,11 +142,12 @@ impl<State> Tree<State> {
         self.nodes.iter_mut().try_for_each(|node| {
             let depth = node.depth.into();
             self.cursor.move_to(depth, &node.name);
-            // A write just above the root, where nothing is watched, can reset its files.
-            let is_stale = std::mem::take(&mut node.is_stale) || depth == 0;
+            let is_stale = std::mem::take(&mut node.is_stale) || depth == 0 && self.root_has_parent;
             if is_stale {
                 node.files.missing = 0;
+                node.files.memo.iter_mut().for_each(|memo| memo.distrust());
             }
+            self.vouchers.enter(depth);
             let path = &self.cursor.path;
             let files = Reader::new(
                 &mut node.files,
@@ -147,7 +156,8 @@ impl<State> Tree<State> {
                 &self.roots,
                 &mut self.budget,
                 &self.telemetry.errors,
-            );
+            )
+            .vouched_by(&mut self.vouchers);
             visit(Visit {
                 path,
                 depth,
@@ -160,7 +170,9 @@ impl<State> Tree<State> {
     }
 
     /// Looks again for files that were missing. Loading a kernel module adds some with no event.
+    /// Nor is there one when a remount changes what the files count.
     pub fn retry_missing_files(&mut self) {
+        self.vouchers.review();
         for node in &mut self.nodes {
             node.files.missing = 0;
         }

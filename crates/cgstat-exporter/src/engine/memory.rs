@@ -14,7 +14,7 @@ const MARGIN: usize = 5;
 /// One being filled, and two that are still being read by a pair of Prometheus servers.
 const SNAPSHOTS: usize = 3;
 /// A cgroup's node and identity, and a workload's history, beside their text.
-const CGROUP_BYTES: usize = 512;
+const CGROUP_BYTES: usize = 640;
 const HEAD_BYTES: usize = 1024;
 /// A workload's windows, and the sampler's record of its files.
 const PEAKS_BYTES: usize = 1024;

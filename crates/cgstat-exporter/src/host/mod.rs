@@ -37,7 +37,7 @@ pub use fault::{Fault, FaultLog, is_exhaustion, optional};
 pub use filesystems::{filesystem_space, space_of};
 pub use inotify::{Event, Inotify, Unwatched, Waiter, Watch};
 pub use machine::{Topology, read_machine};
-pub use mountinfo::{MountTable, has_local_memory_events};
+pub use mountinfo::{LocalEvents, MountTable, has_local_memory_events, local_events};
 pub use own::{MemoryLimit, anonymous_bytes, descriptor_limit, release_free_memory};
 pub use passwd::Users;
 pub use privilege::cure_for_denial;

@@ -156,12 +156,25 @@ pub fn for_each_row(table: impl Read, mut visit: impl FnMut(Row<'_>)) -> Result<
 
 /// Whether cgroup v2 is mounted so that a parent's `memory.events` leaves out its descendants.
 pub fn has_local_memory_events(host: &Host) -> Result<bool, Fault> {
-    let mut is_local = false;
+    Ok(local_events(host)?.memory)
+}
+
+/// For each controller, whether cgroup v2 is mounted so that its events stay out of the parents'.
+#[derive(Clone, Copy, Default)]
+pub struct LocalEvents {
+    pub memory: bool,
+    pub pids: bool,
+}
+
+pub fn local_events(host: &Host) -> Result<LocalEvents, Fault> {
+    let mut local = LocalEvents::default();
     for_each_row(open_file(&table_path(host))?, |row| {
-        let mut options = row.options.split(|&byte| byte == b',');
-        is_local |= row.kind == "cgroup2" && options.any(|it| it == b"memory_localevents");
+        for option in row.options.split(|&byte| byte == b',') {
+            local.memory |= row.kind == "cgroup2" && option == b"memory_localevents";
+            local.pids |= row.kind == "cgroup2" && option == b"pids_localevents";
+        }
     })?;
-    Ok(is_local)
+    Ok(local)
 }
 
 fn table_path(host: &Host) -> PathBuf {

@@ -122,7 +122,7 @@ pub struct Lists {
     pub pids: Vec<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IoCounter {
     pub device: Device,
     pub figure: IoFigure,

@@ -9,6 +9,7 @@ use cgstat::{Device, Version};
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
 use crate::cgroups::sources::*;
+use crate::cgroups::vouch;
 use crate::model::{Field, IoCounter, IoFigure, Need, Needs};
 
 /// Each figure's file under v1's policies: BFQ, CFQ, and the throttler with and without descendants.
@@ -33,6 +34,8 @@ const V1_FILES: [(IoFigure, Need, &[Source<BlkioStat>]); 5] = [
     (IoFigure::Queued, Need::IoQueue, &[BFQ_QUEUED, CFQ_QUEUED]),
 ];
 const THROTTLER: usize = 2;
+/// Those of eight devices. A cgroup with more is read on every scrape, to keep its memo small.
+const KEPT_COUNTERS: usize = 32;
 /// Room that [`SeenRows`] keeps in any case.
 const KEPT_ROWS: usize = 2048;
 
@@ -65,11 +68,22 @@ pub fn read(
 ) {
     match files.version(Subsystem::Io) {
         Some(Version::V1) => read_v1(files, needs, counters, seen),
-        _ => read_v2(files, counters, seen),
+        _ => files.unless_vouched_for(vouch::IO, counters, |files, counters| {
+            let outcome = read_v2(files, counters, seen);
+            // The cost model's figures move without any I/O, and some only in the cgroup itself.
+            let is_sum = |it: &IoCounter| matches!(it.figure, IoFigure::Bytes | IoFigure::Requests);
+            outcome == Field::Present(())
+                && counters.len() <= KEPT_COUNTERS
+                && counters.iter().all(is_sum)
+        }),
     }
 }
 
-fn read_v2(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut SeenRows) {
+fn read_v2(
+    files: &mut Reader<'_>,
+    counters: &mut Vec<IoCounter>,
+    seen: &mut SeenRows,
+) -> Field<()> {
     seen.clear();
     files.rows(IO_STAT, |row| {
         let device = row.device();
@@ -93,7 +107,7 @@ fn read_v2(files: &mut Reader<'_>, counters: &mut Vec<IoCounter>, seen: &mut See
                 value,
             }));
         }
-    });
+    })
 }
 
 /// Every policy that is active on a device counts the same I/O, and each device has a scheduler of
@@ -105,7 +119,7 @@ fn read_v1(
     seen: &mut SeenRows,
 ) {
     // A policy that lists no device in one file lists none in the others, which are then not read.
-    let mut is_idle = [false; V1_FILES[0].2.len()];
+    let mut idle = files.idle_policies().map_or(0, |idle| *idle);
     for (figure, need, sources) in V1_FILES {
         if !needs.has(need) {
             continue;
@@ -113,7 +127,7 @@ fn read_v1(
         seen.clear();
         for (policy, &source) in sources.iter().enumerate() {
             let mut outcome = Field::Present(());
-            if !is_idle[policy] {
+            if idle & 1 << policy == 0 {
                 let mut has_rows = false;
                 outcome = files.rows(source, |row| {
                     let (device, value) = (row.device(), row.value());
@@ -130,8 +144,9 @@ fn read_v1(
                         });
                     }
                 });
-                is_idle[policy] =
+                let is_idle =
                     figure == IoFigure::Requests && outcome == Field::Present(()) && !has_rows;
+                idle |= u8::from(is_idle) << policy;
             }
             // Nothing stands in for a faulty file, and the throttler's first file has every device
             // that its second does.
@@ -139,6 +154,9 @@ fn read_v1(
                 break;
             }
         }
+    }
+    if let Some(for_descendants) = files.idle_policies() {
+        *for_descendants = idle;
     }
 }
 

@@ -6,7 +6,7 @@ use super::events::{key, own_share};
 use super::unreclaimable;
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
-use crate::cgroups::sources;
+use crate::cgroups::{sources, vouch};
 use crate::model::{Count, Field, MemoryStat, Need, Needs, NumaPages, Reading};
 use crate::page::page_bytes;
 
@@ -38,16 +38,24 @@ pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
 fn read_v2(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     let memory = &mut reading.memory;
     if needs.has_any(&[Need::MemoryEvents, Need::OomKills]) {
-        let events = files.read(sources::MEMORY_EVENTS);
-        memory.high_events = key(&events, |it| it.high());
-        memory.max_events = key(&events, |it| it.max());
-        memory.limit_hits = memory.max_events;
-        let kills = key(&events, |it| it.oom_kill());
+        let (mut counts, mut is_absent) = (Default::default(), false);
+        files.unless_vouched_for(vouch::MEMORY_EVENTS, &mut counts, |files, counts| {
+            let events = files.read(sources::MEMORY_EVENTS);
+            is_absent = matches!(events, Field::Absent);
+            *counts = [
+                key(&events, |it| it.high()),
+                key(&events, |it| it.max()),
+                key(&events, |it| it.oom_kill()),
+            ];
+            counts.iter().all(|count| count.value().is_some())
+        });
+        let [high, max, kills] = counts;
+        (memory.high_events, memory.max_events, memory.limit_hits) = (high, max, max);
         reading.counts[Count::SubtreeOomKills] = kills;
-        reading.counts[Count::OomKills] = match events {
+        reading.counts[Count::OomKills] = match kills {
             _ if !needs.has(Need::OomKills) => Field::Absent,
             // The host's root has no such file. Its 0 keeps sums of kills from being empty.
-            Field::Absent if files.is_root() => Field::Present(0),
+            _ if is_absent && files.is_root() => Field::Present(0),
             _ => {
                 let pair = [sources::MEMORY_EVENTS, sources::MEMORY_EVENTS_LOCAL];
                 own_share(files, kills, pair, |it| it.oom_kill())
@@ -67,7 +75,10 @@ fn read_v2(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
         memory.usage = files.read(sources::MEMORY_CURRENT);
     }
     if needs.has(Need::Swap) {
-        memory.swap = files.read(sources::MEMORY_SWAP_CURRENT);
+        files.unless_vouched_for(vouch::SWAP, &mut memory.swap, |files, swap| {
+            *swap = files.read(sources::MEMORY_SWAP_CURRENT);
+            *swap == Field::Present(0)
+        });
     }
 }
 

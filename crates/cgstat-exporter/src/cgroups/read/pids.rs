@@ -5,7 +5,7 @@ use cgstat::{Version, v1, v2};
 use super::events::{key, own_share};
 use crate::cgroups::mounts::Subsystem;
 use crate::cgroups::reader::{Reader, Source};
-use crate::cgroups::sources;
+use crate::cgroups::{sources, vouch};
 use crate::model::{Count, Field, Need, Needs, Reading};
 
 pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
@@ -13,7 +13,11 @@ pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
         reading.threads = (files.read(sources::PIDS_CURRENT)).or_if_absent(|| count_members(files));
     }
     if needs.has(Need::RefusedForks) {
-        let mut refused = key(&files.read(sources::PIDS_EVENTS), |it| it.max());
+        let mut refused = Field::Absent;
+        files.unless_vouched_for(vouch::REFUSED_FORKS, &mut refused, |files, refused| {
+            *refused = key(&files.read(sources::PIDS_EVENTS), |it| it.max());
+            refused.value().is_some()
+        });
         if files.version(Subsystem::Pids) == Some(Version::V2) {
             reading.counts[Count::SubtreeRefusedForks] = refused;
             let pair = [sources::PIDS_EVENTS, sources::PIDS_EVENTS_LOCAL];
