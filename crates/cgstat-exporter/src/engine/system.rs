@@ -60,7 +60,7 @@ impl System {
     pub fn new(host: &Host, needs: Needs, faults: FaultLog) -> Self {
         let mut procfs = Procfs::of_host(host);
         let is_foreign =
-            needs.has_any(&[Need::Network, Need::Ulimits]) && procfs.belongs_to_a_container();
+            needs.has_any(&[Need::Network, Need::Ulimits]) && host.has_foreign_procfs();
         Self {
             boot_time: procfs.boot_time(),
             needs,

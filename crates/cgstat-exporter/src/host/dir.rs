@@ -113,8 +113,8 @@ impl HostDir {
                 Mode::empty(),
             )?)),
         };
-        let mut names = path.as_ref().split(|&byte| byte == b'/');
-        let first = step(self, names.next().unwrap_or_default())?;
+        let mut names = (path.as_ref().split(|&byte| byte == b'/')).filter(|name| name != b".");
+        let first = step(self, names.next().unwrap_or(b"."))?;
         names.try_fold(first, |dir, name| step(&dir, name))
     }
 
@@ -196,6 +196,12 @@ impl HostDir {
             }
         }
         Ok(())
+    }
+}
+
+impl From<HostDir> for OwnedFd {
+    fn from(dir: HostDir) -> Self {
+        dir.0
     }
 }
 

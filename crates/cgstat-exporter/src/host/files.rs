@@ -77,7 +77,9 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, Fault> {
 }
 
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == b'\n')
+    let mut start = 0;
+    (memchr::memchr_iter(b'\n', text).chain([text.len()]))
+        .map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
         .filter(|line| !line.is_empty())
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::account::Hazards;
 use super::binds::Binds;
@@ -10,6 +10,7 @@ use super::census::Daemon;
 use super::dir::{HostDir, Stamp};
 use super::fault::Fault;
 use super::files::read_file;
+use super::procfs::Procfs;
 use crate::model::Pid;
 
 /// Where deployments mount the host: those made for cAdvisor, and those made for other agents.
@@ -30,6 +31,7 @@ pub struct Host {
     /// Shared by all clones, since finding them takes a search of `/proc`.
     pub daemons: Arc<Mutex<Option<Daemons>>>,
     pub(super) hazards: Arc<Mutex<Option<Arc<Hazards>>>>,
+    has_foreign_procfs: Arc<OnceLock<bool>>,
 }
 
 /// The runtimes' daemons, as they were last found.
@@ -56,7 +58,16 @@ impl Host {
             fallback,
             daemons: Arc::default(),
             hazards: Arc::default(),
+            has_foreign_procfs: Arc::default(),
         }
+    }
+
+    /// Whether the procfs in reach is a container's own, while the cgroups are the host's. The answer
+    /// is kept, since it takes the mount table, which has several lines for each container.
+    pub fn has_foreign_procfs(&self) -> bool {
+        let kept = &self.has_foreign_procfs;
+        let find = || Procfs::of_host(self).belongs_to_a_container();
+        (kept.get().copied().or_else(find)).is_some_and(|answer| *kept.get_or_init(|| answer))
     }
 
     /// The directories that stand for the host's `/`, best first.

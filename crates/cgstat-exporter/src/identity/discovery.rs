@@ -1,6 +1,6 @@
 //! Decides when to follow the runtimes' settings to further stores, and for whose.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::accounts::Accounts;
@@ -19,7 +19,7 @@ const USERS_IN_A_SCRAPE: usize = 256;
 /// Looks for stores that could hold the containers that no known store does.
 pub fn discover<'a>(unnamed: impl Iterator<Item = &'a Container>, sources: &mut Sources) {
     // For each runtime and user, whether a search has been made.
-    let mut tried: HashMap<_, bool> = HashMap::new();
+    let mut tried: BTreeMap<_, bool> = BTreeMap::new();
     for container in unnamed {
         let is_new = matches!(container.state, State::Unsearched);
         for runtime in container.place.runtimes() {

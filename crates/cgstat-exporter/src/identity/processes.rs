@@ -80,6 +80,10 @@ fn stand_in_for_sandboxes(containers: &mut Containers, pods: &mut Pods, sources:
 
 /// Tries the PID in the record, then that in the PID file, then any process of the cgroup.
 fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
+    // No runtime has heard of any other, so it may be no container at all.
+    if !matches!(container.state, State::Found(_) | State::Blocked(_)) {
+        return None;
+    }
     let (hex, place) = (container.id.hex(), container.place.clone());
     // A cgroup namespace may hide any name of the path but the last.
     let mark = match container.ending {
@@ -87,31 +91,24 @@ fn live_pid(container: &mut Container, sources: &mut Sources) -> Option<Pid> {
         Ending::Id | Ending::Scope => &hex,
     };
     let mut is_in = |pid, proof: &mut _| sources.procfs.is_in(pid, mark, proof);
-    match &mut container.state {
-        State::Found(found) => {
-            if found
-                .pid
-                .is_some_and(|pid| is_in(pid, &mut container.proof))
-            {
-                return found.pid;
+    if let State::Found(found) = &mut container.state {
+        if found
+            .pid
+            .is_some_and(|pid| is_in(pid, &mut container.proof))
+        {
+            return found.pid;
+        }
+        let store = &sources.stores.known[usize::from(found.store)];
+        if let Some((pid, written)) = store.read_pid_file(&container.id, &mut sources.context) {
+            found.pid = Some(pid);
+            let named = container.identity.metadata();
+            if store.runtime.starts_at_pid_file() && named.is_some_and(|it| it.started != written) {
+                container.edit_metadata(|metadata| metadata.started = written);
             }
-            let store = &sources.stores.known[usize::from(found.store)];
-            if let Some((pid, written)) = store.read_pid_file(&container.id, &mut sources.context) {
-                found.pid = Some(pid);
-                let named = container.identity.metadata();
-                if store.runtime.starts_at_pid_file()
-                    && named.is_some_and(|it| it.started != written)
-                {
-                    container.edit_metadata(|metadata| metadata.started = written);
-                }
-                if is_in(pid, &mut container.proof) {
-                    return Some(pid);
-                }
+            if is_in(pid, &mut container.proof) {
+                return Some(pid);
             }
         }
-        State::Blocked(_) => {}
-        // No runtime has heard of it, so it may be no container at all.
-        _ => return None,
     }
     // The cgroup of a virtual machine may also hold its shim, which is on the host's network.
     let has_own_network = (container.found()).is_some_and(|found| found.network == Network::Own);

@@ -94,6 +94,8 @@ impl Walk {
             } else if waiting > 0 {
                 self.descend(&mut here, &mut boundary)?;
                 DIRECTORY_WORK
+            } else if self.has_nothing_left_above() {
+                break;
             } else if self.ascend(&mut here)? {
                 0
             } else {
@@ -125,7 +127,7 @@ impl Walk {
 
     /// Opens the last level from the top. Levels that were moved or removed meanwhile are given up.
     fn find_way_back(&mut self, folder: &Folder, boundary: &mut Boundary) -> Result<Here, Fault> {
-        let mut place = open_place(folder.open()?, b".")?;
+        let mut place = OwnedFd::from(folder.open()?);
         let top = FileFacts::of(&place, b"")?;
         if !self.is_level(0, &top) {
             *self = Self::default();
@@ -195,6 +197,14 @@ impl Walk {
             None => self.names.truncate(self.start_of_name(self.names.len())),
         }
         Ok(())
+    }
+
+    /// Most trees are small, and climbing out of them is a good part of their cost.
+    fn has_nothing_left_above(&self) -> bool {
+        let is_finished = |[level, below]: &[Level; 2]| {
+            level.position.is_none() && self.start_of_name(below.names_from) == level.names_from
+        };
+        self.levels.len() <= LEVELS_THAT_LIST_AHEAD && self.levels.array_windows().all(is_finished)
     }
 
     /// False if the directory has been moved, so that its parent is no longer the level above.

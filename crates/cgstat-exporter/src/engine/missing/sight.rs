@@ -93,7 +93,7 @@ pub fn check_processes(host: &Host, is_live: bool, scrape: &Snapshot, missing: &
 
 /// The first process never ends, so it shows what can be seen of other users' processes.
 fn why_out_of_sight(host: &Host, is_live: bool) -> Option<String> {
-    if Procfs::of_host(host).belongs_to_a_container() {
+    if host.has_foreign_procfs() {
         return Some(FOREIGN.into());
     }
     let procfs = host.path("/proc");

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 
 use super::Procfs;
 use crate::host::fault::Fault;
-use crate::host::files::{KernelFiles, lines, words};
-use crate::model::{Pid, Traffic, number};
+use crate::host::files::{KernelFiles, lines};
+use crate::model::{Pid, Traffic};
 
 const HEADER_LINES: usize = 2;
 /// Loopback, and the host's ends of links whose traffic the containers report.
@@ -134,9 +134,19 @@ fn is_ignored(interface: &[u8]) -> bool {
 }
 
 fn parse(text: &[u8]) -> Option<(Traffic, Traffic)> {
-    let (mut counters, mut words) = ([0; 12], words(text));
+    let (mut counters, mut rest) = ([0_u64; 12], text.trim_ascii_start());
     for counter in &mut counters {
-        *counter = number(words.next()?)?;
+        let length = rest.len();
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            *counter = counter
+                .checked_mul(10)?
+                .checked_add((digit - b'0').into())?;
+            rest = after;
+        }
+        if rest.len() == length || !rest.first()?.is_ascii_whitespace() {
+            return None;
+        }
+        rest = rest.trim_ascii_start();
     }
     let traffic = |first: usize| Traffic {
         bytes: counters[first],
@@ -145,5 +155,5 @@ fn parse(text: &[u8]) -> Option<(Traffic, Traffic)> {
         dropped: counters[first + 3],
     };
     // A further column shows that the last one was not cut short.
-    words.next().map(|_| (traffic(0), traffic(8)))
+    (!rest.is_empty()).then(|| (traffic(0), traffic(8)))
 }

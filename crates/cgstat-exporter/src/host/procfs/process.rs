@@ -29,17 +29,14 @@ pub struct Descriptors {
 
 impl Procfs {
     /// Whether the first process of this procfs is a container's, while the cgroups are the host's.
-    pub fn belongs_to_a_container(&mut self) -> bool {
-        let Ok(cgroups) = self.files.read(format_args!("1/cgroup")) else {
-            return false;
-        };
+    /// `None` if its files cannot be read.
+    pub(in crate::host) fn belongs_to_a_container(&mut self) -> Option<bool> {
+        let cgroups = self.files.read(format_args!("1/cgroup")).ok()?;
         let is_outside = is_outside_our_namespace(cgroups);
         let has_container_id = cgroups
             .split(|byte| !byte.is_ascii_hexdigit())
             .any(|digits| digits.len() == ContainerId::DIGITS);
-        let Ok(table) = open_file(self.files.path(format_args!("self/mountinfo"))) else {
-            return false;
-        };
+        let table = open_file(self.files.path(format_args!("self/mountinfo"))).ok()?;
         let mut is_containers = false;
         let read = for_each_row(table, |mount| {
             is_containers |= mount.kind.starts_with("cgroup")
@@ -48,7 +45,7 @@ impl Procfs {
                     root => root.starts_with(b"/..") && !is_outside,
                 };
         });
-        read.is_ok() && is_containers
+        read.ok().map(|()| is_containers)
     }
 
     /// Whether `pid` is alive, and in a cgroup whose path holds `name`. Costs one `stat` if `proof`

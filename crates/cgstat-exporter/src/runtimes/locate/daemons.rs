@@ -1,6 +1,6 @@
 //! The runtimes' daemons that run on the host. They are searched for once, and then remembered.
 
-use crate::host::{Census, Daemon, Daemons, Procfs};
+use crate::host::{Census, Daemon, Daemons};
 use crate::lock::lock;
 use crate::model::{Pid, number};
 use crate::runtimes::context::Context;
@@ -27,8 +27,7 @@ pub fn is_absent(program: &str, context: &Context) -> bool {
 }
 
 pub fn are_in_sight(context: &Context) -> bool {
-    with_all(context, |all| all.is_some())
-        && !Procfs::of_host(&context.host).belongs_to_a_container()
+    with_all(context, |all| all.is_some()) && !context.host.has_foreign_procfs()
 }
 
 /// The users that run a daemon.
