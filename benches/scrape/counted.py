@@ -97,7 +97,8 @@ def measure(plan: Plan) -> Results:
     with (docker_host if plan.part.host == "docker" else busy_host)(plan.part) as host:
         for name, entrant in plan.entrants.items():
             print(f"measuring {name}", flush=True)
-            results[name] = measure_alone(entrant, host, plan.periods)
+            periods = plan.peer_periods if entrant.kind == "peer" else plan.periods
+            results[name] = measure_alone(entrant, host, periods)
             print(f"{name}: {results[name]['cpu_ms']:,.2f} M instructions a scrape", flush=True)
     return results
 

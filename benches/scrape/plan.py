@@ -10,6 +10,8 @@ from harness.server import LOOPBACK
 
 PERIOD_SECONDS = 15
 CHURN_PERCENT = 2
+# Most exporters work only when scraped, so their counts need little averaging.
+PEER_PERIODS = 3
 
 Figures = dict[str, float]
 Results = dict[str, Figures]
@@ -87,6 +89,7 @@ class Plan:
     part: Part
     entrants: Mapping[str, Entrant]
     periods: int
+    peer_periods: int = PEER_PERIODS
 
 
 def exporter(binary: Path, setting: str) -> Entrant:

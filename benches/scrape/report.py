@@ -19,6 +19,7 @@ COLUMNS = {
     "held_files": ("Files held", ",.0f"),
     "peak_rss_mib": ("Peak RSS, MiB", ".1f"),
     "kernel_mib": ("Kernel, MiB", ".1f"),
+    "scrapes": ("Scrapes averaged", ".0f"),
 }
 
 
@@ -106,10 +107,8 @@ def cost_table(outcome: Outcome) -> str:
         return [TITLES.get(name, name), *cells]
 
     header = ["Program", *(COLUMNS[key][0].format(unit=unit) for key in keys)]
-    counts = " or ".join(f"{n:.0f}" for n in sorted({it["scrapes"] for it in results.values()}))
-    note = f"Linux {outcome.kernel}; the mean of {counts} scrapes."
     by_cost = sorted(results, key=lambda name: -cpu(results[name]))
-    return table(heading(outcome), header, map(row, by_cost), note)
+    return table(heading(outcome), header, map(row, by_cost), f"Linux {outcome.kernel}.")
 
 
 def concurrency(results: Results) -> str:
