@@ -50,10 +50,10 @@ def _audit_exporter(entrant: Entrant, host: Host, previous: bytes, text: bytes) 
     if host.is_busy:
         before, after = (_only(it, CPU).by("id", CPU) for it in (previous, text))
         _refuse("stale", (it for it in host.workloads if after.get(it, 0) <= before.get(it, 0)))
-        if "--collector.peaks" in entrant.arguments:
-            for family in PEAKS:
-                sampled = _only(text, family).by("id", family)
-                _refuse(f"without {family}", host.workloads.keys() - sampled.keys())
+    if "--collector.peaks" in entrant.arguments:
+        for family in PEAKS:
+            sampled = _only(text, family).by("id", family)
+            _refuse(f"without {family}", host.workloads.keys() - sampled.keys())
     held = _only(text, "cgstat_exporter_held_files").value("cgstat_exporter_held_files")
     return {} if held is None else {"held_files": held}
 

@@ -8,7 +8,7 @@ from plan import EXPORTER_FLAGS, PERIOD_SECONDS, TITLES
 
 # The tables have the rest.
 PANELS = ("docker", "busy-500", "native")
-LEFT, LONGEST_BAR, RIGHT, STEP = 215, 430, 135, 22
+LEFT, LONGEST_BAR, RIGHT, STEP = 215, 430, 150, 22
 OURS, OTHERS, FAINT = "#1f6feb", "#8c959f", "#57606a"
 
 

@@ -62,7 +62,7 @@ TITLES = {
     "peaks": "cgstat-exporter with peaks",
     "lean": "cgstat-exporter, lean",
     "all-held": "cgstat-exporter, all files held",
-    "floor": "Floor",
+    "floor": "Floor: only reading the files",
 }
 # Up to this size the default budget holds every file, and cAdvisor's defaults are quick to emulate.
 SMALL = 100
