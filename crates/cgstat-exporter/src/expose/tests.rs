@@ -255,10 +255,13 @@ fn only_the_lines_near_a_change_are_compressed_again() {
         };
         assert_eq!(compressed_lines(&subjects), count * 7 / 2);
         assert_eq!(compressed_lines(&subjects), 0);
-        for (_, samples) in &mut subjects[1..] {
-            samples.iter_mut().for_each(|sample| sample.2 += 1);
-        }
-        assert_eq!(compressed_lines(&subjects), 0);
+        // The first rise makes each value odd, so that no fraction ends in zeros.
+        let rises = [1, 2].map(|rise| {
+            let samples = subjects[1..].iter_mut().flat_map(|(_, samples)| samples);
+            samples.for_each(|sample| sample.2 += rise);
+            compressed_lines(&subjects)
+        });
+        assert_eq!(rises[1], 0);
         // A value that grows wider moves the text that the next runs copy from.
         subjects[5].1[1].2 *= 10;
         let lines = compressed_lines(&subjects);
@@ -267,6 +270,10 @@ fn only_the_lines_near_a_change_are_compressed_again() {
         subjects[count - 20].0.push('x');
         let lines = compressed_lines(&subjects);
         assert!((16..=160).contains(&lines), "{lines} of {count}");
+        // Every later line has moved up by one.
+        subjects.remove(10);
+        let lines = compressed_lines(&subjects);
+        assert!((16..=200).contains(&lines), "{lines} of {count}");
     }
 }
 

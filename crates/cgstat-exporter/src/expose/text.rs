@@ -3,6 +3,9 @@
 use super::pieces::{Piece, Pieces};
 use crate::metrics::{Family, Sample, Scale, Snapshot, unpack_time};
 
+/// How most lines end.
+pub const ZERO_END: &[u8] = b"} 0\n";
+
 /// Where text goes.
 pub trait Sink {
     fn bytes(&mut self, text: &[u8]);
@@ -10,6 +13,11 @@ pub trait Sink {
     #[inline]
     fn piece(&mut self, piece: Piece<'_>) {
         self.bytes(piece.text);
+    }
+
+    #[inline]
+    fn zero(&mut self) {
+        self.bytes(ZERO_END);
     }
 }
 
@@ -92,6 +100,9 @@ impl Cursor {
 #[inline(always)]
 pub fn write_sample(sink: &mut impl Sink, pieces: &Pieces<'_>, family: Family, sample: &Sample) {
     let has_labels = write_series(sink, pieces, family, sample);
+    if has_labels && sample.value == 0 && !has_timestamp(family) {
+        return sink.zero();
+    }
     let mut end = LineEnd::new();
     end.set(pieces.snapshot, family, sample.value);
     sink.bytes(&end.bytes[if has_labels { 0 } else { 1 }..end.length]);

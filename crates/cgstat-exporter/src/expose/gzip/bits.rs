@@ -98,6 +98,14 @@ impl Bits {
         self.count as usize
     }
 
+    /// A few bytes as literals, in the code [`SYMBOLS`].
+    pub const fn of_short(text: &[u8]) -> Self {
+        match text {
+            [] => Self::EMPTY,
+            [first, rest @ ..] => SYMBOLS[*first as usize].then(Self::of_short(rest)),
+        }
+    }
+
     /// As one word, whose highest byte is the count.
     pub fn pack(self) -> u64 {
         self.value | u64::from(self.count) << Self::CAPACITY
@@ -232,17 +240,23 @@ impl Block {
         };
     }
 
-    /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back. The block's code
-    /// must be [`SYMBOLS`].
+    /// Repeats at least [`MIN_COPY`] bytes, from at most [`WINDOW`] bytes back, and then writes
+    /// `literals`. The block's code must be [`SYMBOLS`].
     #[inline(always)]
-    pub fn copy(&mut self, mut length: usize, distance: usize) {
-        let distance = ranged(&DISTANCES, distance - 1, 1);
+    pub fn copy(&mut self, mut length: usize, distance: usize, literals: Bits) {
+        let distance = distance_code(distance);
         while length > MAX_COPY {
             let part = MAX_COPY.min(length - MIN_COPY);
             self.write(LENGTHS[part].then(distance));
             length -= part;
         }
-        self.write(LENGTHS[length].then(distance));
+        let copy = LENGTHS[length].then(distance);
+        if copy.count + literals.count <= Bits::CAPACITY {
+            self.write(copy.then(literals));
+        } else {
+            self.write(copy);
+            self.write(literals);
+        }
     }
 
     /// Returns the output, and the bits with which the next block has to start.
@@ -254,6 +268,29 @@ impl Block {
             self.write(Bits::new(0b011, 3 + 7 + 7));
         }
         (self.output, self.unfinished_byte)
+    }
+}
+
+#[inline(always)]
+fn distance_code(distance: usize) -> Bits {
+    /// Past 512 bytes, the distances of one stretch of 256 differ only in their extra bits.
+    static CODES: [[Bits; 512]; 2] = {
+        let (mut codes, mut index) = ([[Bits::EMPTY; 512]; 2], 0);
+        while index < 512 {
+            codes[0][index] = ranged(&DISTANCES, index, 1);
+            codes[1][index] = ranged(&DISTANCES, index * 256 % WINDOW, 1);
+            index += 1;
+        }
+        codes
+    };
+    const FAR_SYMBOL_BITS: u32 = distance_widths()[29];
+    match distance - 1 {
+        near @ ..512 => CODES[0][near],
+        far => {
+            let Bits { value, count } = CODES[1][far / 256 % 512];
+            let value = value | (far as u64 % 256) << FAR_SYMBOL_BITS;
+            Bits { value, count }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::checksum::Summer;
 use super::plans::{Plans, is_in_window};
 use super::step::Step;
 use crate::expose::pieces::{Piece, Pieces};
-use crate::expose::text::Sink;
+use crate::expose::text::{Sink, ZERO_END};
 
 /// Notes where pieces stand in the text, and writes nothing.
 pub struct Placer<'a> {
@@ -31,24 +31,29 @@ pub struct Compressor<'a> {
     pub pieces: &'a Pieces<'a>,
     pub placer: Placer<'a>,
     pub summer: &'a mut Summer,
+    /// The checksum of the text is known already, so the summer is not given it.
+    pub is_summed: bool,
     pub output: Output,
 }
 
 impl Sink for Compressor<'_> {
     #[inline(always)]
     fn bytes(&mut self, text: &[u8]) {
-        self.summer.push(text);
-        self.placer.bytes(text);
-        self.output.end_copy();
-        bits::literals(&SYMBOLS, text, |bits| self.output.block.write(bits));
+        self.pass(text);
+        bits::literals(&SYMBOLS, text, |bits| self.output.literals(bits));
+    }
+
+    #[inline(always)]
+    fn zero(&mut self) {
+        self.pass(ZERO_END);
+        self.output.literals(const { Bits::of_short(ZERO_END) });
     }
 
     #[inline(always)]
     fn piece(&mut self, Piece { number, text }: Piece<'_>) {
         let start = self.placer.position;
         let distance = self.placer.plans.place(number, start);
-        self.summer.push(text);
-        self.placer.bytes(text);
+        self.pass(text);
         if is_in_window(distance) && text.len() >= MIN_COPY {
             self.output.copy(start, text.len(), distance);
         } else {
@@ -58,6 +63,14 @@ impl Sink for Compressor<'_> {
 }
 
 impl Compressor<'_> {
+    #[inline(always)]
+    fn pass(&mut self, text: &[u8]) {
+        if !self.is_summed {
+            self.summer.push(text);
+        }
+        self.placer.bytes(text);
+    }
+
     #[inline(never)]
     fn follow_plan(&mut self, piece: usize, start: u64) {
         let plans = &mut *self.placer.plans;
@@ -95,8 +108,10 @@ impl Output {
 
     #[inline(always)]
     fn literals(&mut self, bits: Bits) {
-        self.end_copy();
-        self.block.write(bits);
+        match std::mem::take(&mut self.length) {
+            0 => self.block.write(bits),
+            length => self.block.copy(length, self.distance as usize, bits),
+        }
     }
 
     /// The copy is in the piece at `start`.
@@ -113,7 +128,8 @@ impl Output {
     #[inline(always)]
     pub fn end_copy(&mut self) {
         if self.length > 0 {
-            (self.block).copy(std::mem::take(&mut self.length), self.distance as usize);
+            let length = std::mem::take(&mut self.length);
+            self.block.copy(length, self.distance as usize, Bits::EMPTY);
         }
     }
 }

@@ -111,6 +111,7 @@ impl Encoder {
             pieces,
             placer,
             summer: &mut self.summer,
+            is_summed: false,
             output: Output::new(block),
         };
         let mut checksum = runs::write(&mut compressor, cursor, limit, last, runs);

@@ -11,6 +11,8 @@ use crate::metrics::{Family, Sample};
 
 /// Shorter runs cost more to keep track of, and longer ones are more often spoilt by one value.
 pub const RUN_LINES: usize = 16;
+/// Only the last run of a family may be shorter, so that churn does not grind the runs down.
+const MIN_RUN_LINES: usize = RUN_LINES / 2;
 
 /// Lines that follow each other in one family.
 pub struct Run {
@@ -19,6 +21,8 @@ pub struct Run {
     pub checksum: Checksum,
     /// How far before its own start its copies reach.
     pub reach: u32,
+    /// An index into the family's column.
+    pub first_sample: u32,
     pub lines: u8,
     pub ends: [End; RUN_LINES],
 }
@@ -63,6 +67,11 @@ impl Runs {
         self.runs.push(run);
     }
 
+    fn of_family(&self, family: usize) -> Range<usize> {
+        let first = |family: usize| self.firsts.get(family).copied().unwrap_or(self.runs.len());
+        first(family)..first(family + 1)
+    }
+
     #[cfg(test)]
     pub fn spliced_lines(&self) -> usize {
         self.spliced_lines
@@ -78,38 +87,85 @@ pub struct Last<'a> {
     pub renumbering: &'a Renumbering,
 }
 
+/// A run of the last scrape that had the same series as some lines of this one.
+#[derive(Clone, Copy)]
+pub struct Twin<'a> {
+    /// Its place among the runs of that scrape.
+    pub index: usize,
+    pub run: &'a Run,
+    pub samples: &'a [Sample],
+}
+
 impl<'a> Last<'a> {
-    /// The run that stood at `cursor` and its samples, if they were of the same series.
+    /// Says how many of a family's `remaining` samples make the next run, and finds its twin.
+    /// `next` is the first old run that may still be one.
+    ///
+    /// A cgroup that comes or goes moves all later lines. So a run without a twin is made to end
+    /// where an old one begins, and the runs after it have twins again.
     #[inline]
-    pub fn find(
+    pub fn align(
         &self,
         cursor: Cursor,
-        samples: &[Sample],
+        remaining: &[Sample],
         pieces: &Pieces<'_>,
-    ) -> Option<(&'a Run, &'a [Sample])> {
+        next: &mut usize,
+    ) -> (usize, Option<Twin<'a>>) {
         let column = self.pieces.snapshot.column(Family::ALL[cursor.family]);
-        let rest = column.get(cursor.sample..)?;
-        let old =
-            Some(&rest[..rest.len().min(RUN_LINES)]).filter(|it| it.len() == samples.len())?;
-        let mut pairs = old.iter().zip(samples);
-        let is_same = if self.renumbering.is_identity() {
-            pairs.all(|(old, new)| (old.subject, old.detail) == (new.subject, new.detail))
-        } else {
-            pairs.all(|(old, new)| {
-                let moved = self.pieces.numbers(old).map(|it| self.renumbering.get(it));
-                moved == pieces.numbers(new).map(Some)
-            })
+        let moved = |old: &Sample| {
+            let [subject, detail] = self.pieces.numbers(old);
+            Some([
+                self.renumbering.get(subject)?,
+                self.renumbering.get(detail)?,
+            ])
         };
-        let run = &self.runs.runs[self.runs.firsts[cursor.family] + cursor.sample / RUN_LINES];
-        (is_same && run.is_measured()).then_some((run, old))
-    }
-
-    /// Whether it had lines from `start` up to `end`, where this scrape has none.
-    #[inline]
-    pub fn had_lines(&self, start: Cursor, end: Cursor) -> bool {
-        (start.family..end.family).any(|family| {
-            let written = usize::from(family == start.family) * start.sample;
-            self.pieces.snapshot.column(Family::ALL[family]).len() > written
-        })
+        let has_same_series = |old: &[Sample]| {
+            let mut pairs = old.iter().zip(remaining);
+            match self.renumbering.is_identity() {
+                true => pairs.all(|(a, b)| (a.subject, a.detail) == (b.subject, b.detail)),
+                false => pairs.all(|(old, new)| moved(old) == Some(pieces.numbers(new))),
+            }
+        };
+        let of_family = self.runs.of_family(cursor.family);
+        let mut gap = remaining.len();
+        for index in of_family.start.max(*next)..of_family.end {
+            *next = index + 1;
+            let run = &self.runs.runs[index];
+            let samples = &column[run.first_sample as usize..][..run.lines.into()];
+            let fits = match samples.len() {
+                lines @ ..MIN_RUN_LINES => lines == remaining.len(),
+                lines => lines <= remaining.len(),
+            };
+            // The first run has the family's header too.
+            let is_alike = (run.first_sample == 0) == (cursor.sample == 0);
+            if fits && is_alike && run.is_measured() && has_same_series(samples) {
+                return (
+                    samples.len(),
+                    Some(Twin {
+                        index,
+                        run,
+                        samples,
+                    }),
+                );
+            }
+            // Subjects come in the order of their numbers. Were it not so, twins would be missed.
+            let Some(first) = moved(&samples[0]) else {
+                continue;
+            };
+            let mut ahead = (remaining.iter().take(2 * RUN_LINES)).map(|it| pieces.numbers(it));
+            let is_further = ahead
+                .clone()
+                .next_back()
+                .is_some_and(|last| first[0] > last[0]);
+            let found = ahead.position(|numbers| numbers == first);
+            if found.map_or(is_further, |lines| lines >= MIN_RUN_LINES) {
+                (*next, gap) = (index, found.unwrap_or(gap));
+                break;
+            }
+        }
+        // Two runs of middling length are better than a full one and a scrap.
+        match gap {
+            ..=RUN_LINES => (gap, None),
+            _ => (gap.div_ceil(2).min(RUN_LINES), None),
+        }
     }
 }

@@ -15,15 +15,17 @@ pub struct Renumbering {
 }
 
 impl Renumbering {
-    /// How far a piece is looked for near its neighbour, before all the texts are hashed.
-    const NEARBY: usize = 8;
+    /// How far after its neighbour a piece is looked for.
+    const NEARBY: usize = 32;
+    /// So many missed in a row may have been pushed further away, and all texts are then hashed.
+    const MISSES: usize = 4;
 
     pub fn update(&mut self, old: &Pieces<'_>, new: &Pieces<'_>) {
         self.numbers.clear();
         self.numbers.shrink_to(old.count() * 2);
         self.numbers.reserve(old.count());
         (self.lost, self.is_identity) = (0, old.is_numbered_like(new));
-        let (mut next, mut by_text) = (0, None::<HashMap<&[u8], usize>>);
+        let (mut next, mut misses, mut by_text) = (0, 0, None::<HashMap<&[u8], usize>>);
         for number in 0..old.count() {
             let text = old.text(number);
             // Most subjects are shared with the last snapshot, and so need no comparing.
@@ -31,6 +33,7 @@ impl Renumbering {
             // Pieces keep their order, and of several with one text the nearest is the likeliest.
             let mut nearby = next..new.count().min(next + Self::NEARBY);
             let found = nearby.find(|&it| is_same(new.text(it))).or_else(|| {
+                (misses >= Self::MISSES).then_some(())?;
                 let all = || {
                     (0..new.count())
                         .rev()
@@ -39,7 +42,7 @@ impl Renumbering {
                 };
                 by_text.get_or_insert_with(all).get(text).copied()
             });
-            next = found.map_or(next, |found| found + 1);
+            (next, misses) = found.map_or((next, misses + 1), |found| (found + 1, 0));
             self.lost += usize::from(found.is_none());
             self.is_identity &= found == Some(number);
             self.numbers.push(found.map_or(GONE, |found| found as u32));

@@ -1,6 +1,6 @@
 //! Takes what it can from the last scrape's body, still compressed.
 //!
-//! A family is written in runs of 16 lines. A run's bits hold again if it has the same series, and
+//! A family is written in runs of up to 16 lines. A run's bits hold again if it has the same series, and
 //! if its copies find the same text at the same distance. Copies are taken from names and labels
 //! and never from values, so values may change, as long as they keep their width.
 //!
@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use super::bits::WINDOW;
 use super::checksum::Checksum;
 use super::copies::Compressor;
-use super::last::{Last, RUN_LINES, Run, Runs};
+use super::last::{Last, RUN_LINES, Run, Runs, Twin};
 use super::patch::{End, Patcher};
 use crate::expose::pieces::Pieces;
 use crate::expose::text::{self, Cursor, LineEnd, Sink};
@@ -31,29 +31,34 @@ pub fn write(
 ) -> Checksum {
     let (pieces, mut checksum) = (compressor.pieces, Checksum::default());
     let mut splicer = Splicer::default();
-    // From this position on, every piece is as far back as it was in the last scrape.
-    let mut steady_since = 0;
-    loop {
-        let (before, start) = (*cursor, compressor.placer.position);
-        let Some((family, samples)) = cursor.seek(pieces) else {
-            break;
+    // From this position on, every piece is as far back as it was in the last scrape. That holds for
+    // as long as the runs are twins of old ones that followed each other too.
+    let (mut steady_since, mut follower, mut next_old) = (0, 0, 0);
+    while let Some((family, remaining)) = cursor.seek(pieces) {
+        let start = compressor.placer.position;
+        let (count, twin) = match last {
+            Some(last) => last.align(*cursor, remaining, pieces, &mut next_old),
+            None => (remaining.len().min(RUN_LINES), None),
         };
-        if last.is_some_and(|last| last.had_lines(before, *cursor)) {
-            steady_since = start;
-        }
         let lines = Lines {
             family,
-            has_header: cursor.sample == 0,
-            samples: &samples[..samples.len().min(RUN_LINES)],
+            first_sample: cursor.sample as u32,
+            samples: &remaining[..count],
         };
-        let old = last.and_then(|last| Some((last, last.find(*cursor, lines.samples, pieces)?)));
-        let in_reach = old.filter(|(_, (run, _))| u64::from(run.reach) <= start - steady_since);
-        let spliced = in_reach.and_then(|(last, old)| splicer.splice(compressor, lines, last, old));
+        if let Some(twin) = twin
+            && std::mem::replace(&mut follower, twin.index + 1) != twin.index
+        {
+            steady_since = start;
+        }
+        let in_reach = twin.filter(|it| u64::from(it.run.reach) <= start - steady_since);
+        let spliced = (in_reach.zip(last))
+            .and_then(|(twin, last)| splicer.splice(compressor, lines, last, twin));
         let is_spliced = spliced.is_some();
         let run = spliced.unwrap_or_else(|| {
             splicer.place(compressor);
-            let run = lines.compress(compressor, limit);
-            if old.is_none_or(|(_, (old, _))| !old.has_the_layout_of(&run)) {
+            let same_text = twin.filter(|it| lines.has_the_values_of(it.samples));
+            let run = lines.compress(compressor, limit, same_text.map(|it| it.run.checksum));
+            if twin.is_none_or(|it| !it.run.has_the_layout_of(&run)) {
                 steady_since = compressor.placer.position;
             }
             run
@@ -76,19 +81,34 @@ pub fn write(
 #[derive(Clone, Copy)]
 struct Lines<'a> {
     family: Family,
-    has_header: bool,
+    /// An index into the family's column. The header comes before the first.
+    first_sample: u32,
     samples: &'a [Sample],
 }
 
 impl Lines<'_> {
-    /// Stops early at the line that takes the output to `limit` bytes.
+    #[inline]
+    fn has_the_values_of(self, old: &[Sample]) -> bool {
+        let mut pairs = old.iter().zip(self.samples);
+        !text::has_timestamp(self.family) && pairs.all(|(old, new)| old.value == new.value)
+    }
+
+    /// Stops early at the line that takes the output to `limit` bytes, unless the checksum of all
+    /// the lines is `known`.
     #[inline(never)]
-    fn compress(self, compressor: &mut Compressor<'_>, limit: usize) -> Run {
+    fn compress(
+        self,
+        compressor: &mut Compressor<'_>,
+        limit: usize,
+        known: Option<Checksum>,
+    ) -> Run {
+        let limit = known.map_or(limit, |_| usize::MAX);
+        compressor.is_summed = known.is_some();
         let (pieces, start) = (compressor.pieces, compressor.placer.position);
         let first_bit = compressor.output.block.bits();
         let (mut lines, mut ends) = (0, [End::default(); RUN_LINES]);
         compressor.output.earliest_source = start;
-        if self.has_header {
+        if self.first_sample == 0 {
             compressor.piece(pieces.header(self.family));
         }
         for (sample, end) in self.samples.iter().zip(&mut ends) {
@@ -103,10 +123,12 @@ impl Lines<'_> {
                 break;
             }
         }
+        compressor.is_summed = false;
         Run {
             bits: first_bit..compressor.output.block.bits(),
-            checksum: compressor.summer.take(),
+            checksum: known.unwrap_or_else(|| compressor.summer.take()),
             reach: (start - compressor.output.earliest_source) as u32,
+            first_sample: self.first_sample,
             lines,
             ends,
         }
@@ -131,17 +153,16 @@ impl<'a> Splicer<'a> {
         compressor: &mut Compressor<'_>,
         lines: Lines<'a>,
         last: &Last<'_>,
-        (old, old_samples): (&'a Run, &[Sample]),
+        twin: Twin<'a>,
     ) -> Option<Run> {
+        let old = twin.run;
         let (mut body, mut bits, mut checksum) = (last.body, old.bits.clone(), old.checksum);
-        let mut pairs = old_samples.iter().zip(lines.samples);
-        if text::has_timestamp(lines.family) || pairs.any(|(old, new)| old.value != new.value) {
+        if !lines.has_the_values_of(twin.samples) {
             self.scratch.clear();
             (self.scratch).extend_from_slice(&body[bits.start / 8..bits.end / 8 + 9]);
             bits = bits.start % 8..bits.start % 8 + bits.len();
             let patcher = Patcher::new(&mut self.scratch, bits.start);
-            let old = (old, old_samples, &last.pieces);
-            checksum.crc ^= patch(patcher, old, lines, compressor.pieces)?;
+            checksum.crc ^= patch(patcher, (twin, &last.pieces), (lines, compressor.pieces))?;
             body = &self.scratch;
         }
         let (block, position) = (
@@ -159,6 +180,7 @@ impl<'a> Splicer<'a> {
         Some(Run {
             bits: first_bit..block.bits(),
             checksum,
+            first_sample: lines.first_sample,
             ..*old
         })
     }
@@ -170,7 +192,7 @@ impl<'a> Splicer<'a> {
         }
         for (lines, run, start) in self.unplaced.drain(..) {
             placer.position = start;
-            if lines.has_header {
+            if lines.first_sample == 0 {
                 placer.piece(pieces.header(lines.family));
             }
             for (sample, end) in lines.samples.iter().zip(&run.ends) {
@@ -185,19 +207,16 @@ impl<'a> Splicer<'a> {
 #[inline(never)]
 fn patch(
     mut patcher: Patcher<'_>,
-    (run, old_samples, old_pieces): (&Run, &[Sample], &Pieces<'_>),
-    Lines {
-        family, samples, ..
-    }: Lines<'_>,
-    pieces: &Pieces<'_>,
+    (twin, old_pieces): (Twin<'_>, &Pieces<'_>),
+    (lines, pieces): (Lines<'_>, &Pieces<'_>),
 ) -> Option<u32> {
     let (mut was, mut is) = (LineEnd::new(), LineEnd::new());
-    for ((old, new), &end) in old_samples.iter().zip(samples).zip(&run.ends) {
-        if old.value != new.value || text::has_timestamp(family) {
-            was.set(old_pieces.snapshot, family, old.value);
-            is.set(pieces.snapshot, family, new.value);
+    for ((old, new), &end) in twin.samples.iter().zip(lines.samples).zip(&twin.run.ends) {
+        if old.value != new.value || text::has_timestamp(lines.family) {
+            was.set(old_pieces.snapshot, lines.family, old.value);
+            is.set(pieces.snapshot, lines.family, new.value);
             patcher.replace(end, &was, &is)?;
         }
     }
-    Some(patcher.crc_change(run.checksum.length as u16))
+    Some(patcher.crc_change(twin.run.checksum.length as u16))
 }
