@@ -93,7 +93,7 @@ impl Key {
     }
 
     /// What to store for a plain number, or `None` to leave it to [`Self::parse`].
-    #[inline]
+    #[inline(always)]
     fn store(&self, number: u64) -> Option<u64> {
         match self.kind {
             Kind::Number | Kind::Gauge => Some(number),
@@ -142,11 +142,12 @@ impl<const N: usize> Table<N> {
     pub(crate) fn scan_lines(
         &mut self,
         keys: &[Key; N],
+        offer_each_key: impl Fn(&mut PlainLines<'_>, &mut Self),
         scanner: &mut Scanner<'_>,
     ) -> Option<Error> {
         let mut first_error = None;
         loop {
-            if !self.take_plain_lines(keys, scanner) {
+            if !self.take_plain_lines(&offer_each_key, scanner) {
                 if let Err(error) = self.take_any_line(keys, scanner) {
                     first_error.get_or_insert(error);
                 }
@@ -161,36 +162,29 @@ impl<const N: usize> Table<N> {
     ///
     /// Tables are in the kernel's order, so one pass over the keys nearly always takes every line.
     #[inline]
-    fn take_plain_lines(&mut self, keys: &[Key; N], scanner: &mut Scanner<'_>) -> bool {
-        let (buffer, available) = scanner.unread();
-        let (mut taken, mut lines) = (0, 0);
-        'lines: while let Some(mut line) = buffer[taken..].first_chunk::<64>() {
-            let lines_before = lines;
-            for (index, key) in keys.iter().enumerate() {
-                if !key.starts(line) {
-                    continue;
-                }
-                let Some((value, len)) = plain_number(line, key.name.len() + 1) else {
-                    break 'lines;
-                };
-                let Some(value) = key.store(value).filter(|_| len <= available - taken) else {
-                    break 'lines;
-                };
-                self.set(index, value);
-                (taken, lines) = (taken + len, lines + 1);
-                match buffer[taken..].first_chunk() {
-                    Some(next) if taken < available => line = next,
-                    _ => break 'lines,
-                }
-            }
-            if lines == lines_before {
+    fn take_plain_lines(
+        &mut self,
+        offer_each_key: &impl Fn(&mut PlainLines<'_>, &mut Self),
+        scanner: &mut Scanner<'_>,
+    ) -> bool {
+        let (rest, available) = scanner.unread();
+        let mut lines = PlainLines {
+            rest,
+            available,
+            count: 0,
+        };
+        loop {
+            let before = lines.count;
+            offer_each_key(&mut lines, self);
+            if lines.count == before || lines.available == 0 {
                 break;
             }
         }
-        if lines > 0 {
-            scanner.skip_lines(lines, taken);
+        let (count, bytes) = (lines.count, available - lines.available);
+        if count > 0 {
+            scanner.skip_lines(count, bytes);
         }
-        lines > 0
+        count > 0
     }
 
     fn take_any_line(&mut self, keys: &[Key; N], scanner: &mut Scanner<'_>) -> Result<()> {
@@ -243,20 +237,53 @@ impl<const N: usize> Table<N> {
     }
 }
 
+/// What is left of the window.
+pub(crate) struct PlainLines<'a> {
+    rest: &'a [u8],
+    /// How much of `rest` comes from the file.
+    available: usize,
+    /// The lines that have been taken.
+    count: u32,
+}
+
+impl PlainLines<'_> {
+    /// Takes the next line if it is this key and a plain number. Each key has a call of its own,
+    /// in which the compiler turns the key into a few constants.
+    #[inline(always)]
+    pub(crate) fn offer<const N: usize>(
+        &mut self,
+        keys: &[Key; N],
+        index: usize,
+        table: &mut Table<N>,
+    ) -> Option<()> {
+        let (key, line) = (&keys[index], self.rest.first_chunk()?);
+        let digits = key.starts(line).then(|| &line[key.name.len() + 1..])?;
+        let (number, len) = match digits {
+            [b'0', b'\n', ..] => (0, 2),
+            _ => plain_number(digits.first_chunk()?)?,
+        };
+        let (value, len) = (key.store(number)?, key.name.len() + 1 + len);
+        self.available = self.available.checked_sub(len)?;
+        (self.rest, self.count) = (&self.rest[len..], self.count + 1);
+        table.set(index, value);
+        Some(())
+    }
+}
+
 #[inline]
 fn find(keys: &[Key], word: Word<'_>) -> Option<usize> {
     keys.iter()
         .position(|key| key.name.as_bytes() == word.bytes)
 }
 
-/// Up to 19 digits, which cannot overflow, and a newline. Also returns where the line ends.
-#[inline(always)]
-fn plain_number(line: &[u8; 64], start: usize) -> Option<(u64, usize)> {
-    let (digits, mut number) = (line.get(start..)?.first_chunk::<20>()?, 0_u64);
+/// Up to 19 digits, which cannot overflow, and a newline. Also returns the length of both.
+#[inline(never)]
+fn plain_number(digits: &[u8; 20]) -> Option<(u64, usize)> {
+    let mut number = 0_u64;
     for (count, &byte) in digits.iter().enumerate() {
         let digit = byte.wrapping_sub(b'0');
         if digit > 9 {
-            return (byte == b'\n' && count > 0).then_some((number, start + count + 1));
+            return (byte == b'\n' && count > 0).then_some((number, count + 1));
         }
         number = number.wrapping_mul(10).wrapping_add(digit.into());
     }
@@ -288,7 +315,7 @@ macro_rules! key_kind {
 macro_rules! accessors {
     ($type:ident $(, first: $first:ident)? $(, last: $last:ident)? { $($(#[$doc:meta])+ $accessor:ident $(= $key:literal)?: $value:ty $(as $kind:ident)?,)+ }) => {
         const _: () = {
-            use $crate::parse::keyed::{Key, key_kind, key_name};
+            use $crate::parse::keyed::{Key, PlainLines, Table, key_kind, key_name};
 
             #[allow(non_camel_case_types)]
             enum Index { $($accessor,)+ }
@@ -297,6 +324,13 @@ macro_rules! accessors {
                 const COUNT: usize = [$(Index::$accessor,)+].len();
                 const KEYS: &[Key; Self::COUNT] =
                     &[$(Key::new(key_name!($accessor $($key)?), key_kind!($value $(, $kind)?)),)+];
+
+                #[allow(dead_code, reason = "only files of `key value` lines use it")]
+                #[inline]
+                fn offer_each_key(lines: &mut PlainLines<'_>, table: &mut Table<{ Self::COUNT }>) {
+                    $(lines.offer(Self::KEYS, Index::$accessor as usize, table);)+
+                }
+
                 $(
                     #[doc = concat!("`", key_name!($accessor $($key)?), "`:")]
                     $(#[$doc])+
@@ -339,7 +373,7 @@ macro_rules! flat_keyed {
             fn scan(scanner: &mut $crate::parse::Scanner<'_>) -> $crate::Result<Self> {
                 let mut table = $crate::parse::keyed::Table::EMPTY;
                 let first_error = match scanner.first_line() {
-                    Ok(()) => table.scan_lines(Self::KEYS, scanner),
+                    Ok(()) => table.scan_lines(Self::KEYS, Self::offer_each_key, scanner),
                     $(Err(_) if $may_be_empty => None,)?
                     Err(empty) => return Err(empty),
                 };
