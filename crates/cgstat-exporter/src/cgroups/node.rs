@@ -23,8 +23,8 @@ pub(super) struct Files {
     pub held: Vec<HeldFile>,
     /// A bit for each source's slot.
     pub missing: u64,
-    pub pressure: Option<Box<LastPressure>>,
-    pub memo: Option<Box<Memo>>,
+    /// Only a cgroup of v2 has any.
+    pub last: Option<Box<LastValues>>,
 }
 
 impl Files {
@@ -33,10 +33,16 @@ impl Files {
             dirs,
             held: Vec::new(),
             missing: 0,
-            pressure: None,
-            memo: None,
+            last: None,
         }
     }
+}
+
+/// What may spare a later read.
+#[derive(Default)]
+pub(super) struct LastValues {
+    pub pressure: Option<LastPressure>,
+    pub memo: Memo,
 }
 
 #[derive(Clone, Copy)]

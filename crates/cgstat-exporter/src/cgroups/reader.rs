@@ -7,7 +7,7 @@ use nix::fcntl::AtFlags;
 use nix::sys::stat::{fstat, fstatat};
 
 use super::mounts::{Failure, Mounts, Root, Subsystem, is_exhaustion, modification_time};
-use super::node::{Files, HeldFile, LastPressure};
+use super::node::{Files, HeldFile, LastPressure, LastValues};
 use super::vouch::{Advice, Vouchable, Vouchers};
 use crate::model::{Field, Inode};
 use crate::telemetry::Errors;
@@ -161,13 +161,13 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn last_pressure(&self) -> Option<&LastPressure> {
-        self.files.pressure.as_deref()
+        self.files.last.as_ref()?.pressure.as_ref()
     }
 
     pub(super) fn keep_pressure(&mut self, pressure: LastPressure) {
         // What a shortage has cost must not outlast it.
         if self.exhaustion.is_none() {
-            **(self.files.pressure).get_or_insert_with(|| Box::new(pressure)) = pressure;
+            self.last_values().pressure = Some(pressure);
         }
     }
 
@@ -211,18 +211,27 @@ impl<'a> Reader<'a> {
     ) {
         // The host's root lacks these files, or takes them from elsewhere.
         let may_vouch = self.is_live(file.subsystem, Version::V2) && !self.is_root();
-        let vouchers = (self.vouchers.as_mut()).filter(|it| may_vouch && it.trusts(&file));
-        let advice = vouchers.map(|it| it.advise(&file, self.files.memo.as_deref_mut(), value));
-        if advice == Some(Advice::Known) {
+        let Some(vouchers) = (self.vouchers).take_if(|it| may_vouch && it.trusts(&file)) else {
+            read(self, value);
             return;
+        };
+        let advice = vouchers.advise(&file, &mut self.last_values().memo, value);
+        if advice != Advice::Known {
+            let had_faults = std::mem::take(&mut self.has_faults);
+            self.reads_once = advice == Advice::ReadOnce;
+            let is_reliable = read(self, value) && !self.has_faults;
+            (self.reads_once, self.has_faults) = (false, self.has_faults || had_faults);
+            vouchers.note(
+                &file,
+                &mut self.last_values().memo,
+                is_reliable.then_some(value),
+            );
         }
-        let had_faults = std::mem::take(&mut self.has_faults);
-        self.reads_once = advice == Some(Advice::ReadOnce);
-        let is_reliable = read(self, value) && !self.has_faults;
-        (self.reads_once, self.has_faults) = (false, self.has_faults || had_faults);
-        if let Some(vouchers) = self.vouchers.as_mut().filter(|_| advice.is_some()) {
-            vouchers.note(&file, &mut self.files.memo, is_reliable.then_some(value));
-        }
+        self.vouchers = Some(vouchers);
+    }
+
+    fn last_values(&mut self) -> &mut LastValues {
+        self.files.last.get_or_insert_default()
     }
 
     /// A bit for each of v1's I/O policies that is known to list no device for this cgroup.

@@ -238,7 +238,7 @@ impl<State, O: Observer<State = State>> Pass<'_, State, O> {
                 self.tree.budget.held -= held
                     .extract_if(.., |file| replaced & 1 << file.mount != 0)
                     .count();
-                node.files.pressure.take_if(|_| replaced != 0);
+                node.files.last.take_if(|_| replaced != 0);
                 node.is_stale |= are_children_stale || replaced != 0;
                 return self.enter(node, replaced);
             }

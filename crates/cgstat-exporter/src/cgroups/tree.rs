@@ -145,7 +145,7 @@ impl<State> Tree<State> {
             let is_stale = std::mem::take(&mut node.is_stale) || depth == 0 && self.root_has_parent;
             if is_stale {
                 node.files.missing = 0;
-                node.files.memo.iter_mut().for_each(|memo| memo.distrust());
+                node.files.last.iter_mut().for_each(|it| it.memo.distrust());
             }
             self.vouchers.enter(depth);
             let path = &self.cursor.path;

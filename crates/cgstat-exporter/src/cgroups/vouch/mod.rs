@@ -150,15 +150,15 @@ impl Vouchers {
     pub fn advise<V: Clone>(
         &mut self,
         file: &Vouchable<V>,
-        memo: Option<&mut Memo>,
+        memo: &mut Memo,
         value: &mut V,
     ) -> Advice {
         let above = &mut self.current.stamps[file.index];
-        match memo.map(file.entry).filter(|entry| entry.stamp.is_some()) {
+        match (file.entry)(memo) {
             _ if above.is_none() => Advice::Read,
-            None => Advice::ReadOnce,
-            Some(entry) if entry.stamp_above != *above => Advice::Read,
-            Some(entry) => {
+            entry if entry.stamp.is_none() => Advice::ReadOnce,
+            entry if entry.stamp_above != *above => Advice::Read,
+            entry => {
                 value.clone_from(&entry.value);
                 *above = entry.stamp;
                 Advice::Known
@@ -170,13 +170,14 @@ impl Vouchers {
     pub fn note<V: Clone + PartialEq>(
         &mut self,
         file: &Vouchable<V>,
-        memo: &mut Option<Box<Memo>>,
+        memo: &mut Memo,
         value: Option<&V>,
     ) {
+        let entry = (file.entry)(memo);
         let Some(value) = value else {
-            return (memo.iter_mut()).for_each(|memo| (file.entry)(memo).stamp = None);
+            entry.stamp = None;
+            return;
         };
-        let entry = (file.entry)(memo.get_or_insert_default());
         if entry.stamp.is_none() || entry.value != *value {
             self.stamps_given += 1;
             entry.value.clone_from(value);

@@ -25,7 +25,7 @@ enum Event {
 struct Model {
     counts: [u64; DEPTHS.len()],
     is_stale: [bool; DEPTHS.len()],
-    memos: [Option<Box<Memo>>; DEPTHS.len()],
+    memos: [Memo; DEPTHS.len()],
     vouchers: Vouchers,
     advice: Vec<Advice>,
 }
@@ -47,12 +47,14 @@ impl Model {
             (had.iter_mut().zip(self.counts)).for_each(|(had, count)| had.push(count));
             let (vouchers, memo) = (&mut self.vouchers, &mut self.memos[index]);
             vouchers.enter(DEPTHS[index]);
-            (memo.iter_mut().filter(|_| is_stale[index])).for_each(|memo| memo.distrust());
+            if is_stale[index] {
+                memo.distrust();
+            }
             if matches!(event, Event::Skip) {
                 continue;
             }
             let mut value = Field::Absent;
-            let advice = vouchers.advise(&REFUSED_FORKS, memo.as_deref_mut(), &mut value);
+            let advice = vouchers.advise(&REFUSED_FORKS, memo, &mut value);
             self.advice.push(advice);
             if advice == Advice::Known {
                 assert!(had[index].contains(&value.value().unwrap()), "{index}");
