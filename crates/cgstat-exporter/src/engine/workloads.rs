@@ -224,7 +224,11 @@ impl Workloads {
     }
 
     fn look_up(&mut self, path: &[u8]) -> Subject {
-        Subject::of_cgroup(path, &self.resolver.look_up(path))
+        let identity = match self.ledger.subject(path) {
+            Some(_) => self.resolver.look_up_again(path),
+            None => self.resolver.look_up(path),
+        };
+        Subject::of_cgroup(path, &identity)
     }
 
     /// Whether a scrape would take `path` for a head, as its path suggests.

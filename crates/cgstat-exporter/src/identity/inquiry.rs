@@ -3,7 +3,7 @@
 //!
 //! It searches `/proc`, so it is made seldom, and ever more so while it finds nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -24,7 +24,7 @@ const LONGEST_PAUSE_AFTER_A_CHANGE: Duration = Duration::from_secs(30);
 const FEWEST_SCRAPES_BETWEEN: u32 = 4;
 /// Of more containers, the next inquiry takes the next ones.
 const MAX_CONTAINERS: usize = 256;
-/// Once each has had its turn. Their traces seldom change, and most lack a name for one reason.
+/// Of those that have had their turn. Their traces seldom change, and most lack a name for one reason.
 const MAX_CONTAINERS_AGAIN: usize = 4;
 const MAX_CAUSES: usize = 32;
 
@@ -36,8 +36,8 @@ pub struct Inquiry {
     /// Stands for the containers that lacked names then, and the stores that there were.
     situation: Fingerprint,
     turn: usize,
-    /// How many of them have been traced since the situation changed.
-    traced: usize,
+    /// Those of them that have been traced, and the revision of the stores at that time.
+    traced: (BTreeSet<ContainerId>, u64),
     /// Why some of those containers have no name, where that can be mended.
     pub causes: Vec<Cause>,
 }
@@ -61,6 +61,7 @@ impl Inquiry {
         });
         if count == 0 {
             self.causes = Vec::new();
+            self.traced.0.clear();
             self.situation = Fingerprint::default();
             return None;
         }
@@ -77,20 +78,21 @@ impl Inquiry {
         if !is_due {
             return None;
         }
-        match self.last.filter(|_| situation == self.situation) {
+        if let Some(last) = self.last.filter(|_| situation == self.situation) {
             // Scrapes may be further apart than the pause is long.
-            Some(last) => self.pause = self.pause.max(last.elapsed()),
-            None => self.traced = 0,
+            self.pause = self.pause.max(last.elapsed());
         }
-        let most = match self.traced < count {
-            true => MAX_CONTAINERS,
-            false => MAX_CONTAINERS_AGAIN,
-        };
-        let batch = unnamed().chain(unnamed()).skip(self.turn % count);
-        let batch: Vec<_> = batch.take(count.min(most)).collect();
-        self.turn = self.turn % count + batch.len();
-
         let (stores, revision) = (sources.stores.known.len(), sources.stores.revision);
+        // Where containers come and go, only the new ones are worth their cost.
+        let is_traced =
+            |it: &&Container| self.traced.1 == revision && self.traced.0.contains(&it.id);
+        let (traced, mut batch): (Vec<_>, Vec<_>) = unnamed().partition(is_traced);
+        batch.truncate(MAX_CONTAINERS);
+        self.turn %= traced.len().max(1);
+        let again = traced.iter().cycle().skip(self.turn);
+        batch.extend(again.take(traced.len().min(MAX_CONTAINERS_AGAIN)));
+        self.turn += MAX_CONTAINERS_AGAIN;
+
         // A shortage leaves the last result standing, and the next scrape tries again.
         if let Some(mut causes) = inquire(&batch, sources) {
             let is_open = |cause: &Cause| {
@@ -100,7 +102,8 @@ impl Inquiry {
             causes::thin_out(&mut causes, MAX_CAUSES);
             (self.causes, self.situation) = (causes, situation);
             (self.last, self.scrapes_since) = (Some(Instant::now()), 0);
-            self.traced = self.traced.saturating_add(batch.len());
+            let ids = traced.iter().chain(&batch).map(|it| it.id);
+            self.traced = (ids.collect(), revision);
             self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }
         if sources.stores.known.len() > stores {

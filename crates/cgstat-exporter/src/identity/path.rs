@@ -1,7 +1,5 @@
 //! Tells from a cgroup's path what it may be, and which workload it is in.
 
-use memchr::memmem;
-
 use super::{guests, slurm, units};
 use crate::model::{Component, ContainerId, Guest, Identity, PodUid, Role, WorkloadKind};
 use crate::runtimes::{self, Candidate, Runtime, Store};
@@ -274,12 +272,15 @@ fn enclosing_pod(container: Component<'_>) -> Option<PodUid> {
 }
 
 fn pod_uid(cgroup: Component<'_>) -> Option<PodUid> {
-    let name = cgroup.name.split(|&byte| byte == b':').next()?;
+    // These names are so short that setting up a faster search would cost more than it saves.
+    let find_last = |name: &[u8]| name.array_windows().rposition(|it| it == b"-pod");
+    let is_below_kubepods = || cgroup.path.array_windows().any(|it| it == b"kubepods");
+    let name = &cgroup.name[..memchr::memchr(b':', cgroup.name).unwrap_or(cgroup.name.len())];
     let uid = match name.strip_suffix(b".slice") {
-        Some(slice) => &slice[memmem::rfind(slice, b"-pod")? + 4..],
+        Some(slice) => &slice[find_last(slice)? + 4..],
         None => name.strip_prefix(b"pod")?,
     };
-    PodUid::parse(uid).filter(|_| memmem::find(cgroup.path, b"kubepods").is_some())
+    PodUid::parse(uid).filter(|_| is_below_kubepods())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::time::Instant;
 use slab::Slab;
 
 use super::claims::{self, ClaimReader, Claims};
+use super::container::State;
 use super::containers::Containers;
 use super::described::Described;
 use super::discovery::{self, IdleSearch};
@@ -215,12 +216,25 @@ impl Resolver {
 
     /// Finds one cgroup's identity now, without following it or warning of a missing name.
     pub fn look_up(&mut self, path: &[u8]) -> Arc<Identity> {
+        self.look_up_as(path, || State::Unsearched)
+    }
+
+    /// The same for a cgroup that has been looked up before. Unlike a new container, it does not
+    /// make the runtimes' settings be read afresh.
+    pub fn look_up_again(&mut self, path: &[u8]) -> Arc<Identity> {
+        self.look_up_as(path, || State::Unknown)
+    }
+
+    fn look_up_as(&mut self, path: &[u8], state: fn() -> State) -> Arc<Identity> {
         let mut tables = Tables::default();
         let handle =
             (self.classify(path)).and_then(|shape| tables.add(path, shape, &mut self.sources));
         let Some(handle) = handle.filter(|_| !self.is_passed_over(path)) else {
             return self.plain.clone();
         };
+        for (_, container) in tables.containers.iter_mut() {
+            container.state = state();
+        }
         tables.announce(handle, &mut self.stopped);
         tables.refresh(&mut self.sources);
         tables.get(handle).0.clone()
