@@ -11,6 +11,7 @@ mod reader;
 mod sources;
 mod sync;
 mod tree;
+mod unwanted;
 mod vouch;
 mod watcher;
 

@@ -9,6 +9,7 @@ use super::mounts::{Failure, Mounts, Subsystem, is_exhaustion};
 use super::node::{Directory, Files};
 use super::read;
 use super::reader::{Budget, Outcome, Reader, Source, UNLISTED, report};
+use super::unwanted::Unwanted;
 use crate::model::{
     Allowance, Count, Counts, Field, Inherited, Inode, Need, Needs, Reading, Usage, paths_down_to,
 };
@@ -46,6 +47,7 @@ impl LastReading {
 pub struct Probe {
     mounts: Mounts,
     needs: Needs,
+    pub unwanted: Unwanted,
     /// A read has failed for a reason that will pass.
     was_interrupted: Cell<bool>,
     telemetry: Arc<Telemetry>,
@@ -56,6 +58,7 @@ impl Probe {
         Self {
             mounts: Mounts::all(hierarchy),
             needs,
+            unwanted: Unwanted::default(),
             was_interrupted: Cell::new(false),
             telemetry,
         }
@@ -68,6 +71,9 @@ impl Probe {
         path: &[u8],
         unified: Option<(Dir, u64)>,
     ) -> (Inode, LastReading) {
+        if self.unwanted.covers(path) {
+            return Default::default();
+        }
         // Its CPU time tells whether anything has run in it.
         let needs = self.needs.union(Needs::of(&[Need::CpuTime]));
         let (inode, reading) = self.read(path, unified, needs.intersection(COUNTERS));
@@ -84,7 +90,7 @@ impl Probe {
 
     /// CPU time and peak memory, unless the cgroup is no longer `inode`.
     pub fn usage(&self, path: &[u8], inode: Inode) -> Usage {
-        if !self.needs.has(Need::Exits) {
+        if !self.wants_exit(path) {
             return Usage::default();
         }
         let (found, reading) = self.read(path, None, self.needs.intersection(USAGE));
@@ -93,6 +99,10 @@ impl Probe {
         } else {
             Usage::default()
         }
+    }
+
+    fn wants_exit(&self, path: &[u8]) -> bool {
+        self.needs.has(Need::Exits) && !self.unwanted.covers(path)
     }
 
     fn read(&self, path: &[u8], unified: Option<(Dir, u64)>, needs: Needs) -> (Inode, Reading) {
@@ -110,7 +120,7 @@ impl Probe {
     /// The limits in force. They are unknown unless the cgroup is still `inode`, since those of the
     /// ancestors alone would be too loose.
     pub fn allowance(&self, path: &[u8], inode: Inode) -> Allowance {
-        if !self.needs.has(Need::Exits) {
+        if !self.wants_exit(path) {
             return Allowance::default();
         }
         let needs = self.needs.intersection(LIMITS);

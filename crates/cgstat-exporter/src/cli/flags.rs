@@ -9,7 +9,7 @@ use super::families::FamilyFlags;
 use crate::cgroups::DEFAULT_MAX_CGROUPS;
 use crate::engine::{CpuPercent, Pace};
 use crate::logging;
-use crate::runtimes::{DEFAULT_MAX_STOPPED, Endpoint};
+use crate::runtimes::{DEFAULT_MAX_STOPPED, Endpoint, LabelPattern};
 use crate::serve::{self, Address};
 
 const WEB: &str = "Serving";
@@ -106,6 +106,20 @@ pub struct Flags {
     #[arg(default_value_t = DEFAULT_MAX_CGROUPS)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_cgroups: usize,
+    /// Export only containers of this name, or with an included label; repeatable; `*` matches anything
+    #[arg(long = "containers.include", value_name = "NAME,...", help_heading = SELECTION)]
+    #[arg(value_delimiter = ',', value_parser = container_pattern)]
+    pub included_names: Vec<String>,
+    /// Export only containers with this label, or of an included name; repeatable
+    #[arg(long = "containers.include-label", value_name = "KEY[=VALUE]", help_heading = SELECTION)]
+    pub included_labels: Vec<LabelPattern>,
+    /// Leave out containers of this name, even if they are included; repeatable
+    #[arg(long = "containers.exclude", value_name = "NAME,...", help_heading = SELECTION)]
+    #[arg(value_delimiter = ',', value_parser = container_pattern)]
+    pub excluded_names: Vec<String>,
+    /// Leave out containers with this label, even if they are included; repeatable
+    #[arg(long = "containers.exclude-label", value_name = "KEY[=VALUE]", help_heading = SELECTION)]
+    pub excluded_labels: Vec<LabelPattern>,
     /// Export only this many containers that neither run nor restart, the newest; 0 exports none
     #[arg(long = "containers.max-stopped", value_name = "N", help_heading = SELECTION)]
     #[arg(default_value_t = DEFAULT_MAX_STOPPED)]
@@ -163,6 +177,19 @@ pub fn metrics_path(text: &str) -> Result<String, String> {
         return Err("that path belongs to the health check".into());
     }
     url_path(text)
+}
+
+fn container_pattern(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("expected a container's name, such as web or shop-*".into()),
+        name if name.starts_with('/') => {
+            Err("expected a container's name, which starts with no slash; --cgroup.include and --cgroup.exclude take paths".into())
+        }
+        name if name.contains('=') => {
+            Err("expected a container's name; --containers.include-label and --containers.exclude-label take labels".into())
+        }
+        name => Ok(name.into()),
+    }
 }
 
 fn cgroup_pattern(text: &str) -> Result<String, String> {

@@ -16,6 +16,7 @@ use clap_complete::Shell;
 use crate::cgroups::Selection;
 use crate::engine::{Config, Pace};
 use crate::metrics::{Collector, Collectors, lean};
+use crate::runtimes::{ContainerFilter, Patterns};
 use crate::serve::{self, Address, Listen};
 use crate::{Error, logging, runtimes};
 use cadvisor::Translation;
@@ -196,6 +197,16 @@ fn config(
             containers_runroot: flags.containers_runroot,
             skip_shared_networks: flags.skip_shared_networks,
             max_stopped: flags.max_stopped,
+            containers: ContainerFilter {
+                include: Patterns {
+                    names: flags.included_names,
+                    labels: flags.included_labels,
+                },
+                exclude: Patterns {
+                    names: flags.excluded_names,
+                    labels: flags.excluded_labels,
+                },
+            },
             ..cadvisor.runtimes
         },
         max_held_files: flags.max_held_files,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::cadvisor::{ABSENT_GROUPS, RULES, Treatment};
 use super::*;
-use crate::metrics::Collector;
+use crate::metrics::{Collector, Contents};
 
 fn parse_line(line: &str) -> Result<Invocation, Error> {
     parse(
@@ -37,6 +37,15 @@ fn switched(line: &str) -> String {
         .join(" ")
 }
 
+/// The families that are exported, without their prefixes, and then the warnings.
+fn chosen(line: &str) -> (Vec<&'static str>, String) {
+    let (config, _) = serving(line);
+    let families = Contents::new(config.collectors, config.families).families();
+    let names = families.iter().map(|it| it.definition().name);
+    let names = names.map(|it| it.split_once('_').unwrap().1).collect();
+    (names, parse_line(line).unwrap().warnings.join("\n"))
+}
+
 fn addresses(texts: &[&str]) -> Listen {
     Listen::Addresses(texts.iter().map(|text| text.parse().unwrap()).collect())
 }
@@ -48,7 +57,8 @@ fn flags_are_pinned() {
         web.config.file web.max-connections path.rootfs path.cgroupfs path.docker path.containerd \
         path.containers-storage path.containers-runroot docker.host peaks.interval peaks.window \
         cgroup.include cgroup.exclude \
-        cgroup.max-depth cgroup.max-count containers.max-stopped network.skip-shared collector.disable-defaults \
+        cgroup.max-depth cgroup.max-count containers.include containers.include-label \
+        containers.exclude containers.exclude-label containers.max-stopped network.skip-shared collector.disable-defaults \
         metrics.preset metrics.include metrics.exclude \
         max-held-files max-watches disk.cpu-percent log.level log.format";
     let collectors = "cpu memory memory_detail oom_event diskIO pressure pids network spec limits \
@@ -250,6 +260,152 @@ fn bad_values_are_named() {
             "{line}: {error}"
         );
     }
+}
+
+#[test]
+fn families_are_those_included_and_not_excluded_of_the_collectors_that_are_on() {
+    for (line, expected) in [
+        (
+            "--metrics.include=*_rss,␣*_cache --metrics.include=*_last_seen",
+            "memory_rss memory_cache last_seen",
+        ),
+        (
+            "--metrics.exclude=*_max --metrics.include=container_threads*",
+            "threads",
+        ),
+        (
+            "--metrics.include=*_processes,*_threads --collector.process",
+            "threads processes",
+        ),
+        (
+            "--metrics.include=*_cpu_user_*,*_sockets",
+            "cpu_user_seconds_total cpu_sockets",
+        ),
+        (
+            "--metrics.include=*_inodes_* -disable_metrics=disk --collector.disk",
+            "fs_inodes_total",
+        ),
+        (
+            "--metrics.preset=lean --collector.disable-defaults -enable_metrics=oom_event",
+            "oom_events_total",
+        ),
+    ] {
+        assert_eq!(
+            chosen(line),
+            (expected.split(' ').collect(), String::new()),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_preset_can_be_added_to_and_taken_from() {
+    let (lean, _) = chosen("--metrics.preset=lean");
+    let changes = |flags: &str| {
+        let (names, warnings) = chosen(&format!("--metrics.preset=lean {flags}"));
+        let added = names
+            .iter()
+            .filter(|it| !lean.contains(it))
+            .map(|it| format!("+{it}"));
+        let gone = lean
+            .iter()
+            .filter(|it| !names.contains(it))
+            .map(|it| format!("-{it}"));
+        Vec::from_iter(added.chain(gone)).join(" ") + &warnings
+    };
+    for (flags, expected) in [
+        (
+            "--metrics.include=*_workload_info --metrics.exclude=*_swap",
+            "+workload_info -memory_swap",
+        ),
+        (
+            "--collector.health --no-collector.oom_event",
+            "+health_state -oom_events_total",
+        ),
+        (
+            "--collector.peaks --metrics.exclude=*_peak_bytes",
+            "+cpu_peak_cores",
+        ),
+        ("-disable_metrics=oom_event,percpu", "-oom_events_total"),
+    ] {
+        assert_eq!(changes(flags), expected, "{flags}");
+    }
+    assert_eq!(
+        chosen("--metrics.preset=lean --metrics.preset=full"),
+        chosen("")
+    );
+}
+
+#[test]
+fn a_selection_that_has_no_effect_is_not_silent() {
+    for (line, cause) in [
+        (
+            "--metrics.exclude=*_hugetlb_*",
+            "the defaults leave out all",
+        ),
+        (
+            "--metrics.preset=lean --metrics.exclude=*_pressure_*",
+            "leave out all",
+        ),
+        (
+            "--metrics.include=*_rss,*_cache --metrics.exclude=*_rss",
+            "--metrics.include=*_rss has no effect",
+        ),
+        (
+            "--metrics.include=*_rss --collector.peaks",
+            "--collector.peaks has no effect",
+        ),
+        (
+            "--metrics.include=*_rss,cgstat_exporter_*",
+            "always exported",
+        ),
+        ("--metrics.exclude=process_*", "always exported"),
+    ] {
+        let (_, warnings) = chosen(line);
+        assert!(
+            warnings.contains(cause) && !warnings.contains('\n'),
+            "{line}: {warnings}"
+        );
+    }
+    for (line, cause) in [
+        ("--metrics.include=*_hugetlb_*", "add --collector.hugetlb"),
+        (
+            "--metrics.include=*_rss -disable_metrics=memory",
+            "add --collector.memory",
+        ),
+        ("--metrics.include=container_cpu_.*", "no family matches"),
+        (
+            "--metrics.exclude=container_tasks_state",
+            "no family matches",
+        ),
+        ("--metrics.include=*_rss,", "no family matches"),
+        ("--metrics.preset=small", "lean"),
+        ("--containers.include=", "a container's name"),
+        ("--containers.exclude=/web", "no slash"),
+        ("--containers.include=team=a", "--containers.include-label"),
+        ("--containers.include-label==a", "KEY=VALUE"),
+        ("--containers.include-label=team!=a", "there is no !="),
+        (
+            "--containers.exclude-label=container_label_team",
+            "as the container has it",
+        ),
+    ] {
+        assert!(error(line).contains(cause), "{line}: {}", error(line));
+    }
+}
+
+#[test]
+fn docs_list_what_the_lean_preset_keeps() {
+    let of_collector = lean::FAMILIES.chunk_by(|a, b| a.collectors() == b.collectors());
+    let rows = of_collector.map(|families| {
+        let names = Vec::from_iter(families.iter().map(|it| it.definition().name));
+        format!(
+            "`{}` | `{}`",
+            families[0].collectors()[0].name(),
+            names.join("`, `")
+        )
+    });
+    assert_documented("selection.md", "| Collector | Lean families |", rows);
 }
 
 /// Compares the table that starts with `head` in a page of `docs/`. `UPDATE_EXPECTED=1` rewrites it.

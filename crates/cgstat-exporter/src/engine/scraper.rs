@@ -125,7 +125,7 @@ impl Scraper {
         let filter = Arc::new(Filter::new(&config.selection, is_inner));
         let workloads = Workloads::new(
             resolver,
-            Ledger::new(needs, mode, dropped),
+            Ledger::new(needs, mode, dropped).only_for(config.runtimes.containers.clone()),
             Probe::new(&hierarchy, needs, telemetry.clone()),
             filter.clone(),
         );
@@ -337,6 +337,7 @@ impl Scraper {
             sizes.collect(&self.lives.exported, resolver.origins(), out);
         }
         out.summary.has_only_workloads = workloads.filter.workloads_only;
+        out.summary.has_only_some_containers = !workloads.resolver.containers().is_empty();
         out.summary.runtimes = workloads.resolver.runtimes();
         Ok(())
     }

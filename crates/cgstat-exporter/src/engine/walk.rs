@@ -61,8 +61,11 @@ pub struct Walk<'a> {
     began: Instant,
     time_for_notices: Duration,
     head: Option<Head>,
-    /// The depth of a head that was being removed. Its inner cgroups must not pass for free ones.
+    /// The depth of a head that is left out, or was being removed. Its inner cgroups must not pass
+    /// for free ones.
     skips_below: Option<usize>,
+    /// The depth of a container that is left out, but is in a job that needs its counts.
+    hides_below: Option<usize>,
 }
 
 impl<'a> Walk<'a> {
@@ -95,6 +98,7 @@ impl<'a> Walk<'a> {
             time_for_notices,
             head: None,
             skips_below: None,
+            hides_below: None,
         }
     }
 
@@ -125,8 +129,22 @@ impl<'a> Walk<'a> {
         } = &*self.workloads;
         let (identity, processes) = resolver.get(state.handle);
         let is_head = self.head.is_none() && identity.is_head && !ledger.holds_workloads(path);
-        let is_exported =
-            is_included && filter.exports(path, identity.is_container_or_pod(), is_head);
+        self.hides_below.take_if(|hidden| depth <= *hidden);
+        if is_included && self.workloads.leaves_out(path, identity, is_head) {
+            if self.head.is_none() {
+                let head = is_head.then(|| state.subject(path, identity));
+                match head {
+                    Some(head) => self.workloads.leave_out(&head),
+                    None => self.workloads.ledger.forget(path),
+                }
+                self.skips_below = Some(depth);
+                return Ok(());
+            }
+            self.hides_below.get_or_insert(depth);
+        }
+        let is_exported = self.hides_below.is_none()
+            && is_included
+            && filter.exports(path, identity.is_container_or_pod(), is_head);
         let standing = match self.head {
             Some(_) => Standing::Inner,
             None if is_exported && is_head => Standing::Head,
@@ -198,7 +216,7 @@ impl<'a> Walk<'a> {
     pub fn finish(mut self) {
         self.finish_workload();
         self.buffers.processes.collect(self.system, self.out);
-        (self.workloads.ledger).finish_scrape(self.began, self.out, Instant::now());
+        self.workloads.finish_scrape(self.began, self.out);
     }
 
     /// Adds all samples but the counts. Returns the size of the cpuset, if the cgroup is a job.

@@ -15,8 +15,8 @@ use crate::cgroups::{Filter, Notice, Probe, Watcher};
 use crate::host::Inotify;
 use crate::identity::{Handle, Resolver, is_container_or_pod};
 use crate::lock::lock;
-use crate::metrics::Subject;
-use crate::model::{Component, Count, Inode, WorkloadKind};
+use crate::metrics::{Snapshot, Subject};
+use crate::model::{Component, Count, Identity, Inode, WorkloadKind};
 
 /// While this many notices wait, the watcher waits too, and the kernel queues its events.
 const MAX_NOTICES: usize = 4096;
@@ -121,6 +121,40 @@ impl Workloads {
         }
     }
 
+    /// Whether flags leave out the container that has this cgroup.
+    pub fn leaves_out(&self, path: &[u8], identity: &Identity, is_head: bool) -> bool {
+        let containers = self.resolver.containers();
+        match identity.metadata() {
+            _ if containers.is_empty() => false,
+            Some(_) => !containers.keeps(identity),
+            // Its name may be known from before a restart.
+            None => {
+                is_head
+                    && !containers.keeps(
+                        self.ledger
+                            .subject(path)
+                            .map_or(identity, Subject::identity),
+                    )
+            }
+        }
+    }
+
+    /// Takes the head of a container that a scrape leaves out.
+    pub fn leave_out(&mut self, head: &Subject) {
+        self.ledger.left_out(head, Instant::now());
+        let is_unwanted = self.resolver.containers().rules_out(head.identity());
+        self.probe.unwanted.set(head.path(), is_unwanted);
+    }
+
+    /// Adds what has ended, after a scrape's walk.
+    pub fn finish_scrape(&mut self, began: Instant, out: &mut Snapshot) {
+        self.ledger.finish_scrape(began, out, Instant::now());
+        let containers = self.resolver.containers();
+        self.probe.unwanted.retain(|head| {
+            (self.ledger.subject(head)).is_some_and(|it| containers.rules_out(it.identity()))
+        });
+    }
+
     /// Tells the ledger which cgroups are no heads, now that `head` is below them.
     fn mark_holders(&mut self, head: &[u8]) {
         let holders = self.resolver.claims().read(|paths| paths.holders_of(head));
@@ -174,6 +208,8 @@ impl Workloads {
         let complete = known.filter(|subject| subject.identity().unknowns() == 0 && !is_outdated);
         let was_complete = complete.is_some();
         let subject = complete.unwrap_or_else(|| self.look_up(path));
+        let is_unwanted = self.resolver.containers().rules_out(subject.identity());
+        self.probe.unwanted.set(path, is_unwanted && head.is_some());
         let member = match is_own {
             true => Member::head(last.counts),
             false => Member::inner(&notice.path, of_level(notice.lineage.last()).0, last.counts),

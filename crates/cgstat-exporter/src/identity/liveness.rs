@@ -77,6 +77,7 @@ impl Liveness {
             if container.processes.first.is_none()
                 && let Some(metadata) = container.identity.metadata()
                 && metadata.life.is_some_and(|life| life.state.has_process())
+                && (sources.context.options.containers).keeps(&container.identity)
                 && self.is_empty(container, sources)
                 && (!self.has_had_round || self.has_lasted(container.id, metadata.started))
             {

@@ -22,15 +22,16 @@ pub fn choose(containers: &mut Containers, pods: &mut Pods, sources: &mut Source
 }
 
 fn choose_for(key: usize, container: &mut Container, pods: &mut Pods, sources: &mut Sources) {
+    let is_kept = (sources.context.options.containers).keeps(&container.identity);
     let (needs, reports) = (
         sources.context.needs,
-        reports_network(container, &sources.context),
+        is_kept && reports_network(container, &sources.context),
     );
     let wants_start = container.found().is_some_and(|found| {
         let store = &sources.stores.known[usize::from(found.store)];
         store.runtime.starts_at_pid_file() && needs.has(Need::StartTimes)
     });
-    let is_needed = reports || wants_start || needs.has(Need::Ulimits);
+    let is_needed = is_kept && (reports || wants_start || needs.has(Need::Ulimits));
     let first = is_needed.then(|| live_pid(container, sources)).flatten();
     let mut network = first.filter(|_| reports);
     if is_sandbox(container)

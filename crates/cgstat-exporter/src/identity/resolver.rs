@@ -24,7 +24,7 @@ use super::stopped::{CgroupFilter, Stopped, StoppedContainers};
 use super::succession;
 use crate::host::{FaultLog, Procfs, Users};
 use crate::model::{Component, ContainerId, Identity, Need, Origin, RuntimeStatus};
-use crate::runtimes::Context;
+use crate::runtimes::{ContainerFilter, Context};
 
 /// A table in the low two bits, and a key in that table above them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +94,10 @@ impl Resolver {
     pub fn filter_stopped(mut self, filter: Option<CgroupFilter>) -> Self {
         self.stopped.filter = filter;
         self
+    }
+
+    pub fn containers(&self) -> &ContainerFilter {
+        &self.sources.context.options.containers
     }
 
     pub fn claims(&self) -> &Claims {
@@ -264,7 +268,8 @@ impl Resolver {
         let hex = id.hex();
         let [id, suffix] = container.ending.of(&hex);
         let path = [&container.place.stem, id, suffix].concat();
-        let passes = self.stopped.filter.as_ref().is_none_or(|it| it(&path));
+        let passes = self.stopped.filter.as_ref().is_none_or(|it| it(&path))
+            && self.containers().keeps(&container.identity);
         (passes && container.identity.metadata().is_some()).then_some(&container.identity)
     }
 

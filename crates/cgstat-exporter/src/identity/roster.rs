@@ -26,6 +26,8 @@ pub enum Phase {
     Unconfined,
     /// Its cgroup would not be exported.
     Filtered,
+    /// Its name or its labels leave it out. Unlike its cgroup, its name can change.
+    Unselected,
     /// It does not run, and has not since that Unix time.
     Ended(u64),
 }
@@ -117,7 +119,10 @@ impl Roster {
         for position in (self.turn..count).chain(0..self.turn.min(count)) {
             let entry = &mut self.entries[position];
             let is_exported = oldest_exported.is_some() && entry.rank() >= oldest_exported;
-            let may_change = matches!(entry.phase, Phase::Waiting | Phase::Ended(_));
+            let may_change = matches!(
+                entry.phase,
+                Phase::Waiting | Phase::Unselected | Phase::Ended(_)
+            );
             let has_turn = !is_exported && may_change && turns > 0;
             if has_turn {
                 (turns, self.turn) = (turns - 1, position + 1);

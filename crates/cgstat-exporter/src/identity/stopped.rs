@@ -345,6 +345,9 @@ impl StoppedContainers {
             is_head: false,
             owner: user.map(|uid| sources.users.user(uid)),
         });
+        if !sources.context.options.containers.keeps(&identity) {
+            return Ok((Phase::Unselected, None));
+        }
         let kept = Kept {
             stopped: Stopped {
                 id,

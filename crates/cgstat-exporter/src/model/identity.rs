@@ -154,6 +154,14 @@ pub struct ContainerLabels {
     text: Box<[u8]>,
     /// The lengths of each key and of its value.
     lengths: Box<[(u32, u32)]>,
+    pub matches: LabelMatches,
+}
+
+/// Whether any of a container's labels, exported or not, is one that flags include or exclude.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LabelMatches {
+    pub is_included: bool,
+    pub is_excluded: bool,
 }
 
 impl ContainerLabels {
@@ -167,6 +175,7 @@ impl ContainerLabels {
         Self {
             text: bytes.copied().collect(),
             lengths: lengths.collect(),
+            matches: LabelMatches::default(),
         }
     }
 

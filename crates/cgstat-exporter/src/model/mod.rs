@@ -22,8 +22,8 @@ pub use glob::matches_glob;
 pub use health::{Health, HealthRecord};
 pub use host::{HostMemory, Machine, Processors, RuntimeStatus, Space, Traffic};
 pub use identity::{
-    Container, ContainerLabels, Guest, Identity, Job, Metadata, Name, PodName, Role, Unit, User,
-    WorkloadKind,
+    Container, ContainerLabels, Guest, Identity, Job, LabelMatches, Metadata, Name, PodName, Role,
+    Unit, User, WorkloadKind,
 };
 pub use life::{ExitReason, LastExit, Life, RunState};
 pub use needs::{Need, Needs};

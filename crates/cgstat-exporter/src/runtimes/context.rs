@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::api::Endpoint;
+use super::filter::ContainerFilter;
 use super::json::Pairs;
 use crate::host::{Fault, Fingerprint, Host, HostDir};
 use crate::model::{ContainerLabels, Needs};
@@ -38,6 +39,7 @@ pub struct Options {
     pub skip_shared_networks: bool,
     /// How many stopped containers are exported.
     pub max_stopped: usize,
+    pub containers: ContainerFilter,
 }
 
 impl Options {
@@ -65,6 +67,7 @@ impl Default for Options {
             allowed_labels: Vec::new(),
             skip_shared_networks: false,
             max_stopped: DEFAULT_MAX_STOPPED,
+            containers: ContainerFilter::default(),
         }
     }
 }
@@ -126,7 +129,8 @@ impl Context {
     }
 
     pub fn wants_labels(&self) -> bool {
-        self.options.all_labels || !self.options.allowed_labels.is_empty()
+        let options = &self.options;
+        options.all_labels || !options.allowed_labels.is_empty() || options.containers.has_labels()
     }
 
     /// The wanted labels, in the order of their keys. Past the limit, the longest are left out.
@@ -148,6 +152,8 @@ impl Context {
             .labels_dropped
             .inc_by(dropped.count() as u64 + labels.dropped);
         wanted.sort_unstable();
-        ContainerLabels::new(&wanted)
+        let mut selected = ContainerLabels::new(&wanted);
+        selected.matches = self.options.containers.match_labels(labels);
+        selected
     }
 }

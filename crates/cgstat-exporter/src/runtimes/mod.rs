@@ -12,6 +12,7 @@ pub mod disk;
 mod docker;
 mod docker_state;
 mod dockerd;
+mod filter;
 mod json;
 mod libpod;
 mod lists;
@@ -26,6 +27,7 @@ mod whereabouts;
 
 pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
+pub use filter::{ContainerFilter, LabelPattern, Patterns};
 pub use locate::{Root, daemons};
 pub use placement::Placement;
 pub use record::{ExitRecord, Gap, Network, Record};

@@ -47,6 +47,8 @@ pub struct History {
     pub holds_workloads: bool,
     /// The kernel's total for its subtree then has kills that were another workload's.
     has_held_workloads: bool,
+    /// Flags leave this container out, so only its identity is kept.
+    pub is_left_out: bool,
     /// When anything was last known to be at the path.
     pub touched: Instant,
     /// Oldest first.
@@ -89,6 +91,7 @@ impl History {
             subject,
             holds_workloads: false,
             has_held_workloads: false,
+            is_left_out: false,
             touched: now,
             runs: Vec::new(),
             next_serial: 0,
@@ -121,6 +124,14 @@ impl History {
             self.exits = None;
         }
         (self.holds_workloads, self.touched, self.track) = (true, now, None);
+    }
+
+    /// Drops all that was counted. A container can be renamed into what is left out.
+    pub fn leave_out(&mut self, now: Instant) {
+        *self = Self {
+            is_left_out: true,
+            ..Self::new(self.subject.clone(), now)
+        };
     }
 
     /// For a cgroup that was there just now.
@@ -164,7 +175,7 @@ impl History {
     /// Returns the index of the run that was sighted.
     pub fn observe(&mut self, sighting: &Sighting<'_>, seen_by: SeenBy, now: Instant) -> usize {
         self.learn(sighting.subject);
-        self.touched = now;
+        (self.touched, self.is_left_out) = (now, false);
         let index = self.find_run(sighting.inode, seen_by);
         let run = &mut self.runs[index];
         let before = (run.usage, run.tally.total(Count::OomKills, true));
@@ -353,6 +364,8 @@ impl History {
             followed.map_or(self.touched, |at| at.max(self.touched)),
             now,
         ) && (self.holds_workloads
+            // Its end may be reported after its runtime has forgotten its name.
+            || self.is_left_out
             || self.has_series(now)
             || self.track().is_some_and(|track| !track.is_idle())
             || self.runs.iter().any(|run| !run.is_gone))

@@ -12,6 +12,7 @@ use crate::clock::Step;
 use crate::engine::peaks::Sampler;
 use crate::metrics::{Snapshot, Subject, formulas};
 use crate::model::{Counts, Exit, Need, Needs, Peaks};
+use crate::runtimes::ContainerFilter;
 
 /// For the paths at which the last scrape found no cgroup.
 pub const MAX_ABSENT: usize = 4096;
@@ -29,6 +30,7 @@ pub struct Ledger {
     keeps_kills: bool,
     /// v1 can rename a cgroup, which must not pass for an exit.
     has_renames: bool,
+    containers: ContainerFilter,
     dropped: IntCounter,
     sampler: Option<Arc<Sampler>>,
 }
@@ -50,9 +52,15 @@ impl Ledger {
             keeps_exits: needs.has(Need::Exits),
             keeps_kills: needs.has(Need::LastCounts),
             has_renames: mode != Mode::V2,
+            containers: ContainerFilter::default(),
             dropped,
             sampler: None,
         }
+    }
+
+    pub fn only_for(mut self, containers: ContainerFilter) -> Self {
+        self.containers = containers;
+        self
     }
 
     /// Has each workload sampled from the next time that it is seen.
@@ -128,6 +136,11 @@ impl Ledger {
 
     fn edit(&mut self, subject: &Subject, now: Instant, edit: impl FnOnce(&mut History)) {
         self.with_entry(subject, now, |entry| edit(&mut entry.history));
+        if let Some(Entry { history, .. }) = self.entries.get_mut(subject.path())
+            && self.containers.rules_out(history.subject.identity())
+        {
+            history.leave_out(now);
+        }
         self.absent = (self.absent.0 + 1, self.absent.1 + subject.bytes());
         if self.absent.0 > MAX_ABSENT || self.absent.1 > MAX_ABSENT_BYTES {
             self.evict(now);
@@ -229,6 +242,17 @@ impl Ledger {
         )
     }
 
+    /// Takes the head of a container that the scrape found and leaves out. It is not forgotten,
+    /// or a service that holds it would pass for a workload.
+    pub fn left_out(&mut self, subject: &Subject, now: Instant) {
+        let scrape = self.scrape;
+        self.with_entry(subject, now, |entry| {
+            entry.found_by = Some(scrape);
+            entry.history.learn(subject);
+            entry.history.leave_out(now);
+        });
+    }
+
     /// For a cgroup that a head answers for. Its own history would repeat its kills and its series.
     pub fn forget(&mut self, path: &[u8]) {
         self.entries.remove(path);
@@ -246,6 +270,10 @@ impl Ledger {
         let step = Step::now();
         for entry in self.entries.values() {
             let history = &entry.history;
+            // One that never got a name has been followed in case that it would.
+            if !self.containers.keeps(history.subject.identity()) {
+                continue;
+            }
             let exit = history.exit(now).filter(|_| self.keeps_exits);
             let is_present = entry.found_by == Some(self.scrape);
             // An entry that was made during the walk waits for the next scrape, because this one
@@ -290,7 +318,7 @@ impl Ledger {
                 }
                 let keeps_ended = self.keeps_exits
                     || self.sampler.is_some()
-                    || self.keeps_kills && history.kills() > 0;
+                    || self.keeps_kills && (history.kills() > 0 || history.is_left_out);
                 let is_kept =
                     history.is_worth_keeping(now) && (keeps_ended || history.holds_workloads);
                 if is_kept {
