@@ -51,6 +51,17 @@ def deployments(request):
         yield deployed
 
 
+@pytest.fixture(scope="module")
+def lean():
+    """One more deployment, with the lean preset."""
+    with (
+        stand_in("kube-state-metrics", KUBE_STATE) as kube_state,
+        Exporter("--metrics.preset=lean") as exporter,
+        Prometheus(job("cgstat", exporter.port), kube_state, interval=4) as prometheus,
+    ):
+        yield Deployment(exporter.port, exporter.log, prometheus)
+
+
 @pytest.fixture(params=PLACES)
 def deployment(request, deployments):
     return deployments[request.param]

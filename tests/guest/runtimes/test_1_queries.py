@@ -17,12 +17,12 @@ WEB_ADDRESS = "172.31.0.2" if KUBERNETES else "172.30.0.10"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def busy_web(containers, deployments):
+def busy_web(containers, deployments, lean):
     """While Prometheus watches, web serves, writes, is OOM-killed, fills up and is throttled."""
     web = containers["web"].cgroup
     write = "/usr/bin/dd if=/dev/zero of=/disk/web bs=64k count=4 oflag=direct"
     assert web.start(write).wait() == 0
-    for deployment in deployments.values():
+    for deployment in (*deployments.values(), lean):
         deployment.prometheus.wait_for_scrapes("cgstat", 1)
     subprocess.run(["curl", "-fso", "/dev/null", f"http://{WEB_ADDRESS}/blob"], check=True)
     assert web.start(write).wait() == 0
@@ -53,15 +53,19 @@ POSITIVE = Between(1e-9)
 
 
 @pytest.fixture
-def expect(deployment):
-    """Waits until a query gives exactly the expected series, keyed by the values of some labels."""
+def expect(deployment, lean):
+    """Waits until a query gives exactly the expected series, keyed by the values of some labels.
+
+    It has to under the lean preset too.
+    """
 
     def expect(promql, expected, by=""):
         def check():
-            result = deployment.prometheus.query(promql)
-            keys = ["/".join(s.labels.get(name, "") for name in by.split()) for s in result]
-            assert len(set(keys)) == len(keys)
-            assert dict(zip(keys, (s.value for s in result), strict=True)) == expected
+            for asked in (deployment, lean):
+                result = asked.prometheus.query(promql)
+                keys = ["/".join(s.labels.get(name, "") for name in by.split()) for s in result]
+                assert len(set(keys)) == len(keys)
+                assert dict(zip(keys, (s.value for s in result), strict=True)) == expected
 
         eventually(check)
 

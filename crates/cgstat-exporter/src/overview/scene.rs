@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Depth, Overview};
 use crate::metrics::formulas::{LifeLabels, put_life};
 use crate::metrics::{
-    Collector, Collectors, Family, Rise, Scale, Snapshot, Standing, Subject, pack_time,
+    Collector, Collectors, Contents, Family, Rise, Scale, Snapshot, Standing, Subject, pack_time,
 };
 use crate::model::{
     Container, ContainerId, ExitReason, Identity, LastExit, Life, Metadata, Role, RunState, Unit,
@@ -24,6 +24,7 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub struct Scene {
     parts: Vec<Part>,
     pub missing: Vec<(&'static str, Arc<str>)>,
+    pub left_out: Vec<Family>,
     pub room_for_readers: Option<usize>,
 }
 
@@ -100,7 +101,8 @@ impl Scene {
     pub fn snapshot(&self, before: f64) -> Snapshot {
         let mut collectors = Collectors::default();
         collectors.set(Collector::Peaks, true);
-        let mut out = Snapshot::new(collectors);
+        let wanted = Family::all().filter(|it| !self.left_out.contains(it));
+        let mut out = Snapshot::new(Contents::new(collectors, wanted.collect()));
         out.taken_at = Duration::from_secs_f64(NOW - before);
         let read_at = Some(*START + Duration::from_secs_f64(SPAN - before));
         (out.summary.read_at, out.summary.pressure_read_at) = (read_at, read_at);

@@ -192,3 +192,64 @@ fn rows_keep_within_their_share_of_a_memory_limit() {
     assert_eq!(overview.findings.headline(), "No workload was checked");
     assert_eq!(overview.missing_topics().unwrap(), "workloads");
 }
+
+#[test]
+fn a_family_that_is_left_out_gives_no_zero_and_no_part_of_a_sum() {
+    use Family::*;
+    for (left_out, column, unchecked) in [
+        (CpuUsage, Column::Cpu, "no CPU time is read"),
+        (CpuPeriods, Column::Throttled, "throttling, "),
+        (PressureIoFull, Column::Stalled, "not all pressure is read"),
+        (FsWriteBytes, Column::Io, ""),
+        (NetworkReceiveBytes, Column::Network, ""),
+        (LogBytes, Column::Disk, "sizes of containers"),
+        (OomEvents, Column::Kills, "OOM kills"),
+        (MemoryEffectiveLimit, Column::LimitShare, "memory limits"),
+    ] {
+        let mut scene = Scene::default();
+        let web = scene
+            .running("web")
+            .cpu(1.0)
+            .throttled(0.0)
+            .memory(1.0, 1.0);
+        for family in [
+            CpuUser,
+            PressureCpuFull,
+            PressureMemoryFull,
+            PressureIoFull,
+            FsReadBytes,
+            FsWriteBytes,
+            NetworkReceiveBytes,
+            NetworkTransmitBytes,
+            FsUsage,
+            LogBytes,
+        ] {
+            web.rate(family, 0.0);
+        }
+        web.set(OomEvents, 0.0).set(ExitedOomKills, 0.0);
+        let look = |scene: &Scene| {
+            let overview = scene.overview();
+            let caveats = String::from_iter(overview.findings.caveats()).replace('.', ", ");
+            (
+                column.value(&overview.rows[0]).is_some(),
+                caveats.contains(unchecked),
+            )
+        };
+        assert_eq!(look(&scene), (true, unchecked.is_empty()), "{left_out:?}");
+        scene.left_out.push(left_out);
+        assert_eq!(look(&scene), (false, true), "{left_out:?}");
+    }
+}
+
+#[test]
+fn waiting_is_not_said_to_be_for_no_quota_if_throttling_is_left_out() {
+    let mut scene = Scene::default();
+    let web = scene.running("web").cpu(0.1).throttled(0.9);
+    web.rate(Family::PressureCpuFull, 0.9);
+    scene.left_out.push(Family::CpuThrottledPeriods);
+    let findings = scene.overview().findings.list;
+    assert!(
+        findings[0].evidence.ends_with("or for a quota"),
+        "{findings:?}"
+    );
+}

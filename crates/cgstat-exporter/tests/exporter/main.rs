@@ -13,6 +13,7 @@ mod locating;
 mod logging;
 mod missing;
 mod recovery;
+mod selection;
 mod state;
 mod status_page;
 mod support;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::*;
-use crate::support::OBEY_PERMISSIONS;
+use crate::support::{OBEY_PERMISSIONS, Opens};
 
 fn mounts(names: &[&str]) -> Value {
     let mount = |name: &&str| (format!("/{name}"), json!({"Name": name, "Driver": "local"}));
@@ -347,4 +347,59 @@ fn a_layer_that_is_not_found_is_told_of_for_as_long_as_its_container_runs() {
         host.docker_record(10, "web", false, json!({}));
         assert_eq!(exporter.missing("sizes"), [""; 0]);
     }
+}
+
+#[test]
+fn only_what_is_exported_is_measured() {
+    let host = Rootfs::new();
+    let layers = [(10, "running"), (11, "stopped")].map(|(number, name)| {
+        let folder = host.docker_record(number, name, number == 10, mounts(&["data"]));
+        host.fill(&format!("{folder}/{}-json.log", id(number)), 5000);
+        host.overlay2(number, 300_000)
+    });
+    let volume = format!("{DOCKER}/volumes/data/_data");
+    host.fill(&format!("{volume}/file"), 5000);
+    let watch = || [&layers[0], &layers[1], &volume].map(|it| Opens::below(&host.path(it)));
+    let families = [
+        USAGE,
+        "container_fs_inodes_total",
+        LOGS,
+        AGE,
+        MOUNTS,
+        VOLUME,
+        "cgstat_volume_usage_age_seconds",
+    ];
+    let full = {
+        let exporter = host.start(&[]);
+        for family in [USAGE, LOGS, AGE] {
+            scrape_with(&exporter, family, "name", &["running", "stopped"]);
+        }
+        scrape_with(&exporter, VOLUME, "volume", &["data"])
+    };
+    let walked = [
+        [true, true, false],
+        [true, true, false],
+        [false; 3],
+        [true, true, false],
+        [false; 3],
+        [false, false, true],
+        [false, false, true],
+    ];
+    for (family, walked) in families.into_iter().zip(walked) {
+        let opens = watch();
+        let exporter = host.start(&["--metrics.include", family]);
+        let expected = full.steady(|it| it.name == family);
+        eventually(&format!("{family} is the same alone"), || {
+            exporter.scrape().steady(|_| true) == expected
+        });
+        assert_eq!(opens.map(|it| it.was_listed()), walked, "{family}");
+    }
+
+    let opens = watch();
+    let exporter = host.start(&["--containers.exclude=running"]);
+    for family in [USAGE, LOGS, MOUNTS] {
+        scrape_with(&exporter, family, "name", &["stopped"]);
+    }
+    scrape_with(&exporter, VOLUME, "volume", &["data"]);
+    assert_eq!(opens.map(|it| it.was_listed()), [false, true, true]);
 }

@@ -452,3 +452,34 @@ fn the_first_scrape_believes_no_record_that_the_boot_or_an_empty_cgroup_refutes(
         ]
     );
 }
+
+#[test]
+fn stopped_containers_are_selected_before_they_are_counted_and_again_when_renamed() {
+    let host = Rootfs::new();
+    let stopped = |number| record(number, json!({"FinishedAt": time(f64::from(200 + number))}));
+    for number in 1..=3 {
+        save(&host, number, &stopped(number));
+    }
+    let exporter = host.start(&["--containers.exclude=c3,old", "--containers.max-stopped=2"]);
+    let wait_for = |expected: &[&str]| {
+        eventually(&format!("{expected:?} are exported"), || {
+            let scrape = exporter.scrape();
+            let mut names = Vec::from_iter(scrape.of_host().map(|it| it.label("name")));
+            names.sort_unstable();
+            names.dedup();
+            names[1..] == *expected
+        });
+    };
+    wait_for(&["c1", "c2"]);
+    save(&host, 2, &with(stopped(2), json!({"Name": "/old"})));
+    wait_for(&["c1"]);
+    save(&host, 3, &with(stopped(3), json!({"Name": "/new"})));
+    wait_for(&["c1", "new"]);
+
+    // One that runs must not pass for one that is stopping.
+    save(&host, 1, &running(1));
+    host.process(1, &host.cgroup(&cgroup(1)));
+    wait_for(&["c1", "new"]);
+    save(&host, 1, &with(running(1), json!({"Name": "/old"})));
+    wait_for(&["new"]);
+}

@@ -3,6 +3,7 @@
 pub mod bolt;
 pub mod capture;
 mod client;
+mod opens;
 mod process;
 mod rootfs;
 mod scrape;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Response};
+pub use opens::Opens;
 pub use process::{BINARY, Exporter, OBEY_PERMISSIONS, command, failure, once};
 pub use rootfs::Rootfs;
 pub use scrape::{Sample, Scrape};

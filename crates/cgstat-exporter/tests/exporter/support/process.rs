@@ -178,6 +178,12 @@ impl Exporter {
         Ok(thread)
     }
 
+    pub fn thread_names(&self) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        let names = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("comm")).ok());
+        names.map(|name| name.trim_end().into()).collect()
+    }
+
     /// What it has read so far, from files of any kind.
     pub fn bytes_read(&self) -> usize {
         let io = fs::read_to_string(format!("/proc/{}/io", self.pid())).unwrap();

@@ -74,6 +74,43 @@ impl Scrape {
         found.first().map(|sample| sample.value)
     }
 
+    /// Without the exporter's own.
+    pub fn of_host(&self) -> impl Iterator<Item = &Sample> {
+        let is_own = |it: &Sample| {
+            ["cgstat_exporter_", "process_"]
+                .iter()
+                .any(|own| it.name.starts_with(own))
+        };
+        self.samples.iter().filter(move |it| !is_own(it))
+    }
+
+    /// The wanted samples of the host, for comparing two exporters. A value that follows the clock,
+    /// or the disk that the tests run on, is left out.
+    pub fn steady(&self, is_wanted: impl Fn(&Sample) -> bool) -> BTreeSet<String> {
+        let moves = |it: &Sample| {
+            let endings = ["_last_seen", "_age_seconds", "_exited_time_seconds"];
+            let of_disks = [
+                "container_fs_usage_bytes",
+                "container_fs_limit_bytes",
+                "container_fs_inodes",
+            ];
+            endings.iter().any(|ending| it.name.ends_with(ending))
+                || it.label("id") == "/" && of_disks.iter().any(|start| it.name.starts_with(start))
+        };
+        let line = |it: &Sample| {
+            format!(
+                "{} {:?} {:?}",
+                it.name,
+                it.labels,
+                (!moves(it)).then_some(it.value)
+            )
+        };
+        self.of_host()
+            .filter(|it| is_wanted(it))
+            .map(line)
+            .collect()
+    }
+
     /// The kinds of error that the exporter has counted, and how often.
     pub fn errors(&self) -> Vec<(&str, f64)> {
         let counts = self.select("cgstat_exporter_errors_total", &[]);

@@ -10,6 +10,7 @@ mod layouts;
 mod long_running;
 mod peaks;
 mod random;
+mod selected;
 mod slurm;
 mod starts;
 mod unread_kills;

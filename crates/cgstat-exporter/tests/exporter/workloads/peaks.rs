@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::ptrace;
 
 use super::*;
-use crate::support::{Exporter, eventually, failure};
+use crate::support::{Exporter, Opens, eventually, failure};
 
 const NOW: &str = "cgstat_memory_unreclaimable_bytes";
 const PEAK: &str = "cgstat_memory_unreclaimable_peak_bytes";
@@ -249,5 +249,22 @@ fn a_bad_pace_is_refused_with_its_flag() {
     ] {
         let (code, line) = failure(&["--collector.peaks", flag]);
         assert!(code == 2 && line.contains(cause), "{line}");
+    }
+}
+
+#[test]
+fn each_peak_is_sampled_alone_and_that_of_cpu_reads_no_memory() {
+    let mut host = Host::new(Kernel::V2);
+    host.run(SERVICE);
+    host.set(SERVICE, |it| it.memory = Some([30 * MIB, 70 * MIB]));
+    let opens = Opens::below(&host.files.path(&format!("/sys/fs/cgroup{SERVICE}")));
+    for (family, value) in [(CPU_PEAK, 0.0), (PEAK, 30.0)] {
+        let exporter = host
+            .files
+            .start(&[FAST[0], FAST[1], "--metrics.include", family]);
+        eventually("it has its peak", || {
+            mib(&exporter.scrape(), family) == Some(value)
+        });
+        assert_eq!(opens.take_names().contains("memory."), family == PEAK);
     }
 }
