@@ -24,7 +24,7 @@ const LONGEST_PAUSE_AFTER_A_CHANGE: Duration = Duration::from_secs(30);
 const FEWEST_SCRAPES_BETWEEN: u32 = 4;
 /// Of more containers, the next inquiry takes the next ones.
 const MAX_CONTAINERS: usize = 256;
-/// Of those that have had their turn. Their traces seldom change, and most lack a name for one reason.
+/// Those that have had their turn fill a batch up to this many. Their traces seldom change, and most lack a name for one reason.
 const MAX_CONTAINERS_AGAIN: usize = 4;
 const MAX_CAUSES: usize = 32;
 
@@ -90,8 +90,9 @@ impl Inquiry {
         batch.truncate(MAX_CONTAINERS);
         self.turn %= traced.len().max(1);
         let again = traced.iter().cycle().skip(self.turn);
-        batch.extend(again.take(traced.len().min(MAX_CONTAINERS_AGAIN)));
-        self.turn += MAX_CONTAINERS_AGAIN;
+        let count = (traced.len()).min(MAX_CONTAINERS_AGAIN.saturating_sub(batch.len()));
+        batch.extend(again.take(count));
+        self.turn += count;
 
         // A shortage leaves the last result standing, and the next scrape tries again.
         if let Some(mut causes) = inquire(&batch, sources) {
