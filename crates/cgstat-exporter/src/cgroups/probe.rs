@@ -111,7 +111,7 @@ impl Probe {
             if let Some(opened) = unified {
                 files.adopt(Subsystem::Unified, opened);
             }
-            read::read(files, needs, true, &mut reading, &mut Default::default());
+            read::read(files, needs, None, &mut reading, &mut Default::default());
             files.inode()
         });
         (inode, reading)

@@ -81,6 +81,9 @@ pub struct Reader<'a> {
     vouchers: Option<&'a mut Vouchers>,
     /// The file that is being read is not worth holding.
     reads_once: bool,
+    /// The slot of a file that is about to be read more than once, and that file if the budget has
+    /// no room for it.
+    reread: Option<(u8, Option<OwnedFd>)>,
     /// Only one directory is open at a time, so that few descriptors are enough.
     open: Option<(usize, Dir)>,
     /// A bit for each mount in which a file was not there, as happens when a cgroup is removed.
@@ -110,6 +113,7 @@ impl<'a> Reader<'a> {
             errors,
             vouchers: None,
             reads_once: false,
+            reread: None,
             open: None,
             may_be_removed: 0,
             unreadable: 0,
@@ -210,7 +214,7 @@ impl<'a> Reader<'a> {
         read: impl FnOnce(&mut Self, &mut V) -> bool,
     ) {
         // The host's root lacks these files, or takes them from elsewhere.
-        let may_vouch = self.is_live(file.subsystem, Version::V2) && !self.is_root();
+        let may_vouch = self.is_live(file.subsystem, file.version) && !self.is_root();
         let Some(vouchers) = (self.vouchers).take_if(|it| may_vouch && it.trusts(&file)) else {
             read(self, value);
             return;
@@ -236,14 +240,26 @@ impl<'a> Reader<'a> {
 
     /// A bit for each of v1's I/O policies that is known to list no device for this cgroup.
     pub(super) fn idle_policies(&mut self) -> Option<&mut u8> {
-        let is_live = self.is_live(Subsystem::Io, Version::V1);
+        let is_live = self.is_live(Subsystem::Io, Some(Version::V1));
         (self.vouchers.as_mut().filter(|_| is_live)).map(|it| it.idle_policies())
     }
 
     /// Ordinary files, unlike the kernel's, need not agree with their parents.
-    fn is_live(&self, subsystem: Subsystem, version: Version) -> bool {
+    fn is_live(&self, subsystem: Subsystem, version: Option<Version>) -> bool {
         (self.mount(subsystem)).is_some_and(|mount| self.mounts.is_cgroupfs(mount))
-            && self.mounts.version(subsystem) == Some(version)
+            && (version.is_none() || self.mounts.version(subsystem) == version)
+    }
+
+    /// Keeps one file open during `read`, even past the budget.
+    pub(super) fn rereading<T, R>(
+        &mut self,
+        source: Source<T>,
+        read: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        self.reread = source.slot.map(|slot| (slot, None));
+        let result = read(self);
+        self.reread = None;
+        result
     }
 
     /// Stops holding a v1 file that is no longer read.
@@ -338,6 +354,9 @@ impl<'a> Reader<'a> {
                 Field::Present(value)
             }
             (Ok(value), slot) => {
+                if let Some((_, fd)) = self.reread.as_mut().filter(|it| Some(it.0) == slot) {
+                    *fd = Some(held.into());
+                }
                 self.budget.is_short |= slot.is_some();
                 Field::Present(value)
             }
@@ -346,6 +365,11 @@ impl<'a> Reader<'a> {
     }
 
     fn take_held<T>(&mut self, source: Source<T>, mount: usize) -> Option<OwnedFd> {
+        if let Some((slot, fd @ Some(_))) = &mut self.reread
+            && Some(*slot) == source.slot
+        {
+            return fd.take();
+        }
         let index = self
             .files
             .held

@@ -7,13 +7,16 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cgstat::Version;
+
 use super::changes::Changes;
 use super::filter::{Filter, Verdict};
-use super::mounts::{Failure, Mounts, Root};
+use super::mounts::{Failure, Mounts, Root, Subsystem};
 use super::node::Node;
 use super::reader::{Budget, Reader};
-use super::vouch::Vouchers;
+use super::vouch::{self, Vouchers};
 use crate::host::WatchBudget;
+use crate::model::{Need, Needs};
 use crate::telemetry::Telemetry;
 
 /// Keeps a `State` for each cgroup from its discovery to its removal.
@@ -136,9 +139,13 @@ impl<State> Tree<State> {
     /// Calls `visit` for each cgroup, parents first.
     pub fn walk(
         &mut self,
+        needs: Needs,
         mut visit: impl FnMut(Visit<'_, State>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         self.budget.is_short = false;
+        let has_v1_memory = self.mounts.version(Subsystem::Memory) == Some(Version::V1);
+        let wants_kills = needs.has(Need::OomKills) && has_v1_memory && self.mounts.is_live();
+        (self.vouchers).start_walk(wants_kills.then(vouch::host_kills).flatten());
         self.nodes.iter_mut().try_for_each(|node| {
             let depth = node.depth.into();
             self.cursor.move_to(depth, &node.name);

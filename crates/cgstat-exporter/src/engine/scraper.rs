@@ -319,9 +319,10 @@ impl Scraper {
         workloads.resolver.limit_stopped(most);
         workloads.resolver.refresh();
         let (buffers, system) = (&mut self.buffers, &mut self.system);
+        let needs = out.contents().needs();
         let mut walk = Walk::start(out, buffers, system, workloads, dates, host_memory, began);
         let first_read = Instant::now();
-        self.tree.walk(|visit| walk.visit(visit))?;
+        self.tree.walk(needs, |visit| walk.visit(visit))?;
         let read_at = first_read + first_read.elapsed() / 2;
         walk.finish();
         // Sooner than this, the walk has repeated the pressure that it had read before.

@@ -171,8 +171,7 @@ impl<'a> Walk<'a> {
             _ if is_exported => self.needs.without(Need::Unreclaimable),
             _ => self.needs.intersection(FOR_THE_HEAD),
         };
-        let has_quota = state.settings.cpu_quota.value().is_some();
-        read::read(&mut files, needs, has_quota, reading, seen_rows);
+        read::read(&mut files, needs, Some(&state.settings), reading, seen_rows);
         if self.needs.has(Need::Processes) {
             read::list_processes(&mut files, standing != Standing::Outside, reading);
         }

@@ -29,6 +29,10 @@ impl Setting {
         self == Self::FAULTY
     }
 
+    pub fn is_unlimited(self) -> bool {
+        self == Self::UNLIMITED
+    }
+
     /// The tighter of two limits, which is unknown if either is.
     fn and(self, other: Self) -> Self {
         if self == Self::FAULTY || other == Self::FAULTY {

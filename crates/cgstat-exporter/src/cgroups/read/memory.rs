@@ -12,24 +12,32 @@ use crate::page::page_bytes;
 
 const NUMA_KINDS: [&str; 3] = ["file", "anon", "unevictable"];
 
-pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
+/// `is_unlimited` says that the cgroup is known to have no memory limit of its own.
+pub fn read(files: &mut Reader<'_>, needs: Needs, is_unlimited: bool, reading: &mut Reading) {
     let Some(version) = files.version(Subsystem::Memory) else {
         return;
     };
-    let before = (needs.has(Need::Unreclaimable)).then(|| unreclaimable::usage(files));
-    match version {
-        Version::V1 => read_v1(files, needs, reading),
+    let read_files = |files: &mut Reader<'_>, reading: &mut Reading| match version {
+        Version::V1 => read_v1(files, needs, is_unlimited, reading),
         _ => read_v2(files, needs, reading),
+    };
+    if needs.has(Need::Unreclaimable) {
+        files.rereading(unreclaimable::usage_source(version), |files| {
+            let before = unreclaimable::usage(files);
+            read_files(files, reading);
+            let memory = &mut reading.memory;
+            memory.unreclaimable = before.and_then(|before| {
+                let attempt = unreclaimable::Attempt {
+                    before,
+                    reclaimable: memory.stat.as_ref().value()?.reclaimable()?,
+                    after: memory.usage.value()?,
+                };
+                Some(attempt.settle(files))
+            });
+        });
+    } else {
+        read_files(files, reading);
     }
-    let memory = &mut reading.memory;
-    memory.unreclaimable = before.flatten().and_then(|before| {
-        let attempt = unreclaimable::Attempt {
-            before,
-            reclaimable: memory.stat.as_ref().value()?.reclaimable()?,
-            after: memory.usage.value()?,
-        };
-        Some(attempt.settle(files))
-    });
     if needs.has(Need::Numa) {
         read_numa(files, version, &mut reading.lists.numa);
     }
@@ -82,11 +90,14 @@ fn read_v2(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     }
 }
 
-fn read_v1(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
+fn read_v1(files: &mut Reader<'_>, needs: Needs, is_unlimited: bool, reading: &mut Reading) {
     let memory = &mut reading.memory;
     if needs.has(Need::OomKills) {
-        let control = files.read(sources::V1_OOM_CONTROL);
-        reading.counts[Count::OomKills] = key(&control, |it| it.oom_kill());
+        let kills = &mut reading.counts[Count::OomKills];
+        files.unless_vouched_for(vouch::V1_KILLS, kills, |files, kills| {
+            *kills = key(&files.read(sources::V1_OOM_CONTROL), |it| it.oom_kill());
+            kills.value().is_some()
+        });
     }
     if needs.has(Need::MemoryPeak) {
         reading.usage.memory_peak = files.read(sources::V1_MEMORY_PEAK);
@@ -110,7 +121,16 @@ fn read_v1(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     if lacks_swap {
         memory.usage_with_swap = files.read(sources::V1_MEMORY_MEMSW_USAGE);
     }
-    if needs.has(Need::MemoryEvents) {
+    if needs.has(Need::MemoryEvents) && is_unlimited {
+        files.unless_vouched_for(
+            vouch::V1_LIMIT_HITS,
+            &mut memory.limit_hits,
+            |files, hits| {
+                *hits = files.read(sources::V1_MEMORY_FAILCNT);
+                hits.value().is_some()
+            },
+        );
+    } else if needs.has(Need::MemoryEvents) {
         memory.limit_hits = files.read(sources::V1_MEMORY_FAILCNT);
     }
 }

@@ -17,9 +17,9 @@ pub use pressure::MIN_INTERVAL as PRESSURE_INTERVAL;
 pub use settings::settings;
 
 use super::reader::Reader;
-use crate::model::{Need, Needs, Reading};
+use crate::model::{Need, Needs, Reading, Settings};
 
-/// Replaces `reading`. Throttling is left absent without `has_quota`.
+/// Replaces `reading`. Where the `settings` are known, throttling is left absent without a quota.
 ///
 /// The files of one hierarchy are read together, so that its directory is opened only once. Memory
 /// comes first, because a cgroup that has just emptied may be removed at any moment, and an OOM
@@ -27,12 +27,14 @@ use crate::model::{Need, Needs, Reading};
 pub fn read(
     files: &mut Reader<'_>,
     needs: Needs,
-    has_quota: bool,
+    settings: Option<&Settings>,
     reading: &mut Reading,
     seen: &mut SeenRows,
 ) {
     reading.clear();
-    memory::read(files, needs, reading);
+    let has_quota = settings.is_none_or(|it| it.cpu_quota.value().is_some());
+    let is_unlimited = settings.is_some_and(|it| it.memory_limit.is_unlimited());
+    memory::read(files, needs, is_unlimited, reading);
     cpu::read(
         files,
         needs,

@@ -10,7 +10,11 @@ use crate::model::{Count, Field, Need, Needs, Reading};
 
 pub fn read(files: &mut Reader<'_>, needs: Needs, reading: &mut Reading) {
     if needs.has(Need::Threads) {
-        reading.threads = (files.read(sources::PIDS_CURRENT)).or_if_absent(|| count_members(files));
+        files.unless_vouched_for(vouch::THREADS, &mut reading.threads, |files, threads| {
+            *threads = files.read(sources::PIDS_CURRENT);
+            *threads == Field::Present(0)
+        });
+        reading.threads = reading.threads.or_if_absent(|| count_members(files));
     }
     if needs.has(Need::RefusedForks) {
         let mut refused = Field::Absent;

@@ -6,7 +6,7 @@
 use cgstat::Version;
 
 use crate::cgroups::mounts::Subsystem;
-use crate::cgroups::reader::Reader;
+use crate::cgroups::reader::{Reader, Source};
 use crate::cgroups::sources;
 use crate::model::MemoryStat;
 
@@ -54,11 +54,15 @@ impl Attempt {
 }
 
 pub fn usage(files: &mut Reader<'_>) -> Option<u64> {
-    let source = match files.version(Subsystem::Memory)? {
+    let source = usage_source(files.version(Subsystem::Memory)?);
+    files.read(source).value()
+}
+
+pub fn usage_source(version: Version) -> Source<u64> {
+    match version {
         Version::V1 => sources::V1_MEMORY_USAGE,
         _ => sources::MEMORY_CURRENT,
-    };
-    files.read(source).value()
+    }
 }
 
 /// For a cgroup whose `usage` has just been read.

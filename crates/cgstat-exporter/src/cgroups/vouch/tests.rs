@@ -42,6 +42,7 @@ impl Model {
         let is_stale = std::mem::take(&mut self.is_stale);
         let mut had = self.counts.map(|count| vec![count]);
         self.advice.clear();
+        self.vouchers.start_walk(None);
         for (index, event) in events.into_iter().enumerate() {
             self.befall(event);
             (had.iter_mut().zip(self.counts)).for_each(|(had, count)| had.push(count));
@@ -120,6 +121,28 @@ fn only_the_children_of_a_cgroup_that_has_changed_are_read() {
 }
 
 #[test]
+fn on_v1_every_cgroup_is_read_in_the_two_walks_after_a_kill_on_the_host() {
+    let (mut vouchers, mut memos) = (Vouchers::default(), <[Memo; 2]>::default());
+    let mut reads = |host_kills| {
+        vouchers.start_walk(host_kills);
+        let is_read = |(depth, memo): (usize, &mut Memo)| {
+            vouchers.enter(depth);
+            let is_read = vouchers.advise(&V1_KILLS, memo, &mut Field::Absent) != Advice::Known;
+            if is_read {
+                vouchers.note(&V1_KILLS, memo, Some(&Field::Present(0)));
+            }
+            usize::from(is_read)
+        };
+        memos.iter_mut().enumerate().map(is_read).sum::<usize>()
+    };
+    let (calm, risen) = (Some(5), Some(6));
+    let walks = [
+        calm, calm, calm, risen, risen, risen, None, risen, risen, risen,
+    ];
+    assert_eq!(walks.map(&mut reads), [2, 2, 0, 2, 2, 0, 2, 2, 2, 0]);
+}
+
+#[test]
 fn a_file_is_trusted_only_where_it_is_known_to_count_the_subtree() {
     let local = |memory, pids| Some(LocalEvents { memory, pids });
     for (kernel, local, expected) in [
@@ -132,7 +155,13 @@ fn a_file_is_trusted_only_where_it_is_known_to_count_the_subtree() {
         ("4.19.0", local(false, false), [0, 1, 0, 0]),
         ("unheard of", local(false, false), [0, 1, 0, 0]),
     ] {
-        let trusted = files_that_count_subtrees(release(kernel), local);
-        assert_eq!(trusted.map(u8::from), expected, "{kernel}");
+        let trusted = trusted_files(release(kernel), local);
+        let files = [
+            MEMORY_EVENTS.index,
+            SWAP.index,
+            IO.index,
+            REFUSED_FORKS.index,
+        ];
+        assert_eq!(files.map(|it| u8::from(trusted[it])), expected, "{kernel}");
     }
 }

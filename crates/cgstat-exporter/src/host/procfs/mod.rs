@@ -52,6 +52,14 @@ impl Procfs {
         parse_meminfo(self.files.read(format_args!("meminfo"))?)
     }
 
+    /// Since the host started, and in any cgroup.
+    pub fn oom_kills(&mut self) -> Option<u64> {
+        number(word_after(
+            self.files.read(format_args!("vmstat")).ok()?,
+            "oom_kill ",
+        )?)
+    }
+
     pub fn cpuinfo(&mut self) -> Result<&[u8], Fault> {
         self.files.read(format_args!("cpuinfo"))
     }
