@@ -14,6 +14,10 @@ use crate::expose::pieces::Pieces;
 
 /// A shorter copy costs about as much as hex digits do.
 const MIN_MATCH: usize = 6;
+/// A short match with a distant line is mostly chance, such as one more hex digit before `.scope`.
+/// It saves next to nothing, and any change between the two lines would spoil it.
+const NEAR_BYTES: u64 = 1024;
+const MIN_FAR_MATCH: usize = 32;
 const INDEX_BITS: u32 = 12;
 /// Enough for 16 KiB of any text, which is the longest path.
 const LONG_PLAN_STEPS: usize = 4096;
@@ -227,13 +231,15 @@ impl Plans {
         let place = self.index[hash(text[offset..].first_chunk()?)];
         // The index may be older than the numbers of the pieces.
         let from = self.records.get(place.piece as usize)?.start + u64::from(place.offset);
-        if !is_in_window((self.records[piece].start + offset as u64).wrapping_sub(from)) {
+        let distance = (self.records[piece].start + offset as u64).wrapping_sub(from);
+        if !is_in_window(distance) {
             return None;
         }
         let shift = i16::try_from(offset as isize - place.offset as isize).ok()?;
         let earlier = (pieces.text(place.piece as usize)).get(place.offset as usize..)?;
         let length = long_common_prefix(earlier, &text[offset..]);
-        (length >= MIN_MATCH).then(|| Match {
+        let least = if distance <= NEAR_BYTES { MIN_MATCH } else { MIN_FAR_MATCH };
+        (length >= least).then(|| Match {
             source: place.piece,
             length: length.try_into().unwrap_or(u16::MAX),
             shift,
