@@ -265,7 +265,7 @@ fn only_the_lines_near_a_change_are_compressed_again() {
         // A value that grows wider moves the text that the next runs copy from.
         subjects[5].1[1].2 *= 10;
         let lines = compressed_lines(&subjects);
-        assert!((17..=128).contains(&lines), "{lines} of {count}");
+        assert!((16..=128).contains(&lines), "{lines} of {count}");
         assert_eq!(compressed_lines(&subjects), 0);
         subjects[count - 20].0.push('x');
         let lines = compressed_lines(&subjects);

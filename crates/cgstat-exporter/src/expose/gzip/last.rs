@@ -21,6 +21,8 @@ pub struct Run {
     pub checksum: Checksum,
     /// How far before its own start its copies reach.
     pub reach: u32,
+    /// The lines after so many copy only from within the run.
+    pub tied_lines: u8,
     /// An index into the family's column.
     pub first_sample: u32,
     pub lines: u8,
@@ -31,6 +33,17 @@ impl Run {
     /// Only labels of several KiB make a run too long for its `ends`.
     fn is_measured(&self) -> bool {
         self.checksum.length.max(self.bits.len() as u64) <= u16::MAX.into()
+    }
+
+    /// Takes other bits for its first lines.
+    pub fn begin_with(&mut self, head: &Self) {
+        let lines = usize::from(head.lines);
+        let growth = (head.ends[lines - 1].bit).wrapping_sub(self.ends[lines - 1].bit);
+        self.ends[..lines].copy_from_slice(&head.ends[..lines]);
+        for end in &mut self.ends[lines..] {
+            end.bit = end.bit.wrapping_add(growth);
+        }
+        (self.reach, self.tied_lines) = (head.reach, head.tied_lines);
     }
 
     /// Whether each of its lines is as long as the other's.

@@ -130,7 +130,8 @@ impl Plans {
     /// Notes that a piece is written at `start`. Returns how far back it was written last.
     #[inline]
     pub fn place(&mut self, piece: usize, start: u64) -> u64 {
-        start - std::mem::replace(&mut self.records[piece].start, start)
+        // The first lines of a run may be placed twice, and the result is then not used.
+        start.wrapping_sub(std::mem::replace(&mut self.records[piece].start, start))
     }
 
     /// For a copy in the piece at `start`.
@@ -238,7 +239,11 @@ impl Plans {
         let shift = i16::try_from(offset as isize - place.offset as isize).ok()?;
         let earlier = (pieces.text(place.piece as usize)).get(place.offset as usize..)?;
         let length = long_common_prefix(earlier, &text[offset..]);
-        let least = if distance <= NEAR_BYTES { MIN_MATCH } else { MIN_FAR_MATCH };
+        let least = if distance <= NEAR_BYTES {
+            MIN_MATCH
+        } else {
+            MIN_FAR_MATCH
+        };
         (length >= least).then(|| Match {
             source: place.piece,
             length: length.try_into().unwrap_or(u16::MAX),

@@ -5,9 +5,9 @@
 //! and never from values, so values may change, as long as they keep their width.
 //!
 //! For example, let one value go from 998 to 999. Its run is spliced in with that digit patched.
-//! When it goes on to 1000, the run is compressed again. The runs after it are too, as far as they
+//! When it goes on to 1000, the run is compressed again. The lines after it are too, as far as they
 //! copy from text before that value, which is now a byte further away. They come out as long as
-//! they were, so the runs that copy from them are spliced in.
+//! they were, so the lines that copy from them are spliced in.
 
 use std::collections::VecDeque;
 
@@ -50,9 +50,11 @@ pub fn write(
         {
             steady_since = start;
         }
-        let in_reach = twin.filter(|it| u64::from(it.run.reach) <= start - steady_since);
-        let spliced = (in_reach.zip(last))
-            .and_then(|(twin, last)| splicer.splice(compressor, lines, last, twin));
+        let spliced = twin.zip(last).and_then(|(twin, last)| {
+            let is_steady = u64::from(twin.run.reach) <= start - steady_since;
+            let spoilt = if is_steady { 0 } else { twin.run.tied_lines };
+            splicer.splice(compressor, lines, last, twin, spoilt.into())
+        });
         let is_spliced = spliced.is_some();
         let run = spliced.unwrap_or_else(|| {
             splicer.place(compressor);
@@ -107,6 +109,7 @@ impl Lines<'_> {
         let (pieces, start) = (compressor.pieces, compressor.placer.position);
         let first_bit = compressor.output.block.bits();
         let (mut lines, mut ends) = (0, [End::default(); RUN_LINES]);
+        let (mut earliest_source, mut tied_lines) = (start, 0);
         compressor.output.earliest_source = start;
         if self.first_sample == 0 {
             compressor.piece(pieces.header(self.family));
@@ -116,6 +119,10 @@ impl Lines<'_> {
             text::write_sample(compressor, pieces, self.family, sample);
             compressor.summer.relieve();
             lines += 1;
+            let source = std::mem::replace(&mut compressor.output.earliest_source, start);
+            if source < start {
+                (earliest_source, tied_lines) = (earliest_source.min(source), lines);
+            }
             // A run for which these overflow is never used again.
             end.bit = (compressor.output.block.bits() - first_bit) as u16;
             end.byte = (compressor.placer.position - start) as u16;
@@ -127,7 +134,8 @@ impl Lines<'_> {
         Run {
             bits: first_bit..compressor.output.block.bits(),
             checksum: known.unwrap_or_else(|| compressor.summer.take()),
-            reach: (start - compressor.output.earliest_source) as u32,
+            reach: (start - earliest_source) as u32,
+            tied_lines,
             first_sample: self.first_sample,
             lines,
             ends,
@@ -145,8 +153,8 @@ struct Splicer<'a> {
 }
 
 impl<'a> Splicer<'a> {
-    /// Writes an old run with the values of `lines`. `None`, and nothing written, if one of them
-    /// no longer fits.
+    /// Writes an old run with the values of `lines`, and compresses its first `spoilt` lines again.
+    /// `None`, and nothing written, if that would be all of them or if a value no longer fits.
     #[inline]
     fn splice(
         &mut self,
@@ -154,35 +162,43 @@ impl<'a> Splicer<'a> {
         lines: Lines<'a>,
         last: &Last<'_>,
         twin: Twin<'a>,
+        spoilt: usize,
     ) -> Option<Run> {
-        let old = twin.run;
-        let (mut body, mut bits, mut checksum) = (last.body, old.bits.clone(), old.checksum);
-        if !lines.has_the_values_of(twin.samples) {
+        let old = Some(twin.run).filter(|_| spoilt < lines.samples.len())?;
+        let (mut bits, mut checksum) = (old.bits.clone(), old.checksum);
+        let is_patched = !lines.has_the_values_of(twin.samples);
+        if is_patched {
             self.scratch.clear();
-            (self.scratch).extend_from_slice(&body[bits.start / 8..bits.end / 8 + 9]);
+            (self.scratch).extend_from_slice(&last.body[bits.start / 8..bits.end / 8 + 9]);
             bits = bits.start % 8..bits.start % 8 + bits.len();
             let patcher = Patcher::new(&mut self.scratch, bits.start);
             checksum.crc ^= patch(patcher, (twin, &last.pieces), (lines, compressor.pieces))?;
-            body = &self.scratch;
         }
-        let (block, position) = (
-            &mut compressor.output.block,
-            &mut compressor.placer.position,
-        );
-        let first_bit = block.bits();
-        block.splice(body, bits);
-
-        self.unplaced.push_back((lines, old, *position));
-        *position += checksum.length;
-        while (self.unplaced.get(1)).is_some_and(|it| *position - it.2 > WINDOW as u64) {
-            self.unplaced.pop_front();
-        }
-        Some(Run {
-            bits: first_bit..block.bits(),
+        let start = compressor.placer.position;
+        let mut run = Run {
+            bits: compressor.output.block.bits()..0,
             checksum,
             first_sample: lines.first_sample,
             ..*old
-        })
+        };
+        if spoilt > 0 {
+            self.place(compressor);
+            let samples = &lines.samples[..spoilt];
+            let head = Lines { samples, ..lines }.compress(compressor, 0, Some(checksum));
+            bits.start += usize::from(old.ends[spoilt - 1].bit);
+            run.begin_with(&head);
+        }
+        let body = if is_patched { &self.scratch } else { last.body };
+        compressor.output.block.splice(body, bits);
+        run.bits.end = compressor.output.block.bits();
+
+        let end = start + checksum.length;
+        compressor.placer.position = end;
+        self.unplaced.push_back((lines, old, start));
+        while (self.unplaced.get(1)).is_some_and(|it| end - it.2 > WINDOW as u64) {
+            self.unplaced.pop_front();
+        }
+        Some(run)
     }
 
     fn place(&mut self, compressor: &mut Compressor<'_>) {
