@@ -179,7 +179,9 @@ impl System {
                 self.descriptor_causes[OUTSIDE] = true;
                 return Field::Faulty;
             };
-            let own = self.own_procfs.descriptors(pid);
+            let own = self
+                .own_procfs
+                .descriptors(pid, self.needs.has(Need::Sockets));
             if let Err(Fault::Denied) = own {
                 self.descriptor_causes[FOLDER_DENIED] = true;
                 return Field::Faulty;
@@ -196,8 +198,7 @@ impl System {
                 Err(_) => return Field::Faulty,
             }
         }
-        self.descriptor_causes[LINKS_DENIED] |=
-            total.sockets == Field::Faulty && self.needs.has(Need::Sockets);
+        self.descriptor_causes[LINKS_DENIED] |= total.sockets == Field::Faulty;
         has_any.then_some(total).into()
     }
 
@@ -274,6 +275,22 @@ mod tests {
         system.collect_machine(&mut Snapshot::new(Collectors::default()));
         assert_eq!(interfaces(&mut system), 50);
         assert_eq!(system.device_rows.available(), OWN_ROWS + SHARED_ROWS);
+    }
+
+    #[test]
+    fn links_are_read_only_to_count_sockets() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("proc/7/fd");
+        fs::create_dir_all(&folder).unwrap();
+        std::os::unix::fs::symlink("socket:[1]", folder.join("3")).unwrap();
+        let count = |family: Family| {
+            let mut system = system(root.path());
+            system.needs = family.definition().needs;
+            let counts = system.count_descriptors(&[7]).value().unwrap();
+            (counts.all, counts.sockets)
+        };
+        assert_eq!(count(Family::Sockets), (1, Field::Present(1)));
+        assert_eq!(count(Family::FileDescriptors), (1, Field::Absent));
     }
 
     #[test]

@@ -23,7 +23,7 @@ pub struct ProcessProof(Option<NonZeroU32>);
 #[derive(Clone, Copy, Debug)]
 pub struct Descriptors {
     pub all: u64,
-    /// Faulty if a link was closed to us.
+    /// Faulty if a link was closed to us, and absent if the links were not read.
     pub sockets: Field<u64>,
 }
 
@@ -109,9 +109,9 @@ impl Procfs {
         parse_open_files_limit(self.files.read(format_args!("{pid}/limits"))?)
     }
 
-    pub fn descriptors(&mut self, pid: Pid) -> Result<Descriptors, Fault> {
+    pub fn descriptors(&mut self, pid: Pid, with_sockets: bool) -> Result<Descriptors, Fault> {
         let dir = HostDir::open(self.files.path(format_args!("{pid}/fd")))?;
-        let (mut all, mut sockets) = (0, Field::Present(0));
+        let (mut all, mut sockets) = (0, Field::from(with_sockets.then_some(0)));
         dir.for_each_name(|name| {
             all += 1;
             sockets = sockets.and_then(|sockets| match optional(is_socket(&dir, name)) {
