@@ -257,6 +257,13 @@ impl Translation {
         collectors
     }
 
+    /// The groups that `-enable_metrics` names.
+    pub fn enabled_groups(&self) -> impl Iterator<Item = &'static [Collector]> {
+        let is_named =
+            |group: &&[Collector]| self.enabled_groups.iter().any(|it| it == group[0].name());
+        GROUPS.iter().copied().filter(is_named)
+    }
+
     /// Names what has no effect. Values are left out, since some are passwords.
     pub fn notice(&self) -> Option<String> {
         let flags = self.ignored_flags.iter().map(|name| format!("-{name}"));

@@ -35,12 +35,14 @@ pub enum Preset {
 }
 
 impl FamilyFlags {
-    /// `asked_for` are those of the `collectors` that a `--collector.NAME` has turned on. Each flag
-    /// that has no effect adds a line to `warnings`.
+    /// `asked_for` are those of the `collectors` that a `--collector.NAME` has turned on, and
+    /// `enabled_groups` those that `-enable_metrics` has. Each flag that has no effect adds a line
+    /// to `warnings`.
     pub fn choose(
         &self,
         collectors: Collectors,
         asked_for: Collectors,
+        enabled_groups: impl Iterator<Item = &'static [Collector]>,
         warnings: &mut Vec<String>,
     ) -> Result<Families, String> {
         let (include, exclude) = (&self.included_families, &self.excluded_families);
@@ -55,7 +57,7 @@ impl FamilyFlags {
         let is_kept = |family| is_wanted(family) && !is_in(exclude, family);
 
         let mut warn =
-            |flag: String, cause| warnings.push(format!("{flag} has no effect: {cause}"));
+            |flag: String, cause: &str| warnings.push(format!("{flag} has no effect: {cause}"));
         let own = "the exporter's own metrics are always exported";
         for pattern in include {
             let flag = format!("--metrics.include={pattern}");
@@ -84,18 +86,30 @@ impl FamilyFlags {
                 );
             }
         }
+        let by_flags = "--metrics.include or --metrics.exclude leaves out all its families";
         for &collector in Collector::ALL.iter().filter(|&&it| asked_for.has(it)) {
-            let own = || Family::all().filter(|it| it.collectors().contains(&collector));
-            if own().next().is_some() && !own().any(is_kept) {
-                let flag = format!("--collector.{}", collector.name());
-                warn(
-                    flag,
-                    "--metrics.include or --metrics.exclude leaves out all its families",
-                );
+            if !families_of(&[collector]).any(is_kept) {
+                warn(format!("--collector.{}", collector.name()), by_flags);
             }
+        }
+        for group in enabled_groups.filter(|group| !families_of(group).any(is_kept)) {
+            let name = group[0].name();
+            let by_preset =
+                format!("the lean preset has none of its families; add --collector.{name}");
+            let is_by_preset = self.preset == Preset::Lean && !families_of(group).any(is_wanted);
+            let cause = if is_by_preset { &by_preset } else { by_flags };
+            warn(format!("-enable_metrics={name}"), cause);
         }
         Ok(Family::all().filter(|&it| is_kept(it)).collect())
     }
+}
+
+/// Those that any of the `collectors` has a part in.
+fn families_of(collectors: &[Collector]) -> impl Iterator<Item = Family> {
+    Family::all().filter(|&family| {
+        family.collectors().iter().any(|it| collectors.contains(it))
+            || family == Family::CpuUsage && collectors.contains(&Collector::PerCpu)
+    })
 }
 
 fn matches(pattern: &str, family: Family) -> bool {

@@ -188,6 +188,14 @@ fn container_pattern(text: &str) -> Result<String, String> {
         name if name.contains('=') => {
             Err("expected a container's name; --containers.include-label and --containers.exclude-label take labels".into())
         }
+        // No runtime allows any of these in a name.
+        name if name.contains(['"', '\'']) => Err("expected a name without quotes".into()),
+        name if name.contains(char::is_whitespace) => {
+            Err("expected commas between names, and no spaces in them".into())
+        }
+        name if name.contains(|it| r"^$|?[](){}\".contains(it)) => {
+            Err("expected a name in which only * is special, such as shop-*".into())
+        }
         name => Ok(name.into()),
     }
 }

@@ -176,11 +176,13 @@ fn config(
         cadvisor.runtimes.all_labels = false;
         (cadvisor.runtimes.allowed_labels).extend(lean::CONTAINER_LABELS.map(String::from));
     }
+    let enabled = cadvisor.enabled_groups();
+    let families = (flags.families).choose(collectors, asked_for, enabled, warnings)?;
     Ok(Config {
         rootfs: flags.rootfs,
         cgroupfs: flags.cgroupfs,
         collectors,
-        families: flags.families.choose(collectors, asked_for, warnings)?,
+        families,
         selection: Selection {
             include: flags.include,
             exclude: flags.exclude,

@@ -360,6 +360,18 @@ fn a_selection_that_has_no_effect_is_not_silent() {
             "always exported",
         ),
         ("--metrics.exclude=process_*", "always exported"),
+        (
+            "--metrics.preset=lean -enable_metrics=cpu,pressure",
+            "-enable_metrics=pressure has no effect: the lean preset has none of its families; add --collector.pressure",
+        ),
+        (
+            "--metrics.include=*_rss -enable_metrics=cpu,memory",
+            "-enable_metrics=cpu has no effect: --metrics.include or",
+        ),
+        (
+            "--metrics.include=*_rss --collector.percpu",
+            "--collector.percpu has no effect",
+        ),
     ] {
         let (_, warnings) = chosen(line);
         assert!(
@@ -391,6 +403,40 @@ fn a_selection_that_has_no_effect_is_not_silent() {
         ),
     ] {
         assert!(error(line).contains(cause), "{line}: {}", error(line));
+    }
+}
+
+#[test]
+fn a_pattern_in_another_syntax_is_refused_since_it_would_match_no_container() {
+    for (flag, cause) in [
+        ("include=\"web\"", "quotes"),
+        ("exclude='web'", "quotes"),
+        ("include=web␣db", "commas"),
+        ("exclude=^web$", "only *"),
+        ("exclude=web|db", "only *"),
+        ("include=web-?", "only *"),
+        ("include=web-[12]", "only *"),
+        ("include-label=␣", "KEY=VALUE"),
+        ("include-label=team␣=␣a", "spaces"),
+        ("include-label=team=␣a", "spaces"),
+        ("include-label=\"team=a\"", "quotes"),
+        ("exclude-label=team=\"a\"", "quotes"),
+        ("exclude-label=team,tier", "repeat the flag"),
+        ("exclude-label=team=a,tier=b", "repeat the flag"),
+        ("exclude-label=team==a", "one ="),
+        ("exclude-label=team=~a.*", "one ="),
+    ] {
+        let error = error(&format!("--containers.{flag}"));
+        assert!(error.contains(cause), "{flag}: {error}");
+    }
+    for flag in [
+        "include=web.1.*,␣shop/web-0/a_b",
+        "include-label=files=/a.yml,/b.yml",
+        "include-label=rule=Host(`a`)␣||␣Host(\"b\")",
+        "include-label=subject=CN=a*O=b",
+        "include-label=team=",
+    ] {
+        serving(&format!("--containers.{flag}"));
     }
 }
 

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use super::json::Pairs;
 use crate::model::{Identity, LabelMatches, Role, matches_glob};
 
+const QUOTES: [char; 2] = ['"', '\''];
+
 /// A container is kept if it matches anything that is included, and nothing that is excluded.
 #[derive(Clone, Debug, Default)]
 pub struct ContainerFilter {
@@ -70,7 +72,7 @@ impl ContainerFilter {
 }
 
 impl Patterns {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.names.is_empty() && self.labels.is_empty()
     }
 
@@ -88,7 +90,9 @@ impl FromStr for LabelPattern {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('=').unwrap_or((text, "*")) {
+        let is_quoted = |it: &str| QUOTES.iter().any(|&q| it.starts_with(q) && it.ends_with(q));
+        let has_second_pair = |it: &str| it.split(',').skip(1).any(|it| it.contains('='));
+        match text.trim().split_once('=').unwrap_or((text.trim(), "*")) {
             ("", _) => Err("expected KEY or KEY=VALUE, such as com.docker.compose.project=shop"),
             (key, _) if key.starts_with("container_label_") => Err(
                 "expected the key as the container has it, such as com.docker.compose.project, and not as it is exported",
@@ -96,6 +100,19 @@ impl FromStr for LabelPattern {
             (key, _) if key.ends_with('!') => {
                 Err("there is no !=; exclude the label in place of including it, or the reverse")
             }
+            // A label can hold any of these, but they are far likelier to be another syntax.
+            (key, value) if key.contains(QUOTES) || is_quoted(value) => {
+                Err("expected no quotes; if the label has them, write * in their place")
+            }
+            (key, value) if key.ends_with(' ') || value.starts_with(' ') => {
+                Err("expected no spaces around the =")
+            }
+            (key, value) if key.contains(',') || has_second_pair(value) => Err(
+                "expected one label, so repeat the flag; if the label has the comma, write * in its place",
+            ),
+            (_, value) if value.starts_with(['=', '~']) => Err(
+                "expected one = and no regular expression; if the value starts so, write * in that place",
+            ),
             (key, value) => Ok(Self {
                 key: key.into(),
                 value: value.into(),
