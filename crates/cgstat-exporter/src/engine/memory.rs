@@ -56,13 +56,15 @@ impl Use {
     /// `cgroups` is the size of the tree, with those that have no series.
     pub fn of(snapshot: &Snapshot, cgroups: usize) -> Self {
         let subjects = snapshot.subjects().iter();
-        let text: usize = subjects.map(text_bytes).sum();
+        // A container that is left out has no series, but keeps its identity and its history.
+        let summary = &snapshot.summary;
+        let text = subjects.map(text_bytes).sum::<usize>() + 2 * summary.left_out_bytes;
         let is_kept = |it: &&Standing| matches!(it, Standing::Head | Standing::Other);
         let histories = snapshot.standings().iter().filter(is_kept).count();
         let snapshot_bytes = snapshot.bytes();
         let has_peaks = snapshot.collectors().has(Collector::Peaks);
         let each = HEAD_BYTES + if has_peaks { PEAKS_BYTES } else { 0 };
-        let records = cgroups * CGROUP_BYTES + histories * each;
+        let records = cgroups * CGROUP_BYTES + histories * each + summary.left_out * HEAD_BYTES;
         Self {
             cgroups,
             bytes: records + text + SNAPSHOTS * snapshot_bytes,
@@ -217,6 +219,9 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::config::Config;
+    use crate::engine::scraper::Scraper;
+    use crate::telemetry::Telemetry;
 
     const LIMIT: usize = 256 << 20;
 
@@ -285,6 +290,37 @@ mod tests {
         let offered = (0..20_000).filter(|_| intake.admits(b"/docker/a", true, || 30_000));
         let bytes = offered.count() * (USUAL_CGROUP_BYTES + 90_000);
         assert!((LIMIT * 6 / 10..LIMIT * 8 / 10).contains(&bytes), "{bytes}");
+    }
+
+    #[test]
+    fn a_container_that_is_left_out_is_charged_for_what_is_kept_of_it() {
+        let (root, id) = (tempfile::tempdir().unwrap(), "1".repeat(64));
+        let labels = Vec::from_iter((0..20).map(|it| format!(r#""l{it}": "{:500}""#, "")));
+        let labels = labels.join(",");
+        for (file, text) in [
+            ("sys/fs/cgroup/cgroup.controllers".into(), String::new()),
+            (format!("sys/fs/cgroup/docker/{id}/cpu.stat"), String::new()),
+            (
+                format!("var/lib/docker/containers/{id}/config.v2.json"),
+                format!(r#"{{"Name": "/web", "Config": {{"Labels": {{{labels}}}}}}}"#),
+            ),
+        ] {
+            let file = root.path().join(file);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, text).unwrap();
+        }
+        let bytes = |pattern: &str| {
+            let mut config = Config {
+                rootfs: Some(root.path().into()),
+                ..Config::default()
+            };
+            config.runtimes.containers.exclude.names = vec!["web".into()];
+            config.selection.exclude = vec![pattern.into()];
+            let mut scraper = Scraper::new(config, 0, Telemetry::new().unwrap().into()).unwrap();
+            Use::of(&scraper.collect().unwrap(), 0).bytes
+        };
+        let charged = bytes("/other") - bytes("/docker/*");
+        assert!((20_000..30_000).contains(&charged), "{charged}");
     }
 
     #[test]

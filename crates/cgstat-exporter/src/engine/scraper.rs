@@ -27,7 +27,7 @@ use crate::clock::{thread_cpu_time, wall_time};
 use crate::host::{FaultLog, Host, Inotify, Purpose, WatchBudget, has_local_memory_events};
 use crate::identity::Resolver;
 use crate::lock::lock;
-use crate::metrics::{Contents, Snapshot};
+use crate::metrics::{Contents, Snapshot, Summary};
 use crate::model::Need;
 use crate::runtimes::Context;
 use crate::telemetry::{Degradation, ErrorKind, Telemetry};
@@ -79,6 +79,8 @@ pub struct Scraper {
     sizes: Option<Sizes>,
     rises: Rises,
     kills_are_local: bool,
+    /// Flags include only some containers, and no collection has had any container to judge yet.
+    doubts_inclusion: bool,
     pressure_read_at: Option<Instant>,
     buffers: Buffers,
     missing_files_retried: Instant,
@@ -154,6 +156,7 @@ impl Scraper {
             rises: Rises::default(),
             // The collectors that need the mount table report one that cannot be read.
             kills_are_local: mode == Mode::V2 && has_local_memory_events(&host).unwrap_or(false),
+            doubts_inclusion: !config.runtimes.containers.include.is_empty(),
             pressure_read_at: None,
             buffers: Buffers::default(),
             missing_files_retried: Instant::now(),
@@ -258,6 +261,7 @@ impl Scraper {
 
         self.survey.update(&out, &self.telemetry.missing);
         self.system.report_descriptors();
+        self.check_inclusion(&out.summary);
         if let Some(sampler) = self.resources.sampler.as_ref().filter(|_| self.is_serving) {
             sampler.report();
         }
@@ -286,6 +290,16 @@ impl Scraper {
             .map_err(|error| ScrapeError(error.to_string()))?;
         self.last = Arc::new(out);
         Ok(self.last.clone())
+    }
+
+    /// A misspelt name is no error, since its container may come later.
+    fn check_inclusion(&mut self, summary: &Summary) {
+        let (kept, left_out) = (summary.containers, summary.left_out);
+        if kept + left_out > 0 && std::mem::take(&mut self.doubts_inclusion) && kept == 0 {
+            log::warn!(
+                "no running container is selected so far, of {left_out}; check --containers.include and --containers.include-label"
+            );
+        }
     }
 
     fn fill(&mut self, out: &mut Snapshot) -> Result<(), Failure> {

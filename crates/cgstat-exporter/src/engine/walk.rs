@@ -130,11 +130,15 @@ impl<'a> Walk<'a> {
         let (identity, processes) = resolver.get(state.handle);
         let is_head = self.head.is_none() && identity.is_head && !ledger.holds_workloads(path);
         self.hides_below.take_if(|hidden| depth <= *hidden);
-        if is_included && self.workloads.leaves_out(path, identity, is_head) {
+        if self.workloads.leaves_out(path, identity, is_head) {
             if self.head.is_none() {
                 let head = is_head.then(|| state.subject(path, identity));
                 match head {
-                    Some(head) => self.workloads.leave_out(&head),
+                    Some(head) => {
+                        self.out.summary.left_out += 1;
+                        self.out.summary.left_out_bytes += head.bytes();
+                        self.workloads.leave_out(&head);
+                    }
                     None => self.workloads.ledger.forget(path),
                 }
                 self.skips_below = Some(depth);

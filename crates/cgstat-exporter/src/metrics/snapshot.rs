@@ -75,6 +75,9 @@ pub struct Summary {
     /// Flags leave out what is no workload, and some containers.
     pub has_only_workloads: bool,
     pub has_only_some_containers: bool,
+    /// The running containers that flags leave out, and the bytes of their labels.
+    pub left_out: usize,
+    pub left_out_bytes: usize,
     pub peaks_are_late: bool,
     /// The mount keeps a cgroup's OOM kills out of its parents' totals.
     pub kills_are_local: bool,

@@ -172,3 +172,32 @@ fn a_job_keeps_the_counts_of_a_container_in_it_that_is_left_out() {
         assert_eq!(counted(&scrape, KILLS), [(&*job.head, 2.0)], "{kernel:?}");
     }
 }
+
+#[test]
+fn an_inclusion_that_matches_no_container_is_logged_once() {
+    let mut host = Host::new(Kernel::V2);
+    host.docker(1, "web");
+    for (flag, warnings) in [("include=wbe", 1), ("include=web", 0), ("exclude=*", 0)] {
+        let mut exporter = host.files.start(&[&format!("--containers.{flag}")]);
+        exporter.scrape();
+        exporter.scrape();
+        exporter.stop(nix::sys::signal::Signal::SIGTERM);
+        let log = exporter.log();
+        assert_eq!(
+            log.matches("no running container is").count(),
+            warnings,
+            "{flag}: {log}"
+        );
+    }
+}
+
+#[test]
+fn an_inner_cgroup_is_left_out_with_its_container_even_if_only_it_is_included() {
+    let mut host = Host::new(Kernel::V2);
+    let inner = format!("{}/inner", host.docker(1, "web"));
+    host.run(&inner);
+    let include = format!("--cgroup.include={inner}");
+    assert!(mentions(&host.files.once(&[&include]), 1));
+    let scrape = host.files.once(&[&include, "--containers.exclude=web"]);
+    assert!(!mentions(&scrape, 1), "{}", scrape.text);
+}
