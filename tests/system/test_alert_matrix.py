@@ -7,7 +7,9 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from harness.exporter import FIXTURES, Exporter
 from harness.rules import alerts
+from harness.server import get
 from harness.timelines import LONG_AGO, Host, Path, Run, Span, input_series, shorten
 
 ALERTS = ("CgroupOomKilled", "CgroupForksRefused")
@@ -108,19 +110,20 @@ def expectations(instance, host, paths, times, missable):
                 yield {"series": series, "values": shorten(values)}
 
 
-def cases(interval, phase):
+def cases(interval, phase, names=ALERTS, kinds=(True, False), left_out=(), missed="$^"):
     """One for each host, since promtool lets a query hold only 10,000 samples."""
     t, times = TURN + phase, range(0, END + 1, interval)
     paths = {
         f"{'workload' if is_workload else 'plain'}: {name}": Path(runs, is_workload)
         for name, runs in stories(t).items()
-        for is_workload in (True, False)
+        for is_workload in kinds
     }
-    checks = [{"expr": expr, "eval_time": f"{END}s"} for it in ALERTS for expr in faults(it)]
+    checks = [{"expr": expr, "eval_time": f"{END}s"} for it in names for expr in faults(it)]
     sample = slice(None) if os.environ.get("CGSTAT_WHOLE_MATRIX") else SAMPLES[interval, phase]
     for name, host, missable in list(hosts(t, interval))[sample]:
         scene = (name, host, paths, times)
-        series = [*input_series(*scene), *expectations(*scene, missable)]
+        series = [*input_series(*scene), *expectations(*scene, f"{missable}|{missed}")]
+        series = [it for it in series if it["series"].partition("{")[0] not in left_out]
         yield {"interval": f"{interval}s", "input_series": series, "promql_expr_test": checks}
 
 
@@ -139,11 +142,9 @@ def faults(alert):
         yield f'label_replace(sum by (instance, id) ({query}), "fault", "{alert} {fault}", "", "")'
 
 
-@pytest.mark.parametrize(("interval", "phase"), SAMPLES)
-def test_only_new_kills_and_refusals_alert(interval, phase, tmp_path):
+def check(tests, tmp_path):
     rules = [rule for name, rule in alerts().items() if name in ALERTS]
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
-    tests = list(cases(interval, phase))
     file = {"rule_files": ["rules.yml"], "evaluation_interval": f"{EVALUATION}s", "tests": tests}
     (tmp_path / "test.yml").write_text(json.dumps(file))
     command = ["promtool", "test", "rules", tmp_path / "test.yml"]
@@ -151,3 +152,25 @@ def test_only_new_kills_and_refusals_alert(interval, phase, tmp_path):
     output = result.stdout + result.stderr
     found = re.findall(r'\{fault="(.*?)", id="(.*?)", instance="(.*?)"\}', output)
     assert result.returncode == 0, "\n".join(sorted(map(" | ".join, found))) or output
+
+
+@pytest.mark.parametrize(("interval", "phase"), SAMPLES)
+def test_only_new_kills_and_refusals_alert(interval, phase, tmp_path):
+    check(list(cases(interval, phase)), tmp_path)
+
+
+@pytest.fixture(scope="module")
+def not_lean():
+    """The families of the stories that the lean preset lacks."""
+    rootfs = FIXTURES / "docker-v2/root"
+    with Exporter("--path.rootfs", rootfs, "--metrics.preset=lean") as exporter:
+        text = get(exporter.port, "/metrics").body.decode()
+    killed = Path([Run(0, [1], end=2, stays=9)], is_workload=True)
+    return {it for it in killed.samples(Host(), 5, 5) if f"# TYPE {it} " not in text}
+
+
+@pytest.mark.parametrize(("interval", "phase"), SAMPLES)
+def test_only_new_kills_alert_under_the_lean_preset(interval, phase, not_lean, tmp_path):
+    # As docs/selection.md says, only the series of its exit would show this one.
+    missed = "reused as it is forgotten$"
+    check(list(cases(interval, phase, ["CgroupOomKilled"], [True], not_lean, missed)), tmp_path)

@@ -9,7 +9,6 @@ from harness.exporter import FIXTURES, REPOSITORY, Exporter
 from harness.prometheus import Prometheus, job
 
 LEAN = "--metrics.preset=lean"
-WITH_WORKLOADS = "--metrics.include=cgstat_workload_info"
 CAPTURES = ["docker-v2", "cri-v2", "v2-linux-6.12", "lxc"]
 NAMED = '{name!=""}'
 COMPOSE = [
@@ -73,10 +72,10 @@ def watching(*flags):
 
 @pytest.fixture(scope="module")
 def servers():
-    with watching() as full, watching(LEAN) as lean, watching(LEAN, WITH_WORKLOADS) as more:
-        for server in (full, lean, more):
+    with watching() as full, watching(LEAN) as lean:
+        for server in (full, lean):
             server.wait_for(f"count(sum_over_time(up[1m]) >= 2) == {len(CAPTURES)}")
-        yield full, lean, more
+        yield full, lean
 
 
 def answer(server, query):
@@ -91,7 +90,7 @@ def answer(server, query):
 
 @pytest.mark.parametrize("query", QUERIES)
 def test_the_answer_is_the_same(servers, query):
-    full, lean, _ = (answer(server, query) for server in servers)
+    full, lean = (answer(server, query) for server in servers)
     assert full
     assert lean == pytest.approx(full)
 
@@ -100,24 +99,21 @@ def documented(row):
     """The alerts and the panels in the row of docs/selection.md that starts so."""
     page = (REPOSITORY / "docs/selection.md").read_text()
     [(alerts, panels)] = re.findall(rf"(?m)^\| {row}[^|]*\| (.*) \| (.*) \|$", page)
-    names = set(re.split(", and the host's line in |, | and ", panels))
+    names = set(panels.split(", "))
     return set(re.findall(r"`(C\w+)`", alerts)), names
 
 
 def test_the_docs_say_which_panels_have_lines(servers):
-    _, lean, more = (
-        {
-            title
-            for title, panel in dashboard.PANELS.items()
-            if any(server.query(query) for query in panel.queries("1m"))
-        }
-        for server in servers
-    )
-    assert lean == documented("Work")[1]
+    _, lean = servers
+    with_lines = {
+        title
+        for title, panel in dashboard.PANELS.items()
+        if any(lean.query(query) for query in panel.queries("1m"))
+    }
     # That panel has no line while no period passes.
-    assert more | {"CPU throttling"} == lean | documented("Come back")[1]
+    assert with_lines | {"CPU throttling"} == documented("Work")[1]
 
 
 def test_the_docs_place_every_alert():
-    rows = [documented(row)[0] for row in ("Work", "Come back", "Stay quiet")]
+    rows = [documented(row)[0] for row in ("Work", "Stay quiet")]
     assert set().union(*rows) == rules.alerts().keys()

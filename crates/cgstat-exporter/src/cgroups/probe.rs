@@ -120,7 +120,7 @@ impl Probe {
     /// The limits in force. They are unknown unless the cgroup is still `inode`, since those of the
     /// ancestors alone would be too loose.
     pub fn allowance(&self, path: &[u8], inode: Inode) -> Allowance {
-        if !self.wants_exit(path) {
+        if !self.wants_exit(path) || !self.needs.has_any(&[Need::InheritedLimits, Need::Cpuset]) {
             return Allowance::default();
         }
         let needs = self.needs.intersection(LIMITS);

@@ -315,8 +315,8 @@ fn a_preset_can_be_added_to_and_taken_from() {
     };
     for (flags, expected) in [
         (
-            "--metrics.include=*_workload_info --metrics.exclude=*_swap",
-            "+workload_info -memory_swap",
+            "--metrics.include=*_cgroup_info --metrics.exclude=*_swap",
+            "+cgroup_info -memory_swap",
         ),
         (
             "--collector.health --no-collector.oom_event",

@@ -25,6 +25,8 @@ pub const FAMILIES: &[Family] = &[
     SpecMemoryLimit,
     StartTime,
     LastSeen,
+    // By it the alert on kills tells a workload that restarts with its old count from a new cgroup.
+    WorkloadInfo,
     MachineCpuCores,
     MachineMemory,
 ];

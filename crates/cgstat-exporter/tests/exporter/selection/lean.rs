@@ -9,7 +9,8 @@ const KEPT: &str = "cpu_usage_seconds_total cpu_user_seconds_total cpu_system_se
     memory_working_set_bytes memory_rss memory_cache memory_swap oom_events_total \
     fs_reads_bytes_total fs_writes_bytes_total fs_reads_total fs_writes_total \
     network_receive_bytes_total network_transmit_bytes_total spec_cpu_period spec_cpu_quota \
-    spec_memory_limit_bytes start_time_seconds last_seen machine_cpu_cores machine_memory_bytes";
+    spec_memory_limit_bytes start_time_seconds last_seen cgstat_workload_info machine_cpu_cores \
+    machine_memory_bytes";
 
 #[test]
 fn it_is_the_full_scrape_of_the_root_pods_and_workloads_in_fewer_families() {

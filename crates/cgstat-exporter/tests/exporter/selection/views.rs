@@ -17,7 +17,7 @@ fn both_views_say_what_was_not_checked() {
     let page = crate::support::Exporter::start(&[&rootfs, flags[0], flags[1]])
         .get("/")
         .text();
-    assert!(page.contains("(24 of their "), "{page}");
+    assert!(page.contains("(25 of their "), "{page}");
     for view in [page, top(&flags)] {
         let (_, unchecked) = view.split_once("Not checked: ").unwrap();
         let (unchecked, _) = unchecked.split_once('.').unwrap();

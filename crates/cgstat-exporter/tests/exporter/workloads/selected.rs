@@ -201,3 +201,35 @@ fn an_inner_cgroup_is_left_out_with_its_container_even_if_only_it_is_included() 
     let scrape = host.files.once(&[&include, "--containers.exclude=web"]);
     assert!(!mentions(&scrape, 1), "{}", scrape.text);
 }
+
+#[test]
+fn lean_marks_a_workload_that_has_ended_without_reading_its_limits() {
+    let mut host = Host::new(Kernel::V2);
+    let exporter = host.files.start(&["--metrics.preset=lean"]);
+    exporter.scrape();
+    let (head, opens) = exporter.paused(|| {
+        let head = host.docker(1, "web");
+        host.set(&head, |it| it.memory_limit = Some(1 << 30));
+        host.kill(&head, 1);
+        host.end(&head);
+        let opens = Opens::below(&host.files.path(&format!("/sys/fs/cgroup{head}")));
+        (head, opens)
+    });
+    let mut names = String::new();
+    eventually("the watcher reads its end", || {
+        names += &opens.take_names();
+        names.contains("memory.events")
+    });
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    names += &opens.take_names();
+    assert!(!names.contains(".max"), "{names}");
+    exporter.paused(|| host.remove(&head));
+    let scrape = exporter.scrape();
+    for family in [KILLS, "cgstat_workload_info"] {
+        assert_eq!(
+            scrape.value(family, &[("name", "web")]),
+            Some(1.0),
+            "{family}"
+        );
+    }
+}
