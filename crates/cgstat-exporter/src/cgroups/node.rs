@@ -23,7 +23,7 @@ pub(super) struct Files {
     pub held: Vec<HeldFile>,
     /// A bit for each source's slot.
     pub missing: u64,
-    /// Only a cgroup of v2 has any.
+    /// Allocated with the first value that is kept.
     pub last: Option<Box<LastValues>>,
 }
 

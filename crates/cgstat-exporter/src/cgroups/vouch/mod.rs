@@ -127,6 +127,8 @@ pub(super) struct Vouchers {
     /// The host's OOM kills at the last two walks, the older first, and their stamp.
     host_kills: ([Option<u64>; 2], Option<Stamp>),
     stamps_given: u64,
+    /// This many were given before `trusted` last changed, and are not passed on again.
+    void_stamps: u64,
 }
 
 impl Vouchers {
@@ -135,7 +137,14 @@ impl Vouchers {
         let kernel = uname().ok().and_then(|it| release(it.release().to_str()?));
         // All mounts of v2 share their options, so our own table will do.
         let local = local_events(&own_root()).ok();
-        self.trusted = trusted_files(kernel, local);
+        self.trust(trusted_files(kernel, local));
+    }
+
+    fn trust(&mut self, trusted: [bool; FILES]) {
+        // While a file did not count its subtree, a child's could rise without its parent's.
+        if std::mem::replace(&mut self.trusted, trusted) != trusted {
+            self.void_stamps = self.stamps_given;
+        }
     }
 
     /// Takes the host's count of OOM kills, which is needed on v1 alone.
@@ -209,7 +218,8 @@ impl Vouchers {
             entry.stamp = None;
             return;
         };
-        if entry.stamp.is_none() || entry.value != *value {
+        let is_void = entry.stamp.is_none_or(|it| it.get() <= self.void_stamps);
+        if is_void || entry.value != *value {
             entry.value.clone_from(value);
             entry.stamp = self.new_stamp();
         }

@@ -121,6 +121,30 @@ fn only_the_children_of_a_cgroup_that_has_changed_are_read() {
 }
 
 #[test]
+fn nothing_is_vouched_for_by_what_was_read_before_a_remount() {
+    let (mut model, calm) = (Model::default(), [Event::Nothing; DEPTHS.len()]);
+    let remount = |model: &mut Model, pids| {
+        let local = LocalEvents {
+            memory: false,
+            pids,
+        };
+        (model.vouchers).trust(trusted_files(Some((6, 12)), Some(local)));
+    };
+    remount(&mut model, false);
+    model.walk(calm);
+    remount(&mut model, false);
+    model.walk(calm);
+    assert_eq!(model.advice[1..], [Advice::Known; DEPTHS.len() - 1]);
+    // Meanwhile the files are read without advice, and an event stays out of the parents' counts.
+    remount(&mut model, true);
+    model.counts[4] += 1;
+    remount(&mut model, false);
+    model.walk(calm);
+    model.walk(calm);
+    assert_eq!(model.advice[1..], [Advice::Known; DEPTHS.len() - 1]);
+}
+
+#[test]
 fn on_v1_every_cgroup_is_read_in_the_two_walks_after_a_kill_on_the_host() {
     let (mut vouchers, mut memos) = (Vouchers::default(), <[Memo; 2]>::default());
     let mut reads = |host_kills| {
