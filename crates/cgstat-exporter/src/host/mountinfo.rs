@@ -156,7 +156,7 @@ pub fn for_each_row(table: impl Read, mut visit: impl FnMut(Row<'_>)) -> Result<
 
 /// Whether cgroup v2 is mounted so that a parent's `memory.events` leaves out its descendants.
 pub fn has_local_memory_events(host: &Host) -> Result<bool, Fault> {
-    Ok(local_events(host)?.memory)
+    Ok(local_events(host)?.is_some_and(|it| it.memory))
 }
 
 /// For each controller, whether cgroup v2 is mounted so that its events stay out of the parents'.
@@ -166,15 +166,23 @@ pub struct LocalEvents {
     pub pids: bool,
 }
 
-pub fn local_events(host: &Host) -> Result<LocalEvents, Fault> {
-    let mut local = LocalEvents::default();
-    for_each_row(open_file(&table_path(host))?, |row| {
-        for option in row.options.split(|&byte| byte == b',') {
-            local.memory |= row.kind == "cgroup2" && option == b"memory_localevents";
-            local.pids |= row.kind == "cgroup2" && option == b"pids_localevents";
+/// `None` if the table has no mount of v2, as when cgroups are read through `/proc/1/root`.
+pub fn local_events(host: &Host) -> Result<Option<LocalEvents>, Fault> {
+    local_events_in(open_file(&table_path(host))?)
+}
+
+fn local_events_in(table: impl Read) -> Result<Option<LocalEvents>, Fault> {
+    let mut found = None::<LocalEvents>;
+    for_each_row(table, |row| {
+        if row.kind == "cgroup2" {
+            let local = found.get_or_insert_default();
+            for option in row.options.split(|&byte| byte == b',') {
+                local.memory |= option == b"memory_localevents";
+                local.pids |= option == b"pids_localevents";
+            }
         }
     })?;
-    Ok(local)
+    Ok(found)
 }
 
 fn table_path(host: &Host) -> PathBuf {
@@ -223,6 +231,20 @@ mod tests {
     fn paths(table: &[u8]) -> Vec<PathBuf> {
         let mounts = select(&entries(table).unwrap());
         mounts.into_iter().map(|mount| mount.path).collect()
+    }
+
+    #[test]
+    fn only_a_mount_of_v2_says_whether_its_events_are_local() {
+        for (mount, expected) in [
+            ("cgroup2 none rw,nsdelegate", Some([false, false])),
+            ("cgroup2 none rw,memory_localevents", Some([true, false])),
+            ("cgroup2 none rw,pids_localevents", Some([false, true])),
+            ("tmpfs none rw", None),
+        ] {
+            let table = format!("2 1 0:5 / /sys/fs/cgroup rw - {mount}\n");
+            let local = local_events_in(table.as_bytes()).unwrap();
+            assert_eq!(local.map(|it| [it.memory, it.pids]), expected, "{mount}");
+        }
     }
 
     #[test]

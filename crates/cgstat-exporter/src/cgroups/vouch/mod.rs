@@ -136,7 +136,7 @@ impl Vouchers {
     pub fn review(&mut self) {
         let kernel = uname().ok().and_then(|it| release(it.release().to_str()?));
         // All mounts of v2 share their options, so our own table will do.
-        let local = local_events(&own_root()).ok();
+        let local = local_events(&own_root()).ok().flatten();
         self.trust(trusted_files(kernel, local));
     }
 
