@@ -277,6 +277,75 @@ fn only_the_lines_near_a_change_are_compressed_again() {
     }
 }
 
+/// One encoder gets `before`, `after`, and then `before` again.
+fn assert_follows(case: &str, before: &Arc<Snapshot>, after: &Arc<Snapshot>) {
+    let mut gzip = Gzip::default();
+    for snapshot in [before, after, before] {
+        let body = whole(gzip.encode(snapshot));
+        assert!(decompress(&body) == text(snapshot), "{case}");
+    }
+}
+
+/// Random edits seldom hit the bounds of a run, or cancel each other out.
+#[test]
+fn gzip_notices_changes_that_leave_a_run_looking_the_same() {
+    type Edit = fn(&mut Vec<Samples>);
+    let edits: [(&str, Edit); 8] = [
+        ("the first run goes", |all| drop(all.drain(..16))),
+        ("a later run goes", |all| drop(all.drain(16..32))),
+        ("the last run is cut short", |all| all.truncate(60)),
+        ("two cgroups change places", |all| all.swap(20, 21)),
+        ("a name changes but not its length", |all| {
+            all[20].0 = all[20].0.replace("scope", "slice");
+        }),
+        ("one value widens as another narrows", |all| {
+            (all[17].1[1].2, all[30].1[1].2) = (100_000, 1000);
+        }),
+        ("a digit becomes a point", |all| {
+            all[20].1[0].2 = 1_500_000_000
+        }),
+        ("a digit becomes a sign", |all| {
+            all[20].1[2].2 = (-1000_i64).cast_unsigned();
+        }),
+    ];
+    let mut before = pod_samples(64);
+    for (_, samples) in &mut before {
+        // Each is written as 10000.
+        let time = pack_time(Duration::from_secs(10_000));
+        *samples = vec![(0, 0, time), (1, 0, 10_000), (3, 0, 10_000)];
+    }
+    for (case, edit) in edits {
+        let mut after = before.clone();
+        edit(&mut after);
+        assert_follows(case, &snapshot(&before, 0), &snapshot(&after, 0));
+    }
+}
+
+#[test]
+fn gzip_follows_a_run_of_more_than_64_kib() {
+    let subjects = (0..16).map(|index| (format!("{index:5000}"), vec![(1, 0, 10)]));
+    let subjects = Vec::from_iter(subjects);
+    assert_follows("values", &snapshot(&subjects, 0), &snapshot(&subjects, 1));
+}
+
+#[test]
+fn gzip_follows_a_scrape_that_only_gains_lines_of_our_own() {
+    let mut longer = pods(20);
+    Arc::get_mut(&mut longer).unwrap().own_metrics += "errors 1\n";
+    assert_follows("own lines", &pods(20), &longer);
+}
+
+/// Han text does not suit the usual code, so its body has one of its own.
+#[test]
+fn gzip_takes_no_bits_from_a_body_in_another_code() {
+    let han = (0..500).filter_map(|index| char::from_u32(0x4e00 + index * 7919 % 20_000));
+    let mut subjects = [(han.collect(), vec![(1, 0, 10)])];
+    let fitted = snapshot(&subjects, 0);
+    // With lines that repeat it, the usual code will do.
+    subjects[0].1.extend([(3, 0, 1); 4]);
+    assert_follows("code", &fitted, &snapshot(&subjects, 0));
+}
+
 #[test]
 fn a_body_stays_small_while_every_cgroup_is_replaced() {
     let (all, mut gzip) = (pod_samples(600), Gzip::default());
