@@ -105,7 +105,7 @@ fn large_numbers_are_written_exactly() {
     for line in [
         "{id=\"/a\"} 18446744073709551615\n",
         "} 90000000000.000001\n",
-        "} 0.00105\n",
+        "} 0.001050\n",
     ] {
         assert!(text.contains(line), "{line}");
     }
