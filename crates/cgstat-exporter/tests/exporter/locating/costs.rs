@@ -33,21 +33,28 @@ fn processes_are_searched_seldom_for_an_unnamed_container_and_once_without() {
 fn only_a_few_of_the_same_containers_are_traced_again() {
     const TABLE_BYTES: usize = 500_000;
     let host = Machine::new();
-    for pid in 100..116 {
+    let start = |pid| {
         host.process(pid, &host.scope("/system.slice", "docker", pid));
         host.write(&format!("/proc/{pid}/mountinfo"), "#".repeat(TABLE_BYTES));
-    }
+    };
+    (100..116).for_each(start);
     let exporter = host.start(&[]);
     exporter.scrape();
     assert_eq!(exporter.bytes_read() / TABLE_BYTES, 16);
-    let mut tables = 0;
-    eventually("the next trace", || {
-        let before = exporter.bytes_read();
-        exporter.scrape();
-        tables = (exporter.bytes_read() - before) / TABLE_BYTES;
-        tables > 0
-    });
-    assert_eq!(tables, 4);
+    let next_trace = || {
+        let mut tables = 0;
+        eventually("the next trace", || {
+            let before = exporter.bytes_read();
+            exporter.scrape();
+            tables = (exporter.bytes_read() - before) / TABLE_BYTES;
+            tables > 0
+        });
+        tables
+    };
+    assert_eq!(next_trace(), 4);
+    // New containers are no reason to trace the old ones again.
+    (116..122).for_each(start);
+    assert_eq!(next_trace(), 6);
 }
 
 #[test]
