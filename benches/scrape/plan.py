@@ -12,6 +12,9 @@ PERIOD_SECONDS = 15
 CHURN_PERCENT = 2
 # Most exporters work only when scraped, so their counts need little averaging.
 PEER_PERIODS = 3
+# The exporter does some work only every five minutes, and some only in its first minute. In a guest
+# it gets this many times the scrapes, so that the average has the one and not the other.
+EXPORTER_STRETCH = 3
 
 Figures = dict[str, float]
 Results = dict[str, Figures]
@@ -64,7 +67,7 @@ TITLES = {
     "all-held": "cgstat-exporter, all files held",
     "floor": "Floor: only reading the files",
 }
-# Up to this size the default budget holds every file, and cAdvisor's defaults are quick to emulate.
+# Up to this size cAdvisor's defaults are quick to emulate.
 SMALL = 100
 
 
@@ -133,5 +136,6 @@ def is_usual(name: str, part: Part) -> bool:
     if name == "cadvisor":
         return part.size <= SMALL and part.is_counted and not part.has_churn
     if name == "all-held":
-        return part.size > SMALL and not part.has_churn
+        # The default budget holds every file of the guests' trees.
+        return not part.is_counted and not part.has_churn
     return True
