@@ -24,7 +24,8 @@ const LONGEST_PAUSE_AFTER_A_CHANGE: Duration = Duration::from_secs(30);
 const FEWEST_SCRAPES_BETWEEN: u32 = 4;
 /// Of more containers, the next inquiry takes the next ones.
 const MAX_CONTAINERS: usize = 256;
-/// Those that have had their turn fill a batch up to this many. Their traces seldom change, and most lack a name for one reason.
+/// A batch with fewer new containers is filled up to this many with some that were traced before.
+/// A few are enough, since traces seldom change and most containers lack a name for one reason.
 const MAX_CONTAINERS_AGAIN: usize = 4;
 const MAX_CAUSES: usize = 32;
 

@@ -30,7 +30,8 @@ use renumbering::Renumbering;
 
 const MIB: usize = 1 << 20;
 
-/// What a body may take, in bytes. A chunk runs over by its last line.
+/// What a body may take, in bytes. A chunk runs over by its last line, or by a run of lines
+/// that it takes from the last body.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
     /// The first chunk, which is made at once and shared. Most bodies end within it.
