@@ -70,7 +70,7 @@ def check(exporter, groups, after):
     """Swap is freed in the background, so a value may be that from before the scrape or after."""
     before = [in_files(group) for group in groups]
     scrape = exporter.scrape()
-    for group, earlier in zip(groups, before):
+    for group, earlier in zip(groups, before, strict=True):
         for family, later in in_files(group).items():
             found = sum(sample.value for sample in scrape.samples(family, id=group.id))
             low, high = sorted([earlier[family], later])
