@@ -2,28 +2,42 @@
 
 import contextlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
-from harness.cgroups import MIB, drop_caches
+from harness.cgroups import MIB, SYSFS, drop_caches
 from harness.faults import ROOMY_MEMORY, little_memory
 from harness.inotify import inotify_limit
 from harness.wait import until
 
+# These are held only once no parent has vouched for them, which depends on what has happened.
+SOMETIMES_HELD = ("events", "swap.current", "io.stat", "pids.current", "failcnt", "oom_control")
+
 
 @dataclass
 class State:
-    held: float
+    held: float = field(compare=False)
     watches: float
     cgroups: float
     omitted: dict[str, float]
     degraded: set[str]
+    always_held: int
+
+
+def always_held(exporter):
+    names = []
+    for descriptor in Path(f"/proc/{exporter.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if (file := descriptor.readlink()).is_relative_to(SYSFS) and file.is_file():
+                names.append(file.name)
+    return sum(not name.endswith(SOMETIMES_HELD) for name in names)
 
 
 def state(exporter):
     scrape = exporter.own_metrics()
     gauges = (scrape.value(f"cgstat_exporter_{it}") for it in ("held_files", "watches", "cgroups"))
-    found = State(*gauges, scrape.omitted(), scrape.degraded())
+    found = State(*gauges, scrape.omitted(), scrape.degraded(), always_held(exporter))
     print(found, exporter.memory_kib("RssAnon"), "KiB")
     return found
 
