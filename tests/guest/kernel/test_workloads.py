@@ -9,6 +9,8 @@ FORKS = "cgstat_pids_refused_forks_total"
 THROTTLED = "container_cpu_cfs_throttled_seconds_total"
 EXITED_KILLS = "cgstat_exited_oom_kills"
 WORKLOAD = "cgstat_workload_info"
+# In seconds. A time below it would pass for 0.
+TOLERANCE = 0.02
 
 
 def nest(parent, path):
@@ -48,7 +50,7 @@ def throttle(head, inner):
     spinner = inner.start("while :; do :; done")
     for group in (inner, head):
         set_quota(group, 5000)
-        until(f"{group.id} to be throttled", lambda group=group: throttled_seconds(group))
+        until(f"{group.id} to be throttled", lambda it=group: throttled_seconds(it) > TOLERANCE)
         set_quota(group, None)
     spinner.kill()
     spinner.wait()
@@ -72,7 +74,7 @@ def test_the_head_has_everything_once(layout, start, top):
     inner.run_out_of_memory()
     refuse_a_fork(inner, limited=head)
     throttle(head, inner)
-    throttled = pytest.approx(throttled_seconds(head) + throttled_seconds(inner), abs=0.02)
+    throttled = pytest.approx(throttled_seconds(head) + throttled_seconds(inner), abs=TOLERANCE)
 
     def expect(expected):
         scrape = exporter.scrape()
