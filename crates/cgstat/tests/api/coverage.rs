@@ -75,7 +75,7 @@ fn the_coverage_table_is_current() {
     let (introduction, written) = page
         .split_once("<!-- generated from here on -->\n")
         .unwrap();
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
         return fs::write(
             path,
             format!("{introduction}<!-- generated from here on -->\n{tables}"),
@@ -84,7 +84,7 @@ fn the_coverage_table_is_current() {
     }
     assert!(
         written == tables,
-        "docs/coverage.md is stale: run this test with UPDATE_DOCS=1"
+        "docs/coverage.md is stale: run this test with UPDATE_EXPECTED=1"
     );
 }
 
