@@ -1,11 +1,11 @@
-//! Prints each case's time, and the ratios that have targets.
+//! Prints each case's time, and the ratios between cases.
 //!
-//! A shared machine drifts by more than the 5% that some targets allow. So the cases of a group take
-//! turns in short bursts, and a ratio is the median over rounds of two bursts of the same round.
+//! A shared machine drifts by more than some cases differ. So the cases of a group take turns in
+//! short bursts, and a ratio is the median over rounds of two bursts of the same round.
 
 use std::time::{Duration, Instant};
 
-use cgstat_benches::{Goal, Group, Runner, Target};
+use cgstat_benches::{Comparison, Group, Ratio, Runner};
 
 const BURST: Duration = Duration::from_micros(500);
 
@@ -23,8 +23,8 @@ fn main() {
                 quartiles(times.clone())[1]
             );
         }
-        for target in &group.targets {
-            report(&group, target, &times);
+        for comparison in &group.comparisons {
+            report(&group, comparison, &times);
         }
     }
 }
@@ -57,7 +57,7 @@ fn time(runner: &mut Runner, count: u64) -> f64 {
     start.elapsed().as_nanos() as f64 / count as f64
 }
 
-fn report(group: &Group, target: &Target, times: &[Vec<f64>]) {
+fn report(group: &Group, comparison: &Comparison, times: &[Vec<f64>]) {
     let named = |name: &'static str| {
         Some((
             name,
@@ -65,27 +65,24 @@ fn report(group: &Group, target: &Target, times: &[Vec<f64>]) {
         ))
     };
     let median = |times: &[f64]| quartiles(times.to_vec())[1];
-    let rivals = target.against.iter().copied().filter_map(named);
+    let rivals = comparison.against.iter().copied().filter_map(named);
     let fastest = rivals.min_by(|a, b| median(a.1).total_cmp(&median(b.1)));
-    let (Some((case, ours)), Some((rival, theirs))) = (named(target.case), fastest) else {
+    let (Some((case, ours)), Some((rival, theirs))) = (named(comparison.case), fastest) else {
         return println!(
-            "  target for {}: skipped, nothing to compare with",
-            target.case
+            "  ratio for {}: skipped, nothing to compare with",
+            comparison.case
         );
     };
-    let ratio = |(ours, theirs): (&f64, &f64)| match target.goal {
-        Goal::Within(_) => ours / theirs,
-        Goal::Faster(_) => theirs / ours,
+    let ratio = |(ours, theirs): (&f64, &f64)| match comparison.ratio {
+        Ratio::Time => ours / theirs,
+        Ratio::Speed => theirs / ours,
     };
     let [low, ratio, high] = quartiles(ours.iter().zip(theirs).map(ratio).collect());
-    let (relation, goal, is_met) = match target.goal {
-        Goal::Within(goal) => ("the time of", goal, ratio <= goal),
-        Goal::Faster(goal) => ("the speed of", goal, ratio >= goal),
+    let relation = match comparison.ratio {
+        Ratio::Time => "the time of",
+        Ratio::Speed => "the speed of",
     };
-    let verdict = if is_met { "met" } else { "MISSED" };
-    println!(
-        "  {case}: {ratio:.3}x {relation} {rival} (quartiles {low:.2} to {high:.2}); target {goal}x {verdict}"
-    );
+    println!("  {case}: {ratio:.3}x {relation} {rival} (quartiles {low:.2} to {high:.2})");
 }
 
 fn quartiles(mut values: Vec<f64>) -> [f64; 3] {

@@ -64,8 +64,8 @@ TITLES = {
     "default": "cgstat-exporter",
     "peaks": "cgstat-exporter with peaks",
     "lean": "cgstat-exporter, lean",
-    "all-held": "cgstat-exporter, all files held",
-    "floor": "Floor: only reading the files",
+    "all-held": "cgstat-exporter, all files open",
+    "floor": "Only reading the files",
 }
 # Up to this size cAdvisor's defaults are quick to emulate.
 SMALL = 100

@@ -10,15 +10,15 @@ from plan import COMPARISONS, PARTS, TITLES, Figures, Results
 
 # A figure's heading and format. {unit} is that of CPU.
 COLUMNS = {
-    "cpu_ms": ("CPU a scrape, {unit}", ",.1f"),
-    "idle_cpu_ms": ("of that, between scrapes", ",.1f"),
+    "cpu_ms": ("CPU per scrape, {unit}", ",.1f"),
+    "idle_cpu_ms": ("Of that, between scrapes", ",.1f"),
     "daemons_cpu_ms": ("Docker's daemons meanwhile", ",.0f"),
     "latency_ms": ("Latency, ms", ",.0f"),
     "series": ("Series", ",.0f"),
     "bytes": ("Bytes sent", ",.0f"),
-    "held_files": ("Files held", ",.0f"),
+    "held_files": ("Files kept open", ",.0f"),
     "peak_rss_mib": ("Peak RSS, MiB", ".1f"),
-    "kernel_mib": ("Kernel, MiB", ".1f"),
+    "kernel_mib": ("Kernel memory, MiB", ".1f"),
     "scrapes": ("Scrapes averaged", ".0f"),
 }
 
@@ -58,22 +58,23 @@ class Ratio:
 def ratios(peers: Iterable[str]) -> list[Ratio]:
     plain, tuned = "cadvisor", "cadvisor-tuned"
     return [
-        Ratio("CPU: cAdvisor at its defaults, to ours", cpu, plain, "default"),
-        Ratio("CPU: cAdvisor tuned, to ours", cpu, tuned, "default"),
-        *(Ratio(f"CPU: {peer}, to ours", cpu, peer, "default") for peer in peers),
-        Ratio("CPU: ours, to the floor", cpu, "default", "floor"),
-        Ratio("CPU: cAdvisor at its defaults, to ours with peaks", cpu, plain, "peaks"),
-        Ratio("CPU: cAdvisor tuned, to ours with peaks", cpu, tuned, "peaks"),
-        Ratio("CPU: cAdvisor tuned, to lean", cpu, tuned, "lean"),
-        Ratio("Series: lean, to our default", series, "lean", "default"),
-        Ratio("Series: ours, to cAdvisor tuned", series, "default", tuned),
+        Ratio("CPU: default cAdvisor ÷ cgstat", cpu, plain, "default"),
+        Ratio("CPU: tuned cAdvisor ÷ cgstat", cpu, tuned, "default"),
+        *(Ratio(f"CPU: {peer} ÷ cgstat", cpu, peer, "default") for peer in peers),
+        Ratio("CPU: cgstat ÷ only reading the files", cpu, "default", "floor"),
+        Ratio("CPU: default cAdvisor ÷ cgstat with peaks", cpu, plain, "peaks"),
+        Ratio("CPU: tuned cAdvisor ÷ cgstat with peaks", cpu, tuned, "peaks"),
+        Ratio("CPU: tuned cAdvisor ÷ lean cgstat", cpu, tuned, "lean"),
+        Ratio("Series: lean cgstat ÷ cgstat", series, "lean", "default"),
+        Ratio("Series: cgstat ÷ tuned cAdvisor", series, "default", tuned),
         Ratio(
-            "Compressed bytes a series: ours, to cAdvisor tuned", bytes_per_series, "default", tuned
+            "Compressed bytes per series: cgstat ÷ tuned cAdvisor",
+            bytes_per_series,
+            "default",
+            tuned,
         ),
-        Ratio(
-            "RSS plus kernel memory: ours, to cAdvisor at its defaults", memory, "default", plain
-        ),
-        Ratio("RSS plus kernel memory: ours, to cAdvisor tuned", memory, "default", tuned),
+        Ratio("RSS plus kernel memory: cgstat ÷ default cAdvisor", memory, "default", plain),
+        Ratio("RSS plus kernel memory: cgstat ÷ tuned cAdvisor", memory, "default", tuned),
     ]
 
 

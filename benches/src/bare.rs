@@ -1,4 +1,4 @@
-//! The floor under a held view: its system calls, with nothing parsed.
+//! The least that a held view can cost: its system calls, with nothing parsed.
 //!
 //! No list of them is kept here, because it would drift from the library. The program instead runs
 //! itself under strace, and repeats the calls that it sees.

@@ -11,18 +11,18 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 
 use crate::subject::{Subject, Work, open};
-use crate::{Case, Goal, Group, Target, forever, peers};
+use crate::{Case, Comparison, Group, Ratio, forever, peers};
 
-const TARGETS: &[Target] = &[
-    Target {
+const COMPARISONS: &[Comparison] = &[
+    Comparison {
         case: "read_uint",
         against: &["bare open, read, close"],
-        goal: Goal::Within(1.05),
+        ratio: Ratio::Time,
     },
-    Target {
+    Comparison {
         case: "held",
         against: &["bare pread"],
-        goal: Goal::Within(1.05),
+        ratio: Ratio::Time,
     },
 ];
 
@@ -92,7 +92,7 @@ fn group(name: &'static str, dir: &Path, file: File<u64>) -> Group {
     ];
     Group {
         threads: &[1, 4, 8, 16],
-        targets: TARGETS.to_vec(),
+        comparisons: COMPARISONS.to_vec(),
         ..Group::new(name, path, cases)
     }
 }

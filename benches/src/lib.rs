@@ -51,21 +51,21 @@ impl Case {
     }
 }
 
-/// What a ratio of times should be.
+/// Which way round a ratio is printed.
 #[derive(Clone, Copy)]
-pub enum Goal {
-    /// The case takes at most this many times as long as the other.
-    Within(f64),
-    /// The case is at least this many times as fast as the other.
-    Faster(f64),
+pub enum Ratio {
+    /// The case's time divided by the other's.
+    Time,
+    /// The other's time divided by the case's.
+    Speed,
 }
 
-/// A goal for one case, against the fastest of some others in its group.
+/// A ratio to print: one case against the fastest of some others in its group.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct Comparison {
     pub case: &'static str,
     pub against: &'static [&'static str],
-    pub goal: Goal,
+    pub ratio: Ratio,
 }
 
 /// Cases that do the same work on the same files.
@@ -76,7 +76,7 @@ pub struct Group {
     /// The numbers of threads to run at once.
     pub threads: &'static [usize],
     pub cases: Vec<Case>,
-    pub targets: Vec<Target>,
+    pub comparisons: Vec<Comparison>,
 }
 
 impl Group {
@@ -86,7 +86,7 @@ impl Group {
             source: source.display().to_string(),
             threads: &[1],
             cases,
-            targets: Vec::new(),
+            comparisons: Vec::new(),
         }
     }
 }

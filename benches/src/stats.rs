@@ -7,7 +7,7 @@ use std::path::Path;
 use cgstat::{File, Held, Row, Rows, Value, Version, v1, v2};
 
 use crate::subject::{Subject, Work, captured_v2, fixtures, open};
-use crate::{Case, Goal, Group, Target, forever, peers};
+use crate::{Case, Comparison, Group, Ratio, forever, peers};
 
 fn flat_map(contents: &str) -> HashMap<String, u64> {
     let pairs = contents.lines().map(|line| line.split_once(' ').unwrap());
@@ -37,7 +37,7 @@ pub fn drain<T: Row>(rows: Rows<'_, T>) {
     }
 }
 
-/// The floor under a held read: its system call, into a buffer that is set up once.
+/// The least that a held read can cost: its system call, into a buffer that is set up once.
 pub fn bare_pread<T>(held: Held<T>) -> impl FnMut() + Send {
     let mut buffer = [0; 4096];
     move || _ = black_box(nix::sys::uio::pread(&held, &mut buffer, 0).unwrap())
@@ -61,13 +61,13 @@ fn parse_memory<T: Value>(name: &'static str, dir: &Path, file: File<T>) -> Grou
             file.parse(black_box(contents.as_bytes())).unwrap()
         }),
     ];
-    let targets = vec![Target {
+    let comparisons = vec![Comparison {
         case: "cgstat",
         against: &["HashMap"],
-        goal: Goal::Faster(10.0),
+        ratio: Ratio::Speed,
     }];
     Group {
-        targets,
+        comparisons,
         ..Group::new(name, &path, cases)
     }
 }

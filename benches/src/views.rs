@@ -3,21 +3,21 @@
 use std::hint::black_box;
 use std::path::Path;
 
-use cgstat::{Budget, Cgroup, Controller, HeldCgroup, Part, Result, Version};
+use cgstat::{Budget, Cgroup, HeldCgroup, Part, Result};
 
 use crate::subject::Subject;
-use crate::{Case, Goal, Group, Target, bare, forever, peers};
+use crate::{Case, Comparison, Group, Ratio, bare, forever, peers};
 
-const NEAR_BARE: Target = Target {
+const AGAINST_BARE: Comparison = Comparison {
     case: "held",
     against: &[bare::NAME],
-    goal: Goal::Within(1.15),
+    ratio: Ratio::Time,
 };
 
-const FASTER_THAN_UNHELD: Target = Target {
+const AGAINST_UNHELD: Comparison = Comparison {
     case: "held",
     against: &["unheld"],
-    goal: Goal::Faster(4.0),
+    ratio: Ratio::Speed,
 };
 
 /// Reads one part in both ways. The results stay behind `black_box`, so that parts have one type.
@@ -90,10 +90,7 @@ fn group(name: &'static str, cgroup: &'static Cgroup, views: &'static [View]) ->
         }),
     ];
     let mut group = Group::new(name, cgroup.path(), cases);
-    group.targets.push(NEAR_BARE);
-    if matches!(cgroup.dir(Controller::Memory), Some((_, Version::V1))) {
-        group.targets.push(FASTER_THAN_UNHELD);
-    }
+    group.comparisons.extend([AGAINST_BARE, AGAINST_UNHELD]);
     group
 }
 
@@ -112,7 +109,7 @@ fn own_budget() -> Option<Group> {
         }),
     ];
     let mut group = Group::new("own budget", cgroup.path(), cases);
-    group.targets.push(NEAR_BARE);
+    group.comparisons.push(AGAINST_BARE);
     add_sysinfo(&mut group, peers::sysinfo_of_process());
     if cgroup.path() == Path::new("/") {
         add_sysinfo(&mut group, peers::sysinfo_of_top());
@@ -123,10 +120,10 @@ fn own_budget() -> Option<Group> {
 
 fn add_sysinfo(group: &mut Group, case: Option<Case>) {
     if let Some(case) = case {
-        group.targets.push(Target {
+        group.comparisons.push(Comparison {
             case: "held",
             against: forever([case.name]),
-            goal: Goal::Faster(5.0),
+            ratio: Ratio::Speed,
         });
         group.cases.push(case);
     }

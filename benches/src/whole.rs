@@ -7,7 +7,7 @@ use cgstat::{Dir, File, Row, Value, Version, v1, v2};
 
 use crate::stats::{bare_pread, drain};
 use crate::subject::{Subject, Work, open};
-use crate::{Case, Goal, Group, Target, forever, peers};
+use crate::{Case, Comparison, Group, Ratio, forever, peers};
 
 type Read = Box<dyn FnMut() + Send>;
 
@@ -117,13 +117,13 @@ fn group(name: &'static str, source: &Path, plans: Vec<Plan>, mut cases: Vec<Cas
             move || reads.iter_mut().for_each(|read| read())
         }));
     }
-    let targets = vec![Target {
+    let comparisons = vec![Comparison {
         case: "held",
         against: &["cgroups-rs", "cgroupfs"],
-        goal: Goal::Faster(3.0),
+        ratio: Ratio::Speed,
     }];
     Group {
-        targets,
+        comparisons,
         ..Group::new(name, source, cases)
     }
 }

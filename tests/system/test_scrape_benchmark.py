@@ -125,14 +125,14 @@ def test_the_report_is_made_from_the_parts_that_are_there(tmp_path: Path) -> Non
     tables = (tmp_path / "tables.md").read_text()
     for row in (
         "|  | 30 Docker containers | Native: 1,000 empty cgroups |",
-        "| CPU: cAdvisor tuned, to ours | 35.0 |  |",
-        "| CPU: <peer>, to ours | 2.00 |  |",
-        "| Series: lean, to our default | 0.25 | 0.25 |",
-        "| Compressed bytes a series: ours, to cAdvisor tuned | 1.50 |  |",
-        "| RSS plus kernel memory: ours, to cAdvisor tuned | 0.20 |  |",
+        "| CPU: tuned cAdvisor ÷ cgstat | 35.0 |  |",
+        "| CPU: <peer> ÷ cgstat | 2.00 |  |",
+        "| Series: lean cgstat ÷ cgstat | 0.25 | 0.25 |",
+        "| Compressed bytes per series: cgstat ÷ tuned cAdvisor | 1.50 |  |",
+        "| RSS plus kernel memory: cgstat ÷ tuned cAdvisor | 0.20 |  |",
     ):
         assert row in tables.splitlines()
-    assert "floor" not in tables.lower()
+    assert "only reading" not in tables.lower()
     texts = [element.text for element in ElementTree.parse(tmp_path / "scrape-cpu.svg").getroot()]
     assert texts.index("30 Docker containers") < texts.index("1,000 empty cgroups")
     assert "280 M (35×)" in texts
