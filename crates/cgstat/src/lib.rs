@@ -1,8 +1,8 @@
-//! Tells a program how much memory and CPU it has room for, and reads any statistic of Linux cgroups,
-//! v1 or v2. A read never allocates, a missing value is `None` and never 0, and "unlimited" is never
-//! a number. By default it depends on `nix` alone.
+//! Tells a program how much memory and CPU it may use, and reads any statistic of Linux cgroups, v1
+//! or v2. Reading never allocates. A missing value is `None` rather than 0, and "unlimited" is
+//! [`Limit::Max`] rather than a huge number. By default the only dependency is `nix`.
 //!
-//! # How much room do I have?
+//! # How much memory and CPU may I use?
 //!
 //! ```
 //! # if cfg!(any(not(target_os = "linux"), cgstat_portable)) { return Ok(()); }
@@ -14,7 +14,8 @@
 //! ```
 //!
 //! That works on v1, v2 and hybrid hosts, in a container or outside. With no limit, it gives the
-//! host's figures. [`Budget`] also tells which cgroup's limit binds, and what cannot be seen.
+//! host's figures. [`Budget`] also tells which cgroup sets each limit, and whether some limits may
+//! be hidden from the process.
 //!
 //! # The guide
 //!
@@ -24,8 +25,12 @@
 //! | [Sample a service](guide::sampling) | [`Cgroup::hold`], [`Cpu::since`], [`Cgroup::throttling`] |
 //! | [Account for a job](guide::jobs) | [`Hierarchy::of_pid`], [`Memory`], [`Io`] |
 //! | [Wait for pressure](guide::waiting) | The module `wait` |
-//! | [Test it](guide::testing) | The feature `fake` |
+//! | [Test your code](guide::testing) | The feature `fake` |
 //! | [Export the figures](guide::exporting) | The module [`samples`]; the features `prometheus` and `serde` |
+//!
+//! Two terms recur. A *view* is a method of [`Cgroup`], such as [`memory`](Cgroup::memory), that gives
+//! the same figures on v1 and v2. To *hold* a file, a cgroup or a budget is to keep its files open,
+//! which makes repeated reads cheaper.
 //!
 //! # Other cgroups
 //!
@@ -77,10 +82,11 @@
 //! # Ok::<(), cgstat::Error>(())
 //! ```
 //!
-//! # Bad lines and new kernels
+//! # Malformed files and newer kernels
 //!
-//! A bad line costs only that line, and an error names the file and the cause. Unknown keys are
-//! skipped, and [`File::entries`] reaches them without a new release. [`File::named`] does so for a new file.
+//! If one line of a file is malformed, its value is `None` and the other lines are still read.
+//! `first_error` then names the file and the cause. Keys that this crate does not know are skipped,
+//! but [`File::entries`] gives them as text. [`File::named`] reads a file that has no constant yet.
 //!
 //! ```
 //! use cgstat::v2::MEMORY_STAT;
@@ -102,8 +108,9 @@
 //!
 //! The crate builds on macOS and Windows, so callers need no `cfg`. There [`Budget::current`],
 //! [`Budget::hold`], [`Cgroup::current`], [`Hierarchy::discover`], [`read_uint`] and [`read_limit`] fail
-//! with [`ErrorKind::Unsupported`]. Fakes and copies of a tree can be read anywhere. Only what exposes
-//! a descriptor is missing: the module `wait`, and `AsFd` and its kin.
+//! with [`ErrorKind::Unsupported`]. Fakes and copies of a cgroup tree can be read on any system.
+//! Only the items that expose a file descriptor are missing: the module `wait`, and traits such as
+//! `AsFd`.
 //!
 //! ```
 //! let threads = match cgstat::Budget::current() {
