@@ -96,8 +96,8 @@ def test_the_answer_is_the_same(servers, query):
 
 
 def documented(row):
-    """The alerts and the panels in the row of docs/selection.md that starts so."""
-    page = (REPOSITORY / "docs/selection.md").read_text()
+    """The alerts and the panels in the row of docs/configuration.md that starts so."""
+    page = (REPOSITORY / "docs/configuration.md").read_text()
     [(alerts, panels)] = re.findall(rf"(?m)^\| {row}[^|]*\| (.*) \| (.*) \|$", page)
     names = set(panels.split(", "))
     return set(re.findall(r"`(C\w+)`", alerts)), names
@@ -115,5 +115,5 @@ def test_the_docs_say_which_panels_have_lines(servers):
 
 
 def test_the_docs_place_every_alert():
-    rows = [documented(row)[0] for row in ("Work", "Stay quiet")]
+    rows = [documented(row)[0] for row in ("Work", "Have no data")]
     assert set().union(*rows) == rules.alerts().keys()

@@ -58,66 +58,66 @@ const fn rule(names: &'static str, treatment: Treatment, explanation: &'static s
 
 #[rustfmt::skip]
 pub const RULES: &[Rule] = &[
-    implemented("listen_ip=", "the host of --web.listen-address",
+    implemented("listen_ip=", "sets the host part of --web.listen-address",
         |to, ip| set(&mut to.listen_ip, Some(ip.trim_matches(['[', ']']).into()))),
-    implemented("port=", "the port of --web.listen-address",
+    implemented("port=", "sets the port of --web.listen-address",
         |to, port| set(&mut to.port, Some(port.parse().map_err(|_| "expected a port number")?))),
     implemented("prometheus_endpoint=", "the same as --web.telemetry-path",
         |to, path| set(&mut to.metrics_path, Some(metrics_path(path)?))),
-    implemented("url_base_prefix=", "goes before every path; /healthz also stays where it was",
+    implemented("url_base_prefix=", "prefixes every URL path; /healthz also answers without the prefix",
         |to, prefix| set(&mut to.path_prefix, path_prefix(prefix)?)),
-    implemented("enable_metrics=", "turns these groups on and cAdvisor's others off",
+    implemented("enable_metrics=", "turns these metric groups on, and cAdvisor's other groups off",
         |to, names| set(&mut to.enabled_groups, groups(names)?)),
-    implemented("disable_metrics=", "turns these groups off and cAdvisor's others on",
+    implemented("disable_metrics=", "turns these metric groups off, and cAdvisor's other groups on",
         |to, names| set(&mut to.disabled_groups, Some(groups(names)?))),
-    implemented("docker_only", "keeps the root, and containers and pods of any runtime",
+    implemented("docker_only", "exports only the root cgroup, pods, and containers of any runtime",
         |to, on| set(&mut to.selection.containers_only, boolean(on)?)),
-    implemented("raw_cgroup_prefix_whitelist=", "keeps other cgroups only if their id starts so",
+    implemented("raw_cgroup_prefix_whitelist=", "exports a cgroup other than the root, a pod or a container only if its path has one of these prefixes",
         |to, prefixes| set(&mut to.selection.plain_prefixes, list(prefixes))),
     implemented("disable_root_cgroup_stats", "leaves out the root cgroup",
         |to, on| set(&mut to.selection.skip_root, boolean(on)?)),
-    implemented("store_container_labels", "false keeps only the whitelisted container labels",
+    implemented("store_container_labels", "if false, only the container labels in -whitelisted_container_labels are exported",
         |to, on| { to.has_chosen_labels = true; set(&mut to.runtimes.all_labels, boolean(on)?) }),
-    implemented("whitelisted_container_labels=", "the container labels to keep",
+    implemented("whitelisted_container_labels=", "lists the container labels to export when -store_container_labels is false",
         |to, names| set(&mut to.runtimes.allowed_labels, list(names))),
-    implemented("docker_root=", "one more place to look for Docker's files",
+    implemented("docker_root=", "adds a directory to the search for Docker's data root",
         |to, root| set(&mut to.runtimes.docker_fallback_root, (!root.is_empty()).then(|| root.into()))),
 
     rule("housekeeping_interval= max_housekeeping_interval= global_housekeeping_interval= \
         allow_dynamic_housekeeping initial_splay_factor= jitter_factor= \
         update_machine_info_interval= max_procs=",
-        Treatment::Ignored, "one thread reads the values when they are scraped"),
+        Treatment::Ignored, "there is no housekeeping loop; one thread reads the values at each scrape"),
     rule("storage_duration= event_storage_age_limit= event_storage_event_limit=",
         Treatment::Ignored, "no history is kept"),
     rule("docker=",
-        Treatment::Ignored, "names come from Docker's files, and only --docker.host asks it for health"),
+        Treatment::Ignored, "names are read from Docker's files; for health check results, use --docker.host"),
     rule("podman= containerd= containerd-namespace= crio_client_timeout=",
-        Treatment::Ignored, "names come from the runtimes' files, not their sockets"),
+        Treatment::Ignored, "names are read from the runtimes' files, not from their sockets"),
     rule("machine_id_file= boot_id_file=",
-        Treatment::Ignored, "the usual files of the host are read"),
+        Treatment::Ignored, "the IDs are read from their standard paths on the host"),
     rule("v= vmodule= logtostderr alsologtostderr stderrthreshold= one_output add_dir_header \
         skip_headers skip_log_headers log_backtrace_at= log_dir= log_file= log_file_max_size= \
         log_cadvisor_usage",
         Treatment::Ignored, "the log goes to standard error; see --log.level and --log.format"),
     rule("application_metrics_count_limit= container_hints= enable_load_reader profiling \
         referenced_reset_interval= resctrl_interval= http_auth_realm= http_digest_realm=",
-        Treatment::Ignored, "they concern features that are absent"),
+        Treatment::Ignored, "these configure features that this exporter does not have"),
     rule("storage_driver_buffer_duration= storage_driver_db= storage_driver_host= \
         storage_driver_table= storage_driver_user= storage_driver_password= \
         storage_driver_es_enable_sniffer storage_driver_es_host= storage_driver_es_index= \
         storage_driver_es_type= storage_driver_influxdb_retention_policy= \
         storage_driver_kafka_broker_list= storage_driver_kafka_topic= \
         bq_account= bq_credentials_file= bq_id= bq_project_id= bq_secret=",
-        Treatment::Ignored, "they do nothing without -storage_driver"),
+        Treatment::Ignored, "these only configure -storage_driver (refused below)"),
 
     rule("http_auth_file= http_digest_file=",
-        Treatment::Refused, "passwords belong in --web.config.file and then protect metrics too"),
+        Treatment::Refused, "passwords are set in --web.config.file and then also protect the metrics"),
     rule("docker-tls docker-tls-ca= docker-tls-cert= docker-tls-key=",
-        Treatment::Refused, "--docker.host speaks plain HTTP, to a socket or a proxy nearby"),
+        Treatment::Refused, "--docker.host uses only plain HTTP, to Docker's socket or a local proxy"),
     rule("collector_cert= collector_key= storage_driver_secure storage_driver_kafka_ssl_ca= \
         storage_driver_kafka_ssl_cert= storage_driver_kafka_ssl_key= \
         storage_driver_kafka_ssl_verify",
-        Treatment::Refused, "the connections that they protect are never made"),
+        Treatment::Refused, "the exporter never connects to application collectors or storage backends"),
     rule("storage_driver=",
         Treatment::Refused, "metrics are only scraped, never pushed"),
     rule("env_metadata_whitelist= docker_env_metadata_whitelist= \

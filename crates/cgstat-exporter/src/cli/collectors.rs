@@ -16,12 +16,16 @@ pub fn flags() -> impl Iterator<Item = Arg> {
         [(true, "on"), (false, "off")].map(|(on, state)| {
             let is_default = on == collector.is_on_by_default();
             let remark = if is_default { " (the default)" } else { "" };
+            let switch = format!("Turn {state} the {} collector{remark}", collector.name());
             Arg::new(flag(collector, on))
                 .long(flag(collector, on))
                 .action(ArgAction::SetTrue)
                 .overrides_with(flag(collector, !on))
                 .help_heading(HEADING)
-                .help(format!("Turn {state}{remark}: {}", collector.help()))
+                .help(match on {
+                    true => format!("{switch}: {}", collector.help()),
+                    false => switch,
+                })
         })
     })
 }
@@ -35,7 +39,9 @@ pub fn summary() -> String {
         chosen.map(|it| it.name()).collect::<Vec<_>>().join(" ")
     };
     format!(
-        "Switch collectors with --collector.NAME and --no-collector.NAME.\n  On:  {}\n  Off: {}",
+        "{HEADING}:\n  \
+        A collector is a group of metrics. --collector.NAME turns one on and --no-collector.NAME \
+        turns it off.\n  On by default:  {}\n  Off by default: {}",
         names(true),
         names(false)
     )

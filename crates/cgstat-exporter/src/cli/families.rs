@@ -8,20 +8,22 @@ use clap::{Args, ValueEnum};
 use crate::metrics::{Collector, Collectors, Families, Family, lean};
 use crate::model::matches_glob;
 
-const HEADING: &str = "Families";
+pub const HEADING: &str = "Choosing metrics";
 const OWN_PREFIXES: [&str; 2] = ["cgstat_exporter_", "process_"];
 
 #[derive(Debug, Args)]
 pub struct FamilyFlags {
-    /// With lean, export only the root, pods and workloads, and what common dashboards need of them
+    /// With lean, export only what the common cAdvisor dashboards need, and skip slices and nested
+    /// cgroups
     #[arg(long = "metrics.preset", value_name = "PRESET", help_heading = HEADING)]
     #[arg(value_enum, default_value_t)]
     pub preset: Preset,
-    /// Export only these families, or these beside the lean ones; repeatable; `*` matches anything
+    /// Export only these metrics or, with the lean preset, add them to it. `*` is a wildcard.
+    /// Repeatable
     #[arg(long = "metrics.include", value_name = "FAMILY,...", help_heading = HEADING)]
     #[arg(value_delimiter = ',', value_parser = family_pattern)]
     included_families: Vec<String>,
-    /// Leave out these families, even if they are included; repeatable
+    /// Leave out these metrics, even if the preset or --metrics.include has them. Repeatable
     #[arg(long = "metrics.exclude", value_name = "FAMILY,...", help_heading = HEADING)]
     #[arg(value_delimiter = ',', value_parser = family_pattern)]
     excluded_families: Vec<String>,

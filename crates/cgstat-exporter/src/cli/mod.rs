@@ -4,6 +4,7 @@ mod cadvisor;
 mod collectors;
 mod families;
 mod flags;
+mod manual;
 mod running;
 #[cfg(test)]
 mod tests;
@@ -51,7 +52,7 @@ pub enum Action {
 /// Takes the arguments that follow the program's name.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation, Error> {
     let (cadvisor, own) = cadvisor::translate(arguments)?;
-    let matches = match short_command().try_get_matches_from(own) {
+    let matches = match manual::with_help(command()).try_get_matches_from(own) {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() => return Err(one_line(&error).into()),
         Err(help) => {
@@ -98,17 +99,6 @@ fn command() -> Command {
     Flags::command().bin_name(NAME).args(collectors::flags())
 }
 
-fn short_command() -> Command {
-    let hide_collectors = |flag: clap::Arg| {
-        let is_collector = flag.get_help_heading() == Some(collectors::HEADING);
-        flag.hide(is_collector)
-    };
-    command().mut_args(hide_collectors).after_help(format!(
-        "{}\n\ncAdvisor's flags, such as -docker_only and -port, are understood too.",
-        collectors::summary()
-    ))
-}
-
 /// clap's message without its usage section.
 fn one_line(error: &clap::Error) -> String {
     let text = error.to_string();
@@ -127,7 +117,7 @@ fn generate(document: Document) -> Result<Vec<u8>, Error> {
         Document::Bash => complete(Shell::Bash),
         Document::Zsh => complete(Shell::Zsh),
         Document::Fish => complete(Shell::Fish),
-        Document::Man => clap_mangen::Man::new(command()).render(&mut text)?,
+        Document::Man => manual::write_man_page(command(), &mut text)?,
     }
     Ok(text)
 }

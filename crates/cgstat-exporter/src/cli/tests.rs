@@ -78,6 +78,14 @@ fn flags_are_pinned() {
 }
 
 #[test]
+fn the_examples_of_the_manual_are_accepted_without_a_warning() {
+    for (_, arguments) in manual::EXAMPLES {
+        let invocation = parse_line(&arguments.replace('\'', "")).expect(arguments);
+        assert_eq!(invocation.warnings, [""; 0], "{arguments}");
+    }
+}
+
+#[test]
 fn no_flags_give_the_defaults() {
     let (config, web) = serving("");
     assert_eq!(format!("{config:?}"), format!("{:?}", Config::default()));
@@ -451,7 +459,7 @@ fn docs_list_what_the_lean_preset_keeps() {
             names.join("`, `")
         )
     });
-    assert_documented("selection.md", "| Collector | Lean families |", rows);
+    assert_documented("configuration.md", "| Collector | Lean families |", rows);
 }
 
 /// Compares the table that starts with `head` in a page of `docs/`. `UPDATE_EXPECTED=1` rewrites it.

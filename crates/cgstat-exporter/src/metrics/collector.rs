@@ -27,26 +27,26 @@ macro_rules! collectors {
 // Each has its name, whether it is on by default, and its help.
 collectors! {
     Cpu "cpu" true "CPU time and throttling";
-    Memory "memory" true "Memory use, faults and reclaim";
+    Memory "memory" true "Memory use, page faults and reclaim";
     MemoryDetail "memory_detail" true "Shared, slab and socket memory";
     Oom "oom_event" true "OOM kills";
     DiskIo "diskIO" true "Block I/O per device";
-    Pressure "pressure" true "Time stalled on CPU, memory and I/O";
-    Pids "pids" true "Threads, their limit and refused forks";
-    Network "network" true "Traffic of containers, pods and the host";
-    Spec "spec" true "Each cgroup's own limits, and its times";
-    Limits "limits" true "Inherited limits, and settings that cAdvisor leaves out";
-    Info "info" true "Workloads, units, jobs and guests; containers' states, restarts and exits";
+    Pressure "pressure" true "Time spent waiting for CPU, memory and I/O (PSI)";
+    Pids "pids" true "Thread counts, the pids limit, and forks that it refused";
+    Network "network" true "Network traffic of containers, pods and the host";
+    Spec "spec" true "Each cgroup's own CPU and memory limits, and its creation, start and last-seen times";
+    Limits "limits" true "Limits inherited from parent cgroups, and settings that cAdvisor lacks, such as memory.high";
+    Info "info" true "Names of services, jobs and guests, and containers' states, restarts and exit codes";
     Health "health" true "Results of containers' health checks";
-    Exits "exits" true "Last counters of cgroups that have ended";
+    Exits "exits" true "Final CPU time, peak memory and OOM kills of cgroups that ended in the last five minutes";
     Machine "machine" true "Processors and memory of the host";
     Filesystem "filesystem" true "Space on the host's filesystems";
     Disk "disk" true "Sizes of containers' writable layers and logs, and of volumes";
-    PerCpu "percpu" false "CPU time per processor, in place of the total of the cpu collector (v1)";
-    Process "process" false "Processes, descriptors and sockets";
+    PerCpu "percpu" false "CPU time per processor instead of one total (cgroup v1 only)";
+    Process "process" false "Counts of processes, file descriptors and sockets";
     Hugetlb "hugetlb" false "Huge pages";
     MemoryNuma "memory_numa" false "Memory per NUMA node";
-    Peaks "peaks" false "Highest memory and CPU use of workloads, sampled between scrapes";
+    Peaks "peaks" false "Peak memory and CPU use of containers, services and jobs, sampled between scrapes";
 }
 
 /// The collectors that are on.

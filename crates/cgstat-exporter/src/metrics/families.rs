@@ -19,7 +19,7 @@ families! {
         CpuThrottledPeriods: Counter Whole "container_cpu_cfs_throttled_periods_total" [] {CpuQuota Throttling LastCounts}
             "Quota periods in which the quota ran out. Only with a quota.";
         CpuThrottled: Counter Seconds "container_cpu_cfs_throttled_seconds_total" [] {CpuQuota Throttling LastCounts}
-            "Time spent waiting for new quota, anywhere in this workload or in this cgroup. Only with a quota.";
+            "Time throttled by a CPU quota, in this cgroup or, for a workload, in any of its cgroups. Only with a quota.";
         CpuBurstPeriods: Counter Whole "container_cpu_cfs_burst_periods_total" [] {CpuQuota Throttling}
             "Quota periods that drew on saved-up quota. Only with a quota.";
         CpuBurst: Counter Seconds "container_cpu_cfs_burst_seconds_total" [] {CpuQuota Throttling}
@@ -31,7 +31,7 @@ families! {
         MemoryWorkingSet: Gauge Whole "container_memory_working_set_bytes" [] {MemoryUsage MemoryStat}
             "Memory charged, less the inactive page cache.";
         MemoryUnreclaimable: Gauge Whole "cgstat_memory_unreclaimable_bytes" [] {MemoryUsage MemoryStat Unreclaimable}
-            "A workload's memory without the caches that the kernel can free. At the limit, it is killed or swaps.";
+            "A workload's memory, less the caches that the kernel can free. If this reaches the limit, the workload swaps or is killed.";
         MemoryRss: Gauge Whole "container_memory_rss" [] {MemoryStat}
             "Anonymous memory, in bytes.";
         MemoryCache: Gauge Whole "container_memory_cache" [] {MemoryStat}
@@ -43,7 +43,7 @@ families! {
         MemoryPeak: Gauge Whole "container_memory_max_usage_bytes" [] {MemoryPeak}
             "The most memory that was ever charged at once.";
         MemoryFailcnt: Counter Whole "container_memory_failcnt" [] {MemoryEvents}
-            "Times that a charge ran into the memory limit.";
+            "Times that memory use hit the limit.";
         MemoryKernel: Gauge Whole "container_memory_kernel_usage" [] {KernelMemory}
             "Kernel memory charged to the cgroup, in bytes.";
         MemoryActiveFile: Gauge Whole "container_memory_total_active_file_bytes" [] {MemoryStat}
@@ -53,9 +53,9 @@ families! {
         MemoryFaults: Counter Whole "container_memory_failures_total" ["failure_type", "scope"] {MemoryStat}
             "Page faults, all (pgfault) and those that needed I/O (pgmajfault).";
         MemoryEventsHigh: Counter Whole "container_memory_events_high_total" [] {MemoryEvents}
-            "Times that processes were slowed for passing memory.high.";
+            "Times that processes were throttled for exceeding memory.high.";
         MemoryEventsMax: Counter Whole "container_memory_events_max_total" [] {MemoryEvents}
-            "Times that use was about to pass memory.max.";
+            "Times that memory use was about to exceed memory.max.";
         MemoryDirty: Gauge Whole "container_memory_file_dirty_bytes" [] {MemoryStat}
             "Page cache that was changed and awaits writing (v2).";
         MemoryWriteback: Gauge Whole "container_memory_file_writeback_bytes" [] {MemoryStat}
@@ -79,9 +79,9 @@ families! {
     }
     Some(Peaks) => {
         MemoryUnreclaimablePeak: Gauge Whole "cgstat_memory_unreclaimable_peak_bytes" [] {Peaks LastCounts MemoryUsage MemoryStat Unreclaimable}
-            "The most unreclaimable memory that a workload had in the last window, a minute by default.";
+            "A workload's highest unreclaimable memory within --peaks.window, by default the last minute.";
         CpuPeak: Gauge Millionths "cgstat_cpu_peak_cores" [] {Peaks LastCounts CpuTime}
-            "The most CPU that a workload used between two samples in the last window, a minute by default.";
+            "A workload's highest CPU use between two samples within --peaks.window, by default the last minute.";
     }
     Some(MemoryNuma) => {
         MemoryNumaPages: Gauge Whole "container_memory_numa_pages" ["node", "scope", "type"] {Numa}
@@ -117,11 +117,11 @@ families! {
         FsWritesMerged: Counter Whole "container_fs_writes_merged_total" ["device"] {IoMerged}
             "Writes that were joined to another request (v1 with CFQ or BFQ).";
         FsReadTime: Counter Seconds "container_fs_read_seconds_total" ["device"] {IoTime}
-            "Time that the device took over reads (v1 with CFQ or BFQ).";
+            "Time that the device spent on reads (v1 with CFQ or BFQ).";
         FsWriteTime: Counter Seconds "container_fs_write_seconds_total" ["device"] {IoTime}
-            "Time that the device took over writes (v1 with CFQ or BFQ).";
+            "Time that the device spent on writes (v1 with CFQ or BFQ).";
         FsIoTime: Counter Seconds "container_fs_io_time_seconds_total" ["device"] {IoTime}
-            "Time that the device took over all requests (v1 with CFQ or BFQ).";
+            "Time that the device spent on all requests (v1 with CFQ or BFQ).";
         FsIoCurrent: Gauge Whole "container_fs_io_current" ["device"] {IoQueue}
             "Requests waiting in the queue (v1 with CFQ or BFQ).";
         FsCostUsage: Counter Seconds "container_fs_io_cost_usage_seconds_total" ["device"] {IoCost}
@@ -159,9 +159,9 @@ families! {
         Processes: Gauge Whole "container_processes" [] {Processes}
             "Processes in this workload or, outside workloads, directly in this cgroup.";
         FileDescriptors: Gauge Whole "container_file_descriptors" [] {Processes Descriptors}
-            "Descriptors that those processes have open.";
+            "Open file descriptors of the processes that container_processes counts.";
         Sockets: Gauge Whole "container_sockets" [] {Processes Descriptors Sockets}
-            "Descriptors of those processes that are sockets.";
+            "Open sockets of the processes that container_processes counts.";
         UlimitsSoft: Gauge Signed "container_ulimits_soft" ["ulimit"] {Ulimits}
             "Soft resource limit of the container's first process; -1 means none.";
     }
@@ -197,7 +197,7 @@ families! {
         SpecMemoryReservation: Gauge Whole "container_spec_memory_reservation_limit_bytes" [] {MemoryReservation}
             "The soft limit (v1) or memory.min (v2); 0 means none.";
         CreationTime: Gauge Whole "container_creation_time_seconds" [] {}
-            "When the container, or else the cgroup, was made, in Unix time.";
+            "When the container was created, or the cgroup if that is unknown, in Unix time.";
         StartTime: Gauge Whole "container_start_time_seconds" [] {StartTimes}
             "When the container last started, or else its creation time, in Unix time.";
         LastSeen: Gauge Whole "container_last_seen" [] {}
@@ -213,9 +213,9 @@ families! {
         MemoryEffectiveLimit: Gauge Whole "cgstat_memory_effective_limit_bytes" [] {MemoryLimit InheritedLimits}
             "The tightest memory limit of the cgroup and its ancestors. Absent when none has one.";
         MemoryHigh: Gauge Whole "cgstat_memory_high_bytes" [] {MemoryHigh}
-            "Use above which processes are slowed (v2). Absent when unlimited.";
+            "memory.high: the memory use above which processes are throttled (v2). Absent when unlimited.";
         MemoryLow: Gauge Whole "cgstat_memory_low_bytes" [] {MemoryLow}
-            "Use below which memory is reclaimed last (v2). Absent when unlimited.";
+            "memory.low: the amount of memory that is protected from reclaim (v2). Absent when unlimited.";
         MemorySwapLimit: Gauge Whole "cgstat_memory_swap_limit_bytes" [] {MemoryLimit SwapLimit}
             "Swap allowed on top of the memory limit; 0 means no swap. Absent when unlimited.";
     }
@@ -225,19 +225,19 @@ families! {
         CgroupInfo: Gauge Whole "cgstat_cgroup_info" ["kind", "unit", "slice", "uid", "user", "slurm_job", "slurm_sluid", "slurm_step", "guest"] {Owners}
             "Always 1. Says which systemd unit, Slurm job or guest the cgroup is, to join on id.";
         ContainerRestarts: Counter Whole "cgstat_container_restarts_total" [] {StoppedContainers}
-            "Times that Docker or Podman restarted the container. Its id changes when it stops.";
+            "Times that Docker or Podman restarted the container. The id label changes when the container stops.";
         ContainerExitCode: Gauge Signed "cgstat_container_exit_code" [] {StoppedContainers}
             "Exit code of a Docker or Podman container that is stopped.";
         ContainerState: Gauge Whole "cgstat_container_state" ["state", "uid", "user"] {StoppedContainers Owners}
             "1 for the present state of a Docker or Podman container: created, running, paused, restarting, exited or dead.";
         AutoRestarts: Counter Whole "cgstat_container_auto_restarts_total" [] {StoppedContainers}
-            "Times that its restart policy started the container again. One series, whether or not it runs.";
+            "Times that the restart policy restarted the container. The labels stay the same when the container stops.";
         LastExitCode: Gauge Signed "cgstat_container_last_exit_code" [] {StoppedContainers}
             "Exit code of the container's last run that ended. It stays while the container runs again.";
         LastExitTime: Gauge Whole "cgstat_container_last_exit_time_seconds" [] {StoppedContainers}
-            "When that run ended, in Unix time.";
+            "When the container last exited, in Unix time.";
         LastExitReason: Gauge Whole "cgstat_container_last_exit_reason" ["reason"] {StoppedContainers}
-            "1 for why that run ended: oom_kill, signal, error or completed.";
+            "Always 1. The reason label says why the container last exited: oom_kill, signal, error or completed.";
     }
     Some(Health) => {
         HealthState: Gauge Signed "container_health_state" [] {Health StoppedContainers}
@@ -263,19 +263,19 @@ families! {
         ExitedMemoryPeak: Gauge Whole "cgstat_exited_memory_peak_bytes" [] {Exits MemoryPeak}
             "Peak memory of a cgroup that ended in the last five minutes.";
         ExitedTime: Gauge Seconds "cgstat_exited_time_seconds" [] {Exits}
-            "When that cgroup ended, in Unix time.";
+            "When an exited cgroup ended, in Unix time.";
         ExitedStartTime: Gauge Whole "cgstat_exited_start_time_seconds" [] {Exits StartTimes}
-            "When it had started, in Unix time.";
+            "When an exited cgroup had started, in Unix time.";
         ExitedThrottled: Gauge Seconds "cgstat_exited_cpu_throttled_seconds" [] {Exits CpuQuota Throttling}
-            "Time that it had spent waiting for new quota. Only with a quota.";
+            "Time that an exited cgroup was throttled by its CPU quota. Only with a quota.";
         ExitedRefusedForks: Gauge Whole "cgstat_exited_refused_forks" [] {Exits RefusedForks}
-            "Its attempts to start a process or thread that a pids limit had refused.";
+            "Attempts to start a process or thread that a pids limit refused in an exited cgroup.";
         ExitedMemoryLimit: Gauge Whole "cgstat_exited_memory_limit_bytes" [] {Exits MemoryLimit InheritedLimits}
-            "The tightest memory limit of it and its ancestors. Absent when none had one.";
+            "The tightest memory limit of an exited cgroup and its ancestors. Absent when none had one.";
         ExitedCpuQuota: Gauge Millionths "cgstat_exited_cpu_quota_cores" [] {Exits CpuQuota InheritedLimits}
-            "The tightest CPU quota of it and its ancestors. Absent when none had one.";
+            "The tightest CPU quota of an exited cgroup and its ancestors. Absent when none had one.";
         ExitedCpusetCpus: Gauge Whole "cgstat_exited_cpuset_cpus" [] {Exits Cpuset}
-            "Processors in its cpuset, if it was a Slurm job.";
+            "Processors in the cpuset of an exited Slurm job.";
     }
     Some(Machine) => {
         MachineCpuCores: Gauge Whole "machine_cpu_cores" [] {Machine}
@@ -295,9 +295,9 @@ families! {
     }
     None => {
         FsUsage: Gauge Whole "container_fs_usage_bytes" ["device"] {Filesystems Layers}
-            "Space taken on a filesystem of the host (filesystem) or by a container's writable layer and logs (disk).";
+            "Space used on a filesystem of the host, or by a container's writable layer and logs.";
         FsLimit: Gauge Whole "container_fs_limit_bytes" ["device"] {Filesystems Layers}
-            "Size of that filesystem.";
+            "Size of a filesystem of the host, or of the one that holds a container's writable layer.";
         FsInodesFree: Gauge Whole "container_fs_inodes_free" ["device"] {Filesystems}
             "Inodes left on a filesystem of the host.";
         FsInodesTotal: Gauge Whole "container_fs_inodes_total" ["device"] {Filesystems Layers}

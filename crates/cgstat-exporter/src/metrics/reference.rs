@@ -34,7 +34,7 @@ fn rows() -> Vec<Row> {
                 " (off by default)"
             }
         ),
-        None => "`filesystem`, `disk` and always".into(),
+        None => "`filesystem` and `disk`, and the scrape's status".into(),
     };
     let about_host = Family::ALL
         .iter()

@@ -59,7 +59,7 @@ impl Telemetry {
         let duration = HistogramOpts::from(duration).buckets(DURATION_BUCKETS.into());
         let omitted = opts(
             "cgroups_omitted",
-            "Cgroups left out, each with its descendants, for passing a limit.",
+            "Cgroups left out because a limit was exceeded. Their descendants are left out too, but not counted.",
         );
         let degraded = opts(
             "degraded",
@@ -67,7 +67,7 @@ impl Telemetry {
         );
         let missing = opts(
             "missing",
-            "1 while a scrape lacks something that the user can supply. The log and the status page say how.",
+            "1 while metrics are missing for lack of a mount, a permission or a setting. The log and the status page give the fix.",
         );
 
         Ok(Self {
@@ -79,7 +79,7 @@ impl Telemetry {
             errors: Errors::new(&counters(
                 "errors_total",
                 "kind",
-                "Faults that cost a value, a file or a cgroup.",
+                "Errors in reading, parsing or watching files. The scrape goes on without the affected values.",
             )?),
             scrape_duration: register(&registry, Histogram::with_opts(duration))?,
             cgroups: gauge("cgroups", "Cgroups in this scrape.")?,
@@ -96,11 +96,11 @@ impl Telemetry {
             )?,
             labels_dropped: counter(
                 "container_labels_dropped_total",
-                "Container labels left out for passing the limit on their size.",
+                "Container labels left out because they exceeded the size limit.",
             )?,
             exits_dropped: counter(
                 "exits_dropped_total",
-                "Exits forgotten early because their table was full.",
+                "Exited cgroups dropped before their five minutes were up, because too many had exited.",
             )?,
             stopped_omitted: gauge(
                 "stopped_containers_omitted",
