@@ -9,6 +9,7 @@ use crate::metrics::Subject;
 use crate::model::{Component, ContainerId};
 use crate::telemetry::Telemetry;
 
+#[cfg(feature = "podman-labels")]
 pub use host::database;
 
 const ID: &str = "abababababababababababababababababababababababababababababababab";
@@ -204,6 +205,7 @@ mod tests {
 
     /// The input clears the page number of a frame in the log, and mends the checksums.
     #[test]
+    #[cfg(feature = "podman-labels")]
     fn a_log_ends_at_a_frame_of_page_zero() {
         super::database(&[0x55, 0x39, 0x8a, 0xd3, 0]);
     }
@@ -238,6 +240,7 @@ mod tests {
         }
 
         #[test]
+        #[cfg(feature = "podman-labels")]
         fn database(input in prop::collection::vec(any::<u8>(), 1..14)) {
             super::database(&input);
         }

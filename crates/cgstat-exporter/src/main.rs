@@ -10,9 +10,12 @@ mod identity;
 #[cfg(test)]
 mod invariants;
 mod lock;
+// Parts of this and of `overview` serve only the live view. The default build finds dead code.
+#[cfg_attr(not(feature = "top"), allow(dead_code))]
 mod logging;
 mod metrics;
 mod model;
+#[cfg_attr(not(feature = "top"), allow(dead_code, unused_imports))]
 mod overview;
 mod page;
 mod runtimes;
@@ -76,6 +79,7 @@ fn run(action: Action, hangup: HeldHangup) -> Result<(), Error> {
             drop(hangup);
             scrape_once(*config)
         }
+        #[cfg(feature = "top")]
         Action::Top(config) if top::has_screen() => top::live(*config, || drop(hangup)),
         Action::Top(config) => {
             drop(hangup);

@@ -3,6 +3,7 @@
 mod cadvisor;
 mod collectors;
 mod families;
+mod features;
 mod flags;
 mod manual;
 mod running;
@@ -96,7 +97,11 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
 }
 
 fn command() -> Command {
-    Flags::command().bin_name(NAME).args(collectors::flags())
+    let command = Flags::command().bin_name(NAME).args(collectors::flags());
+    match features::long_version() {
+        Some(version) => command.long_version(version),
+        None => command,
+    }
 }
 
 /// clap's message without its usage section.

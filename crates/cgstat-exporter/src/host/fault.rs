@@ -17,6 +17,8 @@ pub enum Fault {
     Malformed,
     /// A writer is in the middle of a change.
     Busy,
+    /// Its reader is behind a Cargo feature that this build lacks.
+    NotBuilt,
     /// Any other error number.
     Os(i32),
 }
@@ -25,6 +27,11 @@ impl Fault {
     /// Whether the next attempt may succeed with nothing on the host having changed.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Busy | Self::Os(_))
+    }
+
+    /// Whether the file or its reader is not there, which is not an error.
+    pub fn is_absence(self) -> bool {
+        matches!(self, Self::Missing | Self::NotBuilt)
     }
 
     /// Whether this process lacked descriptors or memory.
@@ -126,6 +133,7 @@ impl fmt::Display for Fault {
             Self::TooLarge => "over the size limit",
             Self::Malformed => "incomplete or not in the expected format",
             Self::Busy => "being written",
+            Self::NotBuilt => "this exporter was built without its reader",
             Self::Os(errno) => Errno::from_raw(*errno).desc(),
         })
     }

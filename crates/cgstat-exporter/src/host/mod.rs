@@ -23,6 +23,7 @@ mod procfs;
 mod reachable;
 mod root;
 mod settings;
+#[cfg(feature = "podman-labels")]
 pub mod sqlite;
 mod traces;
 mod watch_budget;

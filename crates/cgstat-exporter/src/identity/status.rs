@@ -42,7 +42,7 @@ impl Problem {
         match self {
             Self::Unusable { fault, .. } => (2, (fault != Fault::Missing).into()),
             Self::Unknown(rank) => (1, usize::MAX - rank),
-            Self::Incomplete { fault, .. } => (0, (fault != Fault::Missing).into()),
+            Self::Incomplete { fault, .. } => (0, (!fault.is_absence()).into()),
         }
     }
 
@@ -68,6 +68,7 @@ impl Problem {
             (Fault::Denied, _) if store.root.seen_by.is_some() => CURE_FOR_NAMESPACE.into(),
             (Fault::Denied, _) => cure_for_denial(store.user.is_none()).into(),
             (Fault::Missing, _) => format!("mount the whole root with {mount}"),
+            (Fault::NotBuilt, _) => runtimes::CURE_FOR_NOT_BUILT.into(),
             _ => "it is tried again on every scrape".to_owned(),
         };
         if let Self::Incomplete { gap, .. } = self {
@@ -195,7 +196,7 @@ impl Status {
                 }
                 continue;
             };
-            if let Some(fault) = problem.fault().filter(|&fault| fault != Fault::Missing) {
+            if let Some(fault) = problem.fault().filter(|fault| !fault.is_absence()) {
                 telemetry.errors.count(fault.metadata_kind());
             }
             // A cgroup is often a moment ahead of its metadata, which is not worth a warning.

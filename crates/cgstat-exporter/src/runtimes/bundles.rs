@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use ring::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 
 use super::oci::Layout;
 use super::whereabouts::Whereabouts;
@@ -270,10 +270,8 @@ fn list(dir: &HostDir, most: usize) -> (Vec<Box<str>>, Option<Fault>) {
 /// The bundle's name if that has the usual form, and otherwise a hash of where it is.
 fn own_id(folder: &str, origin: &Origin) -> ContainerId {
     ContainerId::parse(split(folder).1.as_bytes()).unwrap_or_else(|| {
-        let mut bytes = [0; ContainerId::DIGITS / 2];
         let path = origin.root.join(folder);
-        bytes.copy_from_slice(digest(&SHA256, path.as_os_str().as_bytes()).as_ref());
-        ContainerId::from(bytes)
+        ContainerId::from(Sha256::digest(path.as_os_str().as_bytes()).0)
     })
 }
 

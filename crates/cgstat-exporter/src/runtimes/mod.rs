@@ -28,6 +28,7 @@ mod whereabouts;
 pub use api::{Daemon, Endpoint};
 pub use context::{Context, DEFAULT_MAX_STOPPED, Options};
 pub use filter::{ContainerFilter, LabelPattern, Patterns};
+pub use libpod::CURE_FOR_NOT_BUILT;
 pub use locate::{Root, daemons};
 pub use placement::Placement;
 pub use record::{ExitRecord, Gap, Network, Record};

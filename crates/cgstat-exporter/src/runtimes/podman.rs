@@ -197,7 +197,7 @@ impl Runtime for Podman {
         let gap = (gaps
             .into_iter()
             .filter_map(|(gap, fault)| Some((gap, fault?))))
-        .min_by_key(|&(_, fault)| fault == Fault::Missing);
+        .min_by_key(|&(_, fault)| fault.is_absence());
         let image = entry.image.as_deref().unwrap_or_default();
         let parts = (rows.config_mark, known.network.value.is_some(), health);
         let given = Fingerprint::of((&*entry.name, image, parts, gap));

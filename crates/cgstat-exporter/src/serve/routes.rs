@@ -93,6 +93,10 @@ async fn answer(server: &Server, rules: &Rules, client: &Client, request: &Reque
         message(status, reason)
     };
 
+    if let Some(reason) = rules.suspension() {
+        let answer = refuse(Refusal::Tls, StatusCode::SERVICE_UNAVAILABLE, reason);
+        return with(answer, header::CONNECTION, "close");
+    }
     if client.handshake.is_none() && rules.tls.is_some() {
         // `--healthcheck` holds no certificate, so for it the kind of refusal is the answer.
         let reason = "this port speaks HTTPS only";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hyper::header::HeaderValue;
-use ring::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::engine::flight::{Collection, Failure, Flight};
@@ -27,7 +27,7 @@ pub fn refresh(token_interval: Option<Duration>) -> Duration {
 }
 
 pub fn content_security_policy() -> Option<HeaderValue> {
-    let hash = BASE64_STANDARD.encode(digest(&SHA256, status::SCRIPT.as_bytes()));
+    let hash = BASE64_STANDARD.encode(Sha256::digest(status::SCRIPT.as_bytes()));
     let policy = format!(
         "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{hash}'; connect-src 'self'"
     );

@@ -3,39 +3,28 @@
 //! Only `live/` knows of terminals and of ratatui.
 
 mod headings;
+#[cfg(feature = "top")]
 mod live;
 mod plain;
 
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::thread;
-
-use nix::sys::resource::{Resource, getrlimit};
 
 use crate::Error;
 use crate::engine::{Config, Scraper};
 use crate::metrics::Collector;
 use crate::overview::{Baseline, Depth, MIN_SPAN, Overview};
 use crate::telemetry::Telemetry;
-
-/// For what is open besides held files.
-const RESERVED_DESCRIPTORS: u64 = 64;
-
-/// Whether standard output can show a table that changes.
-pub fn has_screen() -> bool {
-    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb")
-}
-
-/// Runs until the user or a signal ends it. `on_listening` is called once signals are handled.
-pub fn live(config: Config, on_listening: impl FnOnce()) -> Result<(), Error> {
-    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
-    let spare = limit.saturating_sub(RESERVED_DESCRIPTORS);
-    let spare = spare.try_into().unwrap_or(usize::MAX);
-    live::run(Observer::new(config, spare)?, on_listening)
-}
+#[cfg(feature = "top")]
+pub use live::{has_screen, live};
 
 /// The table over one second, and then what needs attention.
 pub fn once(mut config: Config) -> Result<String, Error> {
+    if !cfg!(feature = "top") {
+        log::warn!(
+            "the table is printed once and is not live, because this exporter was built without the Cargo feature `top`"
+        );
+    }
     // Watches and peaks serve only those who stay.
     config.collectors.set(Collector::Peaks, false);
     config.max_watches = Some(0);

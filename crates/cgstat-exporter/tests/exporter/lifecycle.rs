@@ -238,10 +238,19 @@ fn healthcheck_finds_the_running_exporter() {
 #[test]
 fn describes_itself() {
     let version = concat!("cgstat-exporter ", env!("CARGO_PKG_VERSION"), "\n");
-    assert_eq!(
-        [stdout(&["--version"]), stdout(&["-version"])],
-        [version; 2]
-    );
+    // A second line names the features that are left out.
+    let has_all = cfg!(all(
+        feature = "podman-labels",
+        feature = "tls",
+        feature = "top"
+    ));
+    for printed in [stdout(&["--version"]), stdout(&["-version"])] {
+        assert_eq!(
+            printed.strip_prefix(version).map(str::is_empty),
+            Some(has_all),
+            "{printed}"
+        );
+    }
     let help = stdout(&["-help"]);
     assert!(help.contains("--web.listen-address") && help.contains("memory_numa"));
     assert!(!help.contains("--no-collector.cpu") && !help.contains("housekeeping"));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 
 use crate::support::{Exporter, Tree, fixture};
 
@@ -18,7 +18,7 @@ fn the_policy_allows_its_own_script_and_nothing_from_elsewhere() {
     let answer = Exporter::start(&[&tree.flag()]).get("/");
     let page = answer.text();
     let script = between(&page, "<script>", "</script>");
-    let hash = BASE64_STANDARD.encode(digest(&SHA256, script.as_bytes()));
+    let hash = BASE64_STANDARD.encode(Sha256::digest(script.as_bytes()));
     assert_eq!(
         answer.header("content-security-policy").unwrap(),
         format!(

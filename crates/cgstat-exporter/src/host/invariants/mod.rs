@@ -1,7 +1,9 @@
 //! Holds the readers of the host's files to slow, plain versions of themselves, on any input.
 
+#[cfg(feature = "podman-labels")]
 mod database;
 
+#[cfg(feature = "podman-labels")]
 pub use database::database;
 
 use std::collections::HashSet;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::host::{Fault, Host, cure_for_denial};
 use crate::runtimes::containerd_database::{FILE, FOLDER};
+use crate::runtimes::libpod::CURE_FOR_NOT_BUILT;
 
 /// For each store.
 pub const MAX_VOLUMES: usize = 10_000;
@@ -45,6 +46,8 @@ pub enum Lack {
     Unreadable(PathBuf, Fault),
     Driver(Vec<u8>),
     TooManyVolumes(PathBuf),
+    /// This build cannot read Podman's database.
+    NotBuilt,
 }
 
 impl Lack {
@@ -74,6 +77,11 @@ impl Lack {
     pub fn message(&self, part: Part, host: &Host) -> Option<String> {
         let cause_and_cure = match self {
             Self::Gone => return None,
+            Self::NotBuilt => {
+                return Some(format!(
+                    "podman's volumes and logs are measured only in their usual places, and no volume is tied to its containers, because this exporter was built without the reader of podman's database: {CURE_FOR_NOT_BUILT}, or pass --no-collector.disk"
+                ));
+            }
             Self::NotFound(folder) => format!(
                 "those of running containers are not in {}: if the runtime keeps them there, mount it with -v {}:{0}:ro,rslave, and otherwise mount the folder that it uses; or",
                 folder.display(),

@@ -10,7 +10,7 @@ use super::folder::{Folder, top_folder};
 use super::lack::Lack;
 use super::layout::{Attachments, Clues, Container, Layout};
 use super::volume::{DATA, VOLUMES, Volumes, chosen_name};
-use crate::host::{Host, HostDir, open_place};
+use crate::host::{Fault, Host, HostDir, open_place};
 use crate::model::Origin;
 use crate::runtimes::context::Context;
 use crate::runtimes::json::{Few, Pairs, Text};
@@ -112,6 +112,11 @@ impl Layout for Podman {
                 lack: Some(Lack::within(&origin.root, fault)),
                 ..volumes
             },
+            Err(Fault::NotBuilt) => {
+                let mut volumes = Volumes::list(origin, host, |_, _| false);
+                volumes.lack.get_or_insert(Lack::NotBuilt);
+                volumes
+            }
             Err(_) => Volumes::list(origin, host, |_, _| false),
         }
     }

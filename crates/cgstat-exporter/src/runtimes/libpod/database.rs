@@ -4,46 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::column::Column;
+use super::file::File;
 use super::places::{Format, places};
-use crate::host::{Fault, Fingerprint, Host, HostDir, bolt, optional, sqlite};
+use crate::host::{Fault, Fingerprint, Host, HostDir, optional};
 use crate::model::{ContainerId, Origin};
 use crate::telemetry::Telemetry;
 
 /// How often the settings are read again, and a further database is looked for.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Column {
-    Config,
-    State,
-    ExitCode,
-    ExitTime,
-    Volume,
-}
-
-impl Column {
-    fn in_sqlite(self) -> sqlite::Column {
-        let (table, name) = match self {
-            Self::Config => ("ContainerConfig", "JSON"),
-            Self::State => ("ContainerState", "JSON"),
-            Self::ExitCode => ("ContainerExitCode", "ExitCode"),
-            Self::ExitTime => ("ContainerExitCode", "Timestamp"),
-            Self::Volume => ("VolumeConfig", "JSON"),
-        };
-        let file = Format::Sqlite.file();
-        sqlite::Column { file, table, name }
-    }
-
-    fn in_bolt(self, root: &bolt::Bucket<'_>, key: &[u8]) -> Result<Vec<u8>, Fault> {
-        match self {
-            Self::Config => root.bucket(b"ctr")?.bucket(key)?.get(b"config"),
-            Self::State => root.bucket(b"ctr")?.bucket(key)?.get(b"state"),
-            Self::ExitCode => root.bucket(b"exit-code")?.get(key),
-            Self::ExitTime => root.bucket(b"exit-code-time-stamp")?.get(key),
-            Self::Volume => root.bucket(b"vol")?.bucket(key)?.get(b"config"),
-        }
-    }
-}
 
 /// All the databases of one store. Files stay open from their first use until [`Self::close`].
 pub struct Database {
@@ -75,9 +44,7 @@ impl Database {
 
     pub fn close(&mut self) {
         (self.version, self.has_searched) = (None, false);
-        for file in &mut self.files {
-            (file.tables, file.bolt) = (Vec::new(), None);
-        }
+        self.files.iter_mut().for_each(File::close);
     }
 
     /// Equal versions other than the default prove that nothing was committed in between.
@@ -172,12 +139,7 @@ impl Database {
             let is_it = |file: &File| (&file.dir, file.format) == (dir, *format);
             match stamp {
                 Ok(Some(_)) if self.files.iter().any(is_it) => {}
-                Ok(Some(_)) => self.files.push(File {
-                    dir: dir.clone(),
-                    format: *format,
-                    tables: Vec::new(),
-                    bolt: None,
-                }),
+                Ok(Some(_)) => self.files.push(File::new(dir.clone(), *format)),
                 Err(fault) if fault.is_transient() => return Err(fault),
                 Err(Fault::Denied) if dir.starts_with(&self.origin.root) => {
                     none_found = Fault::Denied
@@ -186,64 +148,5 @@ impl Database {
             }
         }
         self.files.first().map(drop).ok_or(none_found)
-    }
-}
-
-struct File {
-    dir: PathBuf,
-    format: Format,
-    tables: Vec<(Column, sqlite::Reader)>,
-    bolt: Option<bolt::Database>,
-}
-
-impl File {
-    fn version(&self) -> Result<Fingerprint, Fault> {
-        let (dir, name) = (HostDir::open(&self.dir)?, self.format.file());
-        match self.format {
-            Format::Sqlite => sqlite::state(&dir, name),
-            Format::Bolt => Ok(dir.stamp(format_args!("{name}"))?.proof()),
-        }
-    }
-
-    fn get(&mut self, column: Column, key: &[u8]) -> Result<Vec<u8>, Fault> {
-        match (self.format, column) {
-            (Format::Bolt, _) => self.bolt()?.read(|root| column.in_bolt(&root, key)),
-            (Format::Sqlite, Column::ExitCode | Column::ExitTime) => {
-                Ok(self.table(column)?.integer(key)?.to_string().into())
-            }
-            (Format::Sqlite, _) => self.table(column)?.get(key),
-        }
-    }
-
-    fn for_each_volume(&mut self, visit: &mut impl FnMut(&[u8])) -> Result<(), Fault> {
-        if self.format == Format::Sqlite {
-            return self.table(Column::Volume)?.for_each(visit);
-        }
-        self.bolt()?.read(|root| {
-            let Some(volumes) = optional(root.bucket(b"vol"))? else {
-                return Ok(());
-            };
-            let mut all = Ok(());
-            volumes.for_each(|name, _| {
-                all = all.and_then(|()| Column::Volume.in_bolt(&root, name).map(|it| visit(&it)));
-            })?;
-            all
-        })
-    }
-
-    fn table(&mut self, column: Column) -> Result<&mut sqlite::Reader, Fault> {
-        let known = self.tables.iter().position(|it| it.0 == column);
-        let position = known.unwrap_or(self.tables.len());
-        if known.is_none() {
-            let reader = sqlite::Reader::new(HostDir::open(&self.dir)?, column.in_sqlite());
-            self.tables.push((column, reader));
-        }
-        Ok(&mut self.tables[position].1)
-    }
-
-    fn bolt(&mut self) -> Result<&bolt::Database, Fault> {
-        let open = || bolt::Database::open(&HostDir::open(&self.dir)?, self.format.file());
-        let opened = self.bolt.take().map_or_else(open, Ok)?;
-        Ok(self.bolt.insert(opened))
     }
 }

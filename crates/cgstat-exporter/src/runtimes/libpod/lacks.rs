@@ -10,6 +10,9 @@ use crate::model::{Need, Origin};
 use crate::runtimes::context::Context;
 use crate::telemetry::Topic;
 
+/// For [`Fault::NotBuilt`], which only Podman's database gives.
+pub const CURE_FOR_NOT_BUILT: &str = "use a build with the Cargo feature `podman-labels`";
+
 /// A fault that may pass by itself is told of once it has been met on so many scrapes in a row.
 const PATIENCE: u8 = 5;
 
@@ -154,6 +157,7 @@ impl Lacks {
 fn cure(fault: Fault, origin: &Origin) -> &'static str {
     match fault {
         Fault::Denied => cure_for_denial(origin.user.is_none()),
+        Fault::NotBuilt => CURE_FOR_NOT_BUILT,
         Fault::Busy => "if Podman was killed while it wrote, `podman ps` mends that",
         _ => "it is tried again on every scrape",
     }

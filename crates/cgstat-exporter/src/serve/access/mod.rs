@@ -1,15 +1,18 @@
 //! Who may connect and ask: the rules of `--web.config.file`, kept current as its files change.
 
+mod demands;
 mod file;
 mod headers;
 mod passwords;
 mod rate;
+#[cfg_attr(not(feature = "tls"), path = "without_tls.rs")]
 mod tls;
 
 use std::fs;
 use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -18,12 +21,15 @@ use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
 
 use super::lock;
 use crate::telemetry::{Degradation, Telemetry};
+pub use demands::Demands;
 use file::{TlsConfig, WebConfig};
 pub use passwords::Verdict;
 use passwords::{Checker, Users};
 use rate::{Bucket, Limit};
-pub use tls::Demands;
 use tls::Tls;
+
+const TLS_NOT_BUILT: &str = "tls_server_config asks for TLS, but this exporter was built without \
+    the Cargo feature `tls`; use a build that has it, or remove tls_server_config";
 
 /// What a usable file may not have meant. They are logged once it is in force.
 type Warnings = Vec<String>;
@@ -36,6 +42,8 @@ pub struct Rules {
     users: Option<Users>,
     limit: Option<Limit>,
     warnings: Warnings,
+    /// The file has since asked for TLS, which this build lacks.
+    is_suspended: AtomicBool,
 }
 
 impl Rules {
@@ -69,7 +77,13 @@ impl Rules {
             users,
             limit: Limit::new(&config.rate_limit, &mut warnings)?,
             warnings,
+            is_suspended: AtomicBool::new(false),
         })
+    }
+
+    /// Why nothing may be served until the file is mended.
+    pub fn suspension(&self) -> Option<&'static str> {
+        (self.is_suspended.load(Ordering::Relaxed)).then_some(TLS_NOT_BUILT)
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -208,6 +222,15 @@ impl Source {
                         format_args!("rate_limit is tighter than in {path} until a restart"),
                     ),
                 }
+            }
+            // The previous settings would go on serving in clear text, and no retry can change that.
+            Err(problem) if problem == TLS_NOT_BUILT => {
+                rules.is_suspended.store(true, Ordering::Relaxed);
+                log::error!("cannot reload {path}: {problem}");
+                degraded.begin(
+                    Degradation::WebConfig,
+                    format_args!("refusing every request until {path} can be used"),
+                );
             }
             Err(problem) => {
                 // Every request retries, so a shortage that lasts would flood the log.

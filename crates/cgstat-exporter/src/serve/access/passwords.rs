@@ -11,7 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::HeaderMap;
 use hyper::header::AUTHORIZATION;
-use ring::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::serve::lock;
@@ -75,7 +75,7 @@ impl Users {
         };
         let whole = [hash.as_bytes(), user.as_bytes(), b":", &password].concat();
         let attempt = Attempt {
-            fingerprint: digest(&SHA256, &whole).as_ref().into(),
+            fingerprint: Sha256::digest(&whole).to_vec(),
             user: own_hash.is_some().then_some(user),
             hash: hash.clone(),
             password,

@@ -8,12 +8,13 @@ mod table;
 mod tests;
 mod view;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use ratatui::crossterm::event::{self, Event, KeyEvent};
@@ -22,6 +23,7 @@ use signal_hook::iterator::Signals;
 
 use super::Observer;
 use crate::Error;
+use crate::engine::Config;
 use crate::overview::{Depth, MIN_SPAN, Overview};
 use screen::Screen;
 use view::{Request, View};
@@ -30,6 +32,8 @@ use view::{Request, View};
 const PERIOD: Duration = Duration::from_secs(2);
 /// After a slow reading the pause is this many times as long as it took.
 const REST_FACTOR: u32 = 4;
+/// For what is open besides held files.
+const RESERVED_DESCRIPTORS: u64 = 64;
 
 enum Message {
     Reading(Result<Box<Overview>, Error>),
@@ -39,7 +43,20 @@ enum Message {
     End(Result<(), Error>),
 }
 
-pub fn run(observer: Observer, on_listening: impl FnOnce()) -> Result<(), Error> {
+/// Whether standard output can show a table that changes.
+pub fn has_screen() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb")
+}
+
+/// Runs until the user or a signal ends it. `on_listening` is called once signals are handled.
+pub fn live(config: Config, on_listening: impl FnOnce()) -> Result<(), Error> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+    let spare = limit.saturating_sub(RESERVED_DESCRIPTORS);
+    let spare = spare.try_into().unwrap_or(usize::MAX);
+    run(Observer::new(config, spare)?, on_listening)
+}
+
+fn run(observer: Observer, on_listening: impl FnOnce()) -> Result<(), Error> {
     // With no buffer, readings cannot pile up behind a terminal that takes no output.
     let (sender, messages) = mpsc::sync_channel(0);
     let ending = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];

@@ -1,10 +1,12 @@
 //! `--web.config.file`, with curl as the client.
 
+#[cfg(feature = "tls")]
 mod clients;
 mod file;
 mod passwords;
 mod rate_limit;
 mod reload;
+#[cfg(feature = "tls")]
 mod tls;
 
 use std::fs;

@@ -13,16 +13,8 @@ use super::certificate::Certificate;
 use super::failure::because;
 use super::pem::Pem;
 use crate::serve::access::Warnings;
+use crate::serve::access::demands::Demands;
 use crate::serve::access::file::TlsConfig;
-
-/// What no client gets in without.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Demands {
-    pub certificate: bool,
-    /// One that `client_ca_file` vouches for.
-    pub trusted_certificate: bool,
-    pub listed_name: bool,
-}
 
 /// Whatever else it asks, a client that shows a certificate must prove that it has the key.
 #[derive(Debug)]

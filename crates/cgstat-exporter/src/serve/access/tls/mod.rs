@@ -18,9 +18,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::Warnings;
+use super::demands::Demands;
 use super::file::TlsConfig;
 use crate::serve::socket::Socket;
-pub use clients::Demands;
 use clients::Verifier;
 use pem::{Pem, ReadFile};
 
