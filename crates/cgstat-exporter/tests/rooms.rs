@@ -140,6 +140,8 @@ fn only_a_runtimes_own_file_and_the_register_name_it() {
         for (path, code) in code_in(&source_dir().join(room)) {
             // Its bridge is one of the network interfaces that cAdvisor leaves out.
             let code = code.to_lowercase().replace("b\"docker\"", "");
+            // The reader of SQLite is built only for this feature.
+            let code = code.replace("feature = \"podman-labels\"", "");
             for runtime in ["docker", "podman", "libpod", "containerd", "crio", "cri-o"] {
                 assert!(!code.contains(runtime), "{path:?} names {runtime}");
             }

@@ -189,6 +189,7 @@ fn unchanged_podman_containers_cost_no_allocation() {
 
 /// A third run, a third have stopped, and the rest are another tool's. Few stopped ones are exported.
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn unchanged_states_of_podman_cost_no_allocation() {
     let [few, many] = [9, 300].map(|count| {
         let mut fleet = Fleet::with(&Options {
@@ -309,6 +310,7 @@ fn a_look_up_follows_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn running_out_of_descriptors_is_not_remembered() {
     // The limit is the whole process's, so the test runs again in a process of its own.
     const IS_ALONE: &str = "CGSTAT_TEST_IS_ALONE";

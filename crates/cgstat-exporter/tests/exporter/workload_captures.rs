@@ -251,6 +251,10 @@ fn the_units_inside_nspawn_are_not_the_hosts() {
 #[test]
 fn scrapes_equal_the_golden_ones() {
     for capture in ALL {
+        if capture == PODMAN && !cfg!(feature = "podman-labels") {
+            eprintln!("skipped: {capture} needs the feature podman-labels");
+            continue;
+        }
         assert_golden(capture);
     }
 }

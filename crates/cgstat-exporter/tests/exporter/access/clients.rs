@@ -5,7 +5,9 @@ use rcgen::{
     KeyUsagePurpose, NameConstraints, SanType, date_time_ymd,
 };
 
-use super::{Change, Site, TLS, head, trusting};
+use super::{Site, TLS, head, trusting};
+
+type Change = fn(&mut rcgen::CertificateParams);
 
 #[test]
 fn each_kind_of_check_admits_whom_it_should() {

@@ -15,7 +15,7 @@ fn text_that_is_not_utf8_is_found() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn the_file_reads_the_same_however_it_was_saved() {
     let site = Site::new();
     let hash = bcrypt::hash("a", 4).unwrap();
@@ -61,7 +61,7 @@ fn configured_headers_are_sent() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn a_faulty_file_stops_start_up_and_is_named() {
     let site = Site::new();
     let block = |label| format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n");
@@ -195,7 +195,7 @@ fn a_file_that_asks_for_nothing_starts_with_a_warning() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn what_may_not_be_meant_starts_with_a_warning() {
     let site = Site::new();
     for (more, warning, status) in [

@@ -27,7 +27,6 @@ use tempfile::TempDir;
 
 use crate::support::{Exporter, PATIENCE, Tree};
 
-type Change = fn(&mut CertificateParams);
 type Issuer = CertifiedIssuer<'static, KeyPair>;
 type TlsClient = StreamOwned<ClientConnection, TcpStream>;
 

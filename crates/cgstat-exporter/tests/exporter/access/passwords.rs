@@ -63,7 +63,7 @@ fn wrong_passwords_are_shed_while_a_known_one_gets_through() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn the_health_check_needs_no_credentials() {
     let site = Site::new();
     for config in [

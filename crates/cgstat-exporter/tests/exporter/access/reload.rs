@@ -6,7 +6,7 @@ use super::{CLIENT_CERTIFICATES, NO_RESPONSE, Site, TLS, head, trusting, users};
 use crate::support::eventually;
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn a_renewed_certificate_is_picked_up_and_a_broken_one_is_not() {
     let site = Site::new();
     let exporter = site.start(TLS);
@@ -25,7 +25,7 @@ fn a_renewed_certificate_is_picked_up_and_a_broken_one_is_not() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn a_file_that_has_lost_its_allowed_names_is_not_taken_up() {
     let site = Site::new();
     let unnamed = format!("{TLS}{CLIENT_CERTIFICATES}");
@@ -64,7 +64,7 @@ fn sighup_rereads_the_file_and_a_faulty_one_shows_as_degraded() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn no_reload_opens_the_port() {
     let site = Site::new();
     let exporter = site.start(&users("a", 4));
@@ -102,7 +102,7 @@ fn no_reload_opens_the_port() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "tls"), ignore = "needs the feature tls")]
+#[cfg_attr(not(feature = "tls"), ignore = "needs the feature")]
 fn more_protection_applies_at_once_and_to_open_connections() {
     let site = Site::new();
     let exporter = site.start("# to do\n");

@@ -102,6 +102,7 @@ fn docker_equals_cadvisor() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn podman_equals_cadvisor() {
     // The capture lacks Podman's database, so a copy gets one with the labels that were set.
     let copy = Rootfs::without_cgroups(TempDir::new().unwrap());

@@ -62,6 +62,7 @@ impl Rootfs {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn a_rename_keeps_the_labels_and_a_broken_list_keeps_the_name() {
     let host = Rootfs::new();
     host.podman(&[(10, "old")]);
@@ -116,6 +117,7 @@ fn volatile_rootless_and_pod_containers_are_found() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn only_committed_labels_are_read_whatever_locks_are_held() {
     for mode in ["DELETE", "PERSIST", "WAL"] {
         let host = Rootfs::new();
@@ -155,6 +157,7 @@ fn only_committed_labels_are_read_whatever_locks_are_held() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn a_log_that_has_started_again_hides_its_older_frames() {
     let host = Rootfs::new();
     host.podman(&[(10, "web")]);
@@ -176,6 +179,7 @@ fn a_log_that_has_started_again_hides_its_older_frames() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn an_unusable_database_costs_only_the_labels() {
     let spoilers: [fn(&Path); 5] = [
         |path| fs::write(path, SECRET.repeat(100)).unwrap(),
@@ -252,6 +256,7 @@ fn a_restart_within_the_same_cgroup_is_followed() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn a_start_reads_as_little_among_5000_records_as_among_50() {
     let [few, many] = [50, 5000].map(|count| {
         let host = Rootfs::new();

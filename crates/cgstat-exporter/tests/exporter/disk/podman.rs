@@ -60,6 +60,7 @@ impl Rootfs {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn podman_has_layers_logs_and_volumes_wherever_its_database_puts_them() {
     let host = Rootfs::new();
     let usual = format!("{ROOT}/overlay-containers/{}/userdata/ctr.log", id(10));
@@ -115,6 +116,7 @@ fn podman_has_layers_logs_and_volumes_wherever_its_database_puts_them() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn a_users_volumes_are_apart_from_roots_and_others_files_are_not_their_logs() {
     let (host, own) = (Rootfs::new(), "/home/ann/.local/share/containers/storage");
     host.write("/etc/passwd", "ann:x:54321:54321::/home/ann:/bin/sh\n");

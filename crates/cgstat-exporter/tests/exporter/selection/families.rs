@@ -52,6 +52,7 @@ fn rare_figures(is_v1: bool) -> Rootfs {
 }
 
 #[test]
+#[cfg_attr(not(feature = "podman-labels"), ignore = "needs the feature")]
 fn each_family_alone_has_the_samples_that_it_has_among_all() {
     let mut compared = BTreeSet::new();
     for name in CAPTURES {

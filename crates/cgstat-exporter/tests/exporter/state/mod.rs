@@ -1,6 +1,7 @@
 //! Containers' states, last exits and restarts, and Podman's health.
 
 mod docker;
+#[cfg(feature = "podman-labels")]
 mod podman;
 
 use std::fs;
