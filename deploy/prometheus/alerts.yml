@@ -262,16 +262,17 @@ groups:
 
       - alert: ContainerDown
         # It goes by name, so that it lasts through changes of state and a container made anew.
+        # A pod's failed containers are left out: kubelet keeps them, and restarts under a new name.
         expr: |
           max by (job, instance, name, uid, user) (
             (
               cgstat_container_state{state=~"paused|restarting"}
               or
               # 143 is the code of a program that was asked to stop.
-              cgstat_container_state{state=~"exited|dead"}
+              cgstat_container_state{state=~"exited|dead",pod=""}
               unless on (job, instance, id) (cgstat_container_last_exit_code == 0 or cgstat_container_last_exit_code == 143)
               or
-              cgstat_container_state{state="created"}
+              cgstat_container_state{state="created",pod=""}
               and on (job, instance, id) cgstat_container_last_exit_reason{reason="error"}
             )
             # A host may keep hundreds that ended long ago, so it must have run, ended or been made lately.

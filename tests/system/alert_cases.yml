@@ -394,6 +394,13 @@ tests:
       - {series: 'cgstat_container_state{id="11",name="replaced",state="running"}', values: 1x19 stale}
       - {series: 'cgstat_container_state{id="11",name="replaced",state="exited"}', values: _x20 1 stale}
       - {series: 'cgstat_container_state{id="12",name="replaced",state="running"}', values: _x21 1x129}
+      # Under cri-dockerd, kubelet restarts a container under a new name and keeps the failed one.
+      - {series: 'cgstat_container_state{id="13",name="k8s_web_0",pod="web",state="running"}', values: 1x19 stale}
+      - {series: 'cgstat_container_state{id="13",name="k8s_web_0",pod="web",state="exited"}', values: _x20 1x130}
+      - {series: 'cgstat_container_last_exit_code{id="13",name="k8s_web_0",pod="web"}', values: _x20 1x130}
+      - {series: 'cgstat_container_state{id="14",name="k8s_web_1",pod="web",state="running"}', values: _x21 1x129}
+      - {series: 'cgstat_container_state{id="15",name="k8s_db_0",pod="db",state="created"}', values: _x20 1x130}
+      - {series: 'cgstat_container_last_exit_reason{id="15",name="k8s_db_0",pod="db",reason="error"}', values: _x20 1x130}
     alert_rule_test:
       - {alertname: ContainerDown, eval_time: 19m}
       - alertname: ContainerDown
