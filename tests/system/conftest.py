@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from harness.command import run
+from harness.exporter import REPOSITORY
 
 
 @dataclass
@@ -67,3 +69,10 @@ def credentials(tmp_path):
     made.issue("client", signer="ca")
     made.issue("outsider", signer="stranger")
     return made
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """The folder of kubectl, etcd and kube-apiserver."""
+    folder = run(REPOSITORY / "tests/guest/deploy/fetch-tools").stdout.strip()
+    return Path(folder) if folder else pytest.skip("micromamba is not installed")

@@ -16,7 +16,7 @@ spec:
         - name: exporter
           image: cgstat-exporter
           # Sizes would take a capability and every container's files, and kubelet already walks
-          # those to enforce its limits on ephemeral storage. docs/deploy.md says how to have them.
+          # those to enforce its limits on ephemeral storage. docs/kubernetes.md has the steps.
           args: [--no-collector.disk, --collector.peaks]
           ports:
             - {name: metrics, containerPort: 8080}
