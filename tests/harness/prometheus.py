@@ -80,6 +80,9 @@ class Prometheus(Server):
             target["lastError"] for target in targets if target["scrapePool"] == job_name
         )
 
+    def version(self) -> str:
+        return str(self._api("status/buildinfo")["version"])
+
     def _api(self, endpoint: str, **parameters: str) -> Any:
         reply = get(self.port, f"/api/v1/{endpoint}?{urlencode(parameters)}")
         if reply.status != 200:
@@ -94,6 +97,8 @@ def stand_in(name: str, series: str) -> Iterator[dict[str, object]]:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             self.send_response(200)
+            # Prometheus 3 refuses a reply that does not name its format.
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.end_headers()
             self.wfile.write(series.encode())
 

@@ -1,12 +1,10 @@
-"""TLS, client certificates and basic auth, with real clients."""
+"""TLS, client certificates and basic auth, with curl as the client."""
 
-import json
 import subprocess
 
 import pytest
 from harness.exporter import FIXTURES, Exporter
 from harness.exposition import Scrape
-from harness.prometheus import Prometheus, job
 from harness.wait import until
 
 TREE = f"--path.rootfs={FIXTURES}/docker-v2/root"
@@ -23,31 +21,6 @@ def assert_refused(reply, *statuses):
     status, body = reply
     assert status in statuses
     assert b"container_" not in body
-
-
-def test_prometheus_needs_every_credential(credentials):
-    def https(name, certificate="client", password=credentials.password):
-        tls = {"ca_file": credentials.cert("ca")}
-        if certificate:
-            tls["cert_file"] = credentials.cert(certificate)
-            tls["key_file"] = credentials.key(certificate)
-        auth = {"username": credentials.user, "password": password}
-        return job(name, exporter.port, scheme="https", tls_config=tls, basic_auth=auth)
-
-    flag = credentials.web_config(client_certificates=True, basic_auth=True)
-    with Exporter(TREE, flag) as exporter:
-        refused = [
-            https("no-certificate", certificate=None),
-            https("foreign-certificate", certificate="outsider"),
-            https("wrong-password", password="wrong"),
-            job("clear-text", exporter.port),
-        ]
-        with Prometheus(https("right"), *refused) as server:
-            server.wait_for(f'count(count_over_time(up{{job!="right"}}[1h]) > 1) == {len(refused)}')
-            [limit] = server.wait_for(f'{LIMIT}{{name="web"}}')
-            assert (limit.labels["job"], limit.value) == ("right", 64 << 20)
-            assert server.query('max_over_time(up{job!="right"}[1h]) > 0') == []
-            until("a 401", lambda: "401" in server.last_error("wrong-password"))
 
 
 def test_curl_over_tls(credentials):
@@ -119,30 +92,3 @@ def test_certificates_of_version_1(credentials, version):
         assert_served(curl("ca"))
         assert_refused(curl("outsider"), 0)
         until("the cure", lambda: "issue one of version 3" in exporter.log())
-
-
-def test_prometheus_with_http2_a_rate_limit_and_its_own_certificate(credentials):
-    credentials.issue("own")
-    config = {
-        "tls_server_config": {
-            "cert_file": "server.crt",
-            "key_file": "server.key",
-            "client_auth_type": "RequireAndVerifyClientCert",
-            "client_ca_file": "own.crt",
-        },
-        "http_server_config": {"http2": True},
-        "rate_limit": {"interval": "1h", "burst": 2},
-    }
-    path = credentials.folder / "web.json"
-    path.write_text(json.dumps(config))
-    tls = {
-        "ca_file": credentials.cert("ca"),
-        "cert_file": credentials.cert("own"),
-        "key_file": credentials.key("own"),
-    }
-    with Exporter(TREE, f"--web.config.file={path}") as exporter:
-        scraper = job("own", exporter.port, scheme="https", tls_config=tls, enable_http2=True)
-        with Prometheus(scraper) as server:
-            [limit] = server.wait_for(f'last_over_time({LIMIT}{{name="web"}}[1h])')
-            assert limit.value == 64 << 20
-            until("a 429", lambda: "429" in server.last_error("own"))

@@ -67,7 +67,7 @@ def stories(t):
 
 
 def hosts(t, interval):
-    """Each with a pattern for the stories that it may miss, as docs/deploy.md says."""
+    """Each with a pattern for the stories that it may miss, as docs/alerts.md says."""
     nothing, reused, everything = "$^", "reused (at once|when|as)", ""
     brief = "fatal|never scraped|reused"
     yield "calm", Host(), nothing
@@ -171,6 +171,6 @@ def not_lean():
 
 @pytest.mark.parametrize(("interval", "phase"), SAMPLES)
 def test_only_new_kills_alert_under_the_lean_preset(interval, phase, not_lean, tmp_path):
-    # As docs/selection.md says, only the series of its exit would show this one.
+    # As docs/configuration.md says, only the series of its exit would show this one.
     missed = "reused as it is forgotten$"
     check(list(cases(interval, phase, ["CgroupOomKilled"], [True], not_lean, missed)), tmp_path)

@@ -1,14 +1,28 @@
 """Prometheus and promtool against the exporter, on this host and on captured trees."""
 
+import json
 import os
 import re
 
 import pytest
 from harness import promtool
+from harness.command import run
 from harness.exporter import ALL_COLLECTORS, AS_NOBODY, FIXTURES, Exporter
 from harness.prometheus import Prometheus, job
+from harness.wait import until
 
 CAPTURES = sorted(path.parent for path in FIXTURES.glob("*/cadvisor.prom"))
+TREE = f"--path.rootfs={FIXTURES}/docker-v2/root"
+LIMIT = "container_spec_memory_limit_bytes"
+
+
+def test_the_programs_are_of_the_intended_version():
+    """CI names a major version for each of its two runs. Otherwise the two need only agree."""
+    [of_promtool] = re.findall(r"promtool, version (\S+)", run("promtool", "--version").stdout)
+    with Prometheus() as server:
+        assert server.version() == of_promtool
+    major = of_promtool.partition(".")[0]
+    assert major == os.environ.get("CGSTAT_PROMETHEUS_MAJOR", major)
 
 
 def test_prometheus_sees_this_host_through_an_exporter_without_root():
@@ -25,7 +39,7 @@ def test_prometheus_sees_this_host_through_an_exporter_without_root():
 
 def test_promql_gives_the_limits_of_a_captured_container():
     with (
-        Exporter("--path.rootfs", FIXTURES / "docker-v2/root") as exporter,
+        Exporter(TREE) as exporter,
         Prometheus(job("cgstat", exporter.port)) as server,
     ):
         [cores] = server.wait_for("container_spec_cpu_quota / container_spec_cpu_period")
@@ -45,3 +59,55 @@ def test_promtool_dislikes_only_names_that_cadvisor_has(capture):
         complaints = promtool.complaints(exporter.scrape().text)
     assert "container_memory_failcnt" in complaints, "promtool no longer lints counters' names"
     assert {name: why for name, why in complaints.items() if name not in inherited} == {}
+
+
+def test_prometheus_needs_every_credential(credentials):
+    def https(name, certificate="client", password=credentials.password):
+        tls = {"ca_file": credentials.cert("ca")}
+        if certificate:
+            tls["cert_file"] = credentials.cert(certificate)
+            tls["key_file"] = credentials.key(certificate)
+        auth = {"username": credentials.user, "password": password}
+        return job(name, exporter.port, scheme="https", tls_config=tls, basic_auth=auth)
+
+    flag = credentials.web_config(client_certificates=True, basic_auth=True)
+    with Exporter(TREE, flag) as exporter:
+        refused = [
+            https("no-certificate", certificate=None),
+            https("foreign-certificate", certificate="outsider"),
+            https("wrong-password", password="wrong"),
+            job("clear-text", exporter.port),
+        ]
+        with Prometheus(https("right"), *refused) as server:
+            server.wait_for(f'count(count_over_time(up{{job!="right"}}[1h]) > 1) == {len(refused)}')
+            [limit] = server.wait_for(f'{LIMIT}{{name="web"}}')
+            assert (limit.labels["job"], limit.value) == ("right", 64 << 20)
+            assert server.query('max_over_time(up{job!="right"}[1h]) > 0') == []
+            until("a 401", lambda: "401" in server.last_error("wrong-password"))
+
+
+def test_prometheus_with_http2_a_rate_limit_and_its_own_certificate(credentials):
+    credentials.issue("own")
+    config = {
+        "tls_server_config": {
+            "cert_file": "server.crt",
+            "key_file": "server.key",
+            "client_auth_type": "RequireAndVerifyClientCert",
+            "client_ca_file": "own.crt",
+        },
+        "http_server_config": {"http2": True},
+        "rate_limit": {"interval": "1h", "burst": 2},
+    }
+    path = credentials.folder / "web.json"
+    path.write_text(json.dumps(config))
+    tls = {
+        "ca_file": credentials.cert("ca"),
+        "cert_file": credentials.cert("own"),
+        "key_file": credentials.key("own"),
+    }
+    with Exporter(TREE, f"--web.config.file={path}") as exporter:
+        scraper = job("own", exporter.port, scheme="https", tls_config=tls, enable_http2=True)
+        with Prometheus(scraper) as server:
+            [limit] = server.wait_for(f'last_over_time({LIMIT}{{name="web"}}[1h])')
+            assert limit.value == 64 << 20
+            until("a 429", lambda: "429" in server.last_error("own"))
