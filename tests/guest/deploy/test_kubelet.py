@@ -1,14 +1,18 @@
 """The DaemonSet's pod, run by kubelet as a static pod, and scraped as the ServiceMonitor says.
 
 There is no API server and no operator: the target is given the labels that the operator would add.
+No distribution runs either. For each, containerd is restarted with that distribution's folders.
 """
 
 import json
+import os
+import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
+from harness.kubernetes import DEFAULT, DISTRIBUTIONS, render
 from harness.prometheus import Prometheus
 from harness.runtimes import IMAGE, cli, running
 from harness.server import LOOPBACK, Server, free_port, get
@@ -35,23 +39,56 @@ def sleeper(name, **limits):
     return {"name": name, "image": IMAGE, "resources": {"limits": limits}}
 
 
-@pytest.fixture(scope="module")
-def manifests():
-    text = subprocess.check_output(["kubectl", "kustomize", "deploy/kubernetes/with-operator"])
-    return {document["kind"]: document for document in yaml.safe_load_all(text)}
+def succeeds(*command):
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 @pytest.fixture(scope="module")
-def exporter_address(manifests, static_exporter, image_archive):
+def move_containerd():
+    """Restarts containerd without pods, and with its images in another root."""
+    current = DEFAULT
+    pid = int(subprocess.check_output(["pidof", "containerd"]))
+
+    def move(to):
+        nonlocal current, pid
+        cli("rmp", "--all", "--force")
+        if to == current:
+            return
+        os.kill(pid, signal.SIGTERM)
+        until("containerd to end", lambda: not succeeds("pidof", "containerd"))
+        Path(to.root).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(current.root, to.root)
+        with Path("/var/log/containerd.log").open("a") as log:
+            command = ["containerd", "--root", to.root, "--state", to.state]
+            current, pid = to, subprocess.Popen(command, stdout=log, stderr=log).pid
+        until("containerd to start", lambda: succeeds("crictl", "inspecti", IMAGE))
+
+    return move
+
+
+@pytest.fixture(scope="module", params=["default", *DISTRIBUTIONS])
+def distribution(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def manifests(distribution):
+    # The guest has no SELinux, so this shows only that its component does no harm there.
+    components = [distribution, "selinux"] if distribution in DISTRIBUTIONS else []
+    return render("kubectl", "with-operator", components)
+
+
+@pytest.fixture(scope="module")
+def exporter_address(distribution, manifests, move_containerd, static_exporter, image_archive):
     """Known once kubelet's own probe has found the exporter ready."""
     spec = manifests["DaemonSet"]["spec"]["template"]["spec"]
     [container] = spec["containers"]
     archive = image_archive(
         container["image"], {"cgstat-exporter": static_exporter}, Entrypoint=["/cgstat-exporter"]
     )
+    move_containerd(DISTRIBUTIONS.get(distribution, DEFAULT))
     subprocess.run(["ctr", "-n", "k8s.io", "image", "import", archive], check=True)
-    cli("rmp", "--all", "--force")
-    PODS.mkdir()
+    PODS.mkdir(exist_ok=True)
     add_pod("cgstat", "cgstat-exporter", spec)
     containers = [sleeper("web", cpu="500m", memory="64Mi"), sleeper("victim")]
     add_pod("shop", "front", {"containers": containers, "restartPolicy": "Never"})
@@ -121,6 +158,15 @@ def test_series_have_their_own_pod_and_namespace_or_none(prometheus):
     assert prometheus.query("cgstat_exporter_errors_total > 0") == []
 
 
+def test_the_database_gives_the_sandbox_its_image(prometheus):
+    # Without the database, containerd 1 leaves only the word "pause".
+    [sandbox] = prometheus.wait_for(
+        'container_memory_usage_bytes{pod="front-guest",container="",image!=""}'
+    )
+    assert sandbox.labels["image"] == "example.test/pause:1"
+
+
+@pytest.mark.parametrize("distribution", ["default"], indirect=True)
 def test_the_dashboard_is_filled(prometheus, check_dashboard):
     containers = running()
     check_dashboard(
