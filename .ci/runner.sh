@@ -35,8 +35,14 @@ finish_background() {
   return $status
 }
 
+installs=(10-install)
+# The semver step leads because it does not lock target/debug, which the guests' script needs as
+# it starts.
+builds=(75-semver 30-lint-rust 32-portability 33-features 35-build-unit-tests)
+
 checks() { # [GUEST_SUITE]...
-  step 10-install
+  local name
+  for name in "${installs[@]}"; do step "$name"; done
   step 20-lint-scripts
 
   start_background 22-fetch-guests
@@ -44,9 +50,8 @@ checks() { # [GUEST_SUITE]...
   finish_background
 
   # A guest uses one core and often waits. Compiling fills the gaps, but tests with deadlines would
-  # starve there. The semver step leads because it does not lock target/debug, which the guests'
-  # script needs as it starts.
-  start_background 75-semver 30-lint-rust 32-portability 35-build-unit-tests
+  # starve there.
+  start_background "${builds[@]}"
   step 60-guest-tests "$@"
   finish_background
 
