@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import shutil
 import tarfile
 from pathlib import Path
 from urllib.parse import urlencode
@@ -78,6 +79,14 @@ def check_dashboard():
 @pytest.fixture(scope="session")
 def static_exporter():
     return REPOSITORY / "target/static/bin/cgstat-exporter"
+
+
+@pytest.fixture(scope="session")
+def docker_plugins():
+    plugins = Path.home() / ".docker/cli-plugins"
+    plugins.mkdir(parents=True)
+    for plugin in ("docker-buildx", "docker-compose"):
+        (plugins / plugin).symlink_to(shutil.which(plugin))
 
 
 @pytest.fixture(scope="session")

@@ -25,11 +25,7 @@ def compose(*arguments):
 
 
 @pytest.fixture(scope="module")
-def services(static_exporter, image_archive):
-    plugins = Path.home() / ".docker/cli-plugins"
-    plugins.mkdir(parents=True)
-    for plugin in ("docker-buildx", "docker-compose"):
-        (plugins / plugin).symlink_to(shutil.which(plugin))
+def services(static_exporter, image_archive, docker_plugins):
     services = json.loads(compose("config", "--format=json"))["services"]
 
     build = services["exporter"]["build"]

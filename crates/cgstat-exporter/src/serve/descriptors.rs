@@ -1,10 +1,10 @@
 //! Divides the process's file descriptors, so that no use can starve another.
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
 /// For standard streams, the runtime, hierarchy roots and files that are open only briefly.
 const RESERVED: usize = 32;
-const ASSUMED_LIMIT: u64 = 1024;
+const ASSUMED_LIMIT: rlim_t = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Descriptors {

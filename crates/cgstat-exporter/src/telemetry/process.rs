@@ -6,11 +6,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit};
 use nix::time::{ClockId, clock_gettime};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge};
+use rustix::process::{Resource, getrlimit};
 
 use crate::clock::{self, Step};
 
@@ -36,11 +36,7 @@ const GAUGES: [(&str, &str, Probe); 5] = [
     (
         "process_max_fds",
         "Descriptors that the exporter may have open.",
-        || {
-            getrlimit(Resource::RLIMIT_NOFILE)
-                .ok()
-                .map(|(soft, _)| soft)
-        },
+        || getrlimit(Resource::Nofile).current,
     ),
     (
         "process_open_fds",
