@@ -1,4 +1,4 @@
-# The exporter, Prometheus and Grafana on one Docker host. See docs/deploy.md.
+# The exporter, Prometheus and Grafana on one Docker host. See docs/install.md.
 name: cgstat
 
 x-confined: &confined
