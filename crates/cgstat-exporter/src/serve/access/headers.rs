@@ -14,7 +14,10 @@ const ALLOWED: [(&str, &[&str]); 5] = [
     ("X-XSS-Protection", &[]),
 ];
 
-pub fn parse(listed: &BTreeMap<String, Option<String>>) -> Result<HeaderMap, String> {
+pub fn parse(
+    listed: &BTreeMap<String, Option<String>>,
+    warnings: &mut Vec<String>,
+) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     for (name, value) in listed {
         let allowed = ALLOWED.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
@@ -28,7 +31,11 @@ pub fn parse(listed: &BTreeMap<String, Option<String>>) -> Result<HeaderMap, Str
             value.is_empty() || choices.iter().any(|it| it.eq_ignore_ascii_case(value))
         };
         if !choices.is_empty() && !value.is_some_and(is_choice) {
-            return Err(format!("headers: {name} must be {}", choices.join(" or ")));
+            // It is sent all the same, because files with such values work with 0.1.0.
+            let choices = choices.join(" or ");
+            warnings.push(format!(
+                "headers: browsers ignore {name} unless it is {choices}"
+            ));
         }
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             // Go sends the line breaks of a long policy as spaces too.

@@ -73,7 +73,7 @@ impl Rules {
         }
         Ok(Self {
             tls,
-            headers: headers::parse(&http.headers)?,
+            headers: headers::parse(&http.headers, &mut warnings)?,
             users,
             limit: Limit::new(&config.rate_limit, &mut warnings)?,
             warnings,

@@ -45,6 +45,16 @@ fn the_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_header_value_that_browsers_ignore_is_sent_with_a_warning() {
+    let site = Site::new();
+    let headers = "X-Frame-Options: allow, X-Content-Type-Options: ";
+    let exporter = site.start(&format!("http_server_config:\n  headers: {{{headers}}}\n"));
+    assert_eq!(exporter.get("/").header("x-frame-options"), Some("allow"));
+    exporter.wait_for_log("ignore X-Frame-Options unless it is deny or sameorigin");
+    exporter.wait_for_log("ignore X-Content-Type-Options unless it is nosniff");
+}
+
+#[test]
 fn configured_headers_are_sent() {
     let site = Site::new();
     let headers = "X-Frame-Options: DENY, X-XSS-Protection: 0, Content-Security-Policy: ''";
@@ -97,10 +107,6 @@ fn a_faulty_file_stops_start_up_and_is_named() {
             "line 2 has a no-break space",
         ),
         (
-            "http_server_config:\n  headers:\n    X-Frame-Options:\n".into(),
-            "must be deny or sameorigin",
-        ),
-        (
             "http_server_config: {headers: {Server: a}}".into(),
             "Server",
         ),
@@ -147,14 +153,6 @@ fn a_faulty_file_stops_start_up_and_is_named() {
         (
             trusting("ca").replace("ca.crt", "damaged.pem"),
             "1 of 1 certificates are damaged",
-        ),
-        (
-            "http_server_config: {headers: {X-Frame-Options: allow}}".into(),
-            "must be deny or sameorigin",
-        ),
-        (
-            "http_server_config: {headers: {X-Content-Type-Options: none}}".into(),
-            "must be nosniff",
         ),
         ("rate_limit: {interval: 1d}".into(), "such as 500ms"),
         ("rate_limit: {interval: '5'}".into(), "such as 500ms"),
