@@ -1,25 +1,26 @@
 //! Reads a runtime's files, which are not trusted: no symlink is followed and nothing can block.
+//!
+//! The calls are rustix's. On a 32-bit system, those of nix fail for a large size, inode number or
+//! directory offset, and for a date after 2038.
 
 use std::fmt::Arguments;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::Write;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use nix::dir::Dir;
-use nix::fcntl::{AtFlags, OFlag, open, openat};
-use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, Stat, fstat, open, openat, statat};
 
 use super::fault::Fault;
 use super::files::read_whole;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_PATH_BYTES: usize = 256;
-const DIRECTORY: OFlag = OFlag::O_PATH
-    .union(OFlag::O_DIRECTORY)
-    .union(OFlag::O_CLOEXEC);
+const LISTING_BYTES: usize = 16 << 10;
+const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 /// Two ticks of the slowest clock that the kernel stamps files with.
 const FINE_TICK: Duration = Duration::from_millis(20);
 /// For filesystems that keep whole seconds.
@@ -47,11 +48,11 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    fn new(stat: FileStat) -> Self {
+    fn new(stat: Stat) -> Self {
         Self::at(stat, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 
-    fn at(stat: FileStat, now: Duration) -> Self {
+    fn at(stat: Stat, now: Duration) -> Self {
         let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
         let tick = if stat.st_ctime_nsec == 0 {
             COARSE_TICK
@@ -72,7 +73,7 @@ impl Stamp {
             is_settled: now.abs_diff(changed) > tick,
             size: stat.st_size as u64,
             modified: stat.st_mtime.try_into().ok(),
-            is_regular: stat.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFREG.bits(),
+            is_regular: FileType::from_raw_mode(stat.st_mode).is_file(),
         }
     }
 
@@ -98,7 +99,7 @@ impl HostDir {
     pub fn open_real(path: &Path) -> Result<Self, Fault> {
         Ok(Self(open(
             path,
-            DIRECTORY | OFlag::O_NOFOLLOW,
+            DIRECTORY | OFlags::NOFOLLOW,
             Mode::empty(),
         )?))
     }
@@ -109,7 +110,7 @@ impl HostDir {
             _ => Ok(Self(openat(
                 from,
                 name,
-                DIRECTORY | OFlag::O_NOFOLLOW,
+                DIRECTORY | OFlags::NOFOLLOW,
                 Mode::empty(),
             )?)),
         };
@@ -126,11 +127,7 @@ impl HostDir {
     /// One system call. It only tells when to read, so it may pass through a symlink.
     pub fn stamp(&self, path: Arguments<'_>) -> Result<Stamp, Fault> {
         with_path(path, |path| {
-            Ok(Stamp::new(fstatat(
-                self,
-                path,
-                AtFlags::AT_SYMLINK_NOFOLLOW,
-            )?))
+            Ok(Stamp::new(statat(self, path, AtFlags::SYMLINK_NOFOLLOW)?))
         })
     }
 
@@ -148,12 +145,9 @@ impl HostDir {
                 .ok_or(Fault::Irregular)
         };
         // Merely opening a device can have effects, so look first; and again, in case of a swap.
-        regular(fstatat(self, name, AtFlags::AT_SYMLINK_NOFOLLOW)?)?;
-        let flags = OFlag::O_RDONLY
-            | OFlag::O_NOFOLLOW
-            | OFlag::O_NONBLOCK
-            | OFlag::O_NOCTTY
-            | OFlag::O_CLOEXEC;
+        regular(statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?)?;
+        let flags =
+            OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = openat(self, name, flags, Mode::empty())?;
         let stamp = regular(fstat(&file)?)?;
         Ok((file.into(), stamp))
@@ -188,8 +182,10 @@ impl HostDir {
     }
 
     pub fn for_each_name(&self, mut visit: impl FnMut(&[u8])) -> Result<(), Fault> {
-        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-        for entry in Dir::openat(self, ".", flags, Mode::empty())? {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let mut buffer = [MaybeUninit::uninit(); LISTING_BYTES];
+        let mut entries = RawDir::new(openat(self, c".", flags, Mode::empty())?, &mut buffer);
+        while let Some(entry) = entries.next() {
             match entry?.file_name().to_bytes() {
                 b"." | b".." => {}
                 name => visit(name),

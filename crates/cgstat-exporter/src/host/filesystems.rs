@@ -1,6 +1,6 @@
 //! Space on the host's filesystems.
 
-use nix::sys::statvfs::{Statvfs, statvfs};
+use rustix::fs::{StatVfs, statvfs};
 
 use super::fault::{Fault, FaultLog};
 use super::mountinfo::Mount;
@@ -15,19 +15,14 @@ pub fn filesystem_space(mount: &Mount, faults: &FaultLog) -> Option<Space> {
     Some(space_of(&stats.ok()??))
 }
 
-pub fn space_of(stats: &Statvfs) -> Space {
-    let bytes = |blocks| widen(blocks).checked_mul(widen(stats.fragment_size()));
+pub fn space_of(stats: &StatVfs) -> Space {
+    let bytes = |blocks: u64| blocks.checked_mul(stats.f_frsize);
     // A filesystem that has no table of inodes reports 0 of them.
-    let inodes = |count| (stats.files() > 0).then(|| widen(count));
+    let inodes = |count| (stats.f_files > 0).then_some(count);
     Space {
-        used_bytes: bytes(stats.blocks().saturating_sub(stats.blocks_free())),
-        limit_bytes: bytes(stats.blocks()),
-        inodes: inodes(stats.files()),
-        free_inodes: inodes(stats.files_free()),
+        used_bytes: bytes(stats.f_blocks.saturating_sub(stats.f_bfree)),
+        limit_bytes: bytes(stats.f_blocks),
+        inodes: inodes(stats.f_files),
+        free_inodes: inodes(stats.f_ffree),
     }
-}
-
-/// The widths of these counts differ between platforms.
-fn widen(count: impl Into<u64>) -> u64 {
-    count.into()
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::sys::stat::fstat;
+use rustix::fs::fstat;
 
 use super::bundles::{Bundles, split};
 use super::containerd_database::{self as database, Entry};

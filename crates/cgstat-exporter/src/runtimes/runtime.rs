@@ -233,7 +233,7 @@ impl Store {
     fn open_below(&self, root: &Path) -> Result<HostDir, Fault> {
         let root = HostDir::open(root)?;
         if self.root.owner.is_some() {
-            let owner = Some(nix::sys::stat::fstat(&root)?.st_uid);
+            let owner = Some(rustix::fs::fstat(&root)?.st_uid);
             if owner != self.root.owner && owner != self.user {
                 return Err(Fault::Irregular);
             }

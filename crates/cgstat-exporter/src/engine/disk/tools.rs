@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cgstat::Device;
-use nix::sys::statvfs::fstatvfs;
+use rustix::fs::fstatvfs;
 
 use crate::host::{
     DeviceNames, Fault, FaultLog, FileFacts, HostDir, MountKind, MountTable, mount_kind, space_of,

@@ -14,10 +14,10 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use ratatui::crossterm::event::{self, Event, KeyEvent};
+use rustix::process::{Resource, getrlimit};
 use signal_hook::consts::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
@@ -50,7 +50,7 @@ pub fn has_screen() -> bool {
 
 /// Runs until the user or a signal ends it. `on_listening` is called once signals are handled.
 pub fn live(config: Config, on_listening: impl FnOnce()) -> Result<(), Error> {
-    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let spare = limit.saturating_sub(RESERVED_DESCRIPTORS);
     let spare = spare.try_into().unwrap_or(usize::MAX);
     run(Observer::new(config, spare)?, on_listening)
