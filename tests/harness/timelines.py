@@ -1,6 +1,6 @@
 """The series that Prometheus would hold of a host on which given things happen, for promtool.
 
-It follows docs/exits.md. Times are seconds from Prometheus's first scrape.
+It follows docs/workloads.md. Times are seconds from Prometheus's first scrape.
 """
 
 import itertools

@@ -65,7 +65,7 @@ def test_every_linked_crate_has_its_licence(prefix):
     tree = ["cargo", "tree", "--locked", "--manifest-path", REPOSITORY / "Cargo.toml"]
     tree += ["-p", "cgstat-exporter", "--edges=normal,no-proc-macro", "--prefix=none"]
     crates = {tuple(line.split()[:2]) for line in output(*tree).splitlines()}
-    assert [it for it in crates if f"  {it[0]} {it[1][1:]}\n" not in text] == []
+    assert [it for it in crates if f"\n{it[0]} {it[1]}: " not in text] == []
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
 
 

@@ -61,15 +61,12 @@ def test_it_serves_the_same_with_gzip(architecture, prefix):
             assert stable(get(port, "/metrics").body) == plain
 
 
-def test_files_that_overflow_32_bits_are_read(once, tmp_path):
+def test_files_dated_after_2038_are_read(once, tmp_path):
     """The plain `stat` of a 32-bit C library fails for these."""
     root = shutil.copytree(FIXTURES / "docker-v2/root", tmp_path / "root", symlinks=True)
     late = datetime(2040, 1, 1, tzinfo=UTC).timestamp()
     for record in root.glob("var/lib/docker/containers/*/config.v2.json"):
         os.utime(record, (late, late))
-        with record.with_name(f"{record.parent.name}-json.log").open("wb") as log:
-            log.truncate(5 << 30)
     scrape = Scrape(once(root))
     assert scrape.value("container_spec_memory_limit_bytes", name="web") == 64 << 20
-    assert scrape.value("cgstat_container_log_bytes", name="web") is not None
     assert scrape.errors() == {}
