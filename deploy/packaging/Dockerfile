@@ -8,8 +8,12 @@ FROM scratch AS unpacked
 ARG TARGETARCH TARGETVARIANT
 ADD cgstat-exporter-*-linux-$TARGETARCH$TARGETVARIANT.tar.gz /
 
-FROM scratch
+FROM scratch AS gathered
 COPY --from=unpacked /*/bin/cgstat-exporter /*/share/doc/cgstat-exporter/LICENSE-* /
+
+# A pattern may match nothing. These names fail the build if DIR lacks the tarball.
+FROM scratch
+COPY --from=gathered /cgstat-exporter /LICENSE-APACHE /LICENSE-MIT /LICENSE-THIRD-PARTY /
 EXPOSE 8080
 HEALTHCHECK CMD ["/cgstat-exporter", "--healthcheck"]
 ENTRYPOINT ["/cgstat-exporter"]

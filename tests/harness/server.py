@@ -23,6 +23,7 @@ _PORTS = range(20000, 30000)
 class Reply:
     status: int
     body: bytes
+    was_compressed: bool
 
 
 def get(port: int, path: str, headers: Mapping[str, str] | None = None) -> Reply:
@@ -33,7 +34,7 @@ def get(port: int, path: str, headers: Mapping[str, str] | None = None) -> Reply
         response = connection.getresponse()
         body = response.read()
     compressed = response.getheader("Content-Encoding") == "gzip"
-    return Reply(response.status, gzip.decompress(body) if compressed else body)
+    return Reply(response.status, gzip.decompress(body) if compressed else body, compressed)
 
 
 def free_port() -> int:

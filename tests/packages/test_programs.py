@@ -43,6 +43,14 @@ def test_it_loads_no_library(prefix):
     assert b"INTERP" not in headers and b"NEEDED" not in headers
 
 
+def test_it_loads_with_the_largest_pages_of_its_architecture(architecture, prefix):
+    """A Raspberry Pi 5 has pages of 16 KiB, and some servers 64 KiB. qemu-user does not."""
+    command = ["readelf", "--wide", "--program-headers", prefix / "bin/cgstat-exporter"]
+    rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
+    alignment = min(int(row[-1], 16) for row in rows if row[:1] == ["LOAD"])
+    assert alignment >= (4 if architecture.name == "amd64" else 64) << 10
+
+
 @pytest.mark.parametrize("capture", CAPTURES)
 def test_a_scrape_equals_the_golden_one(once, capture):
     assert stable(once(FIXTURES / capture / "root", *GOLDEN_FLAGS)) == golden(capture)
@@ -58,7 +66,9 @@ def test_it_serves_the_same_with_gzip(architecture, prefix):
         assert any(b'name="web"' in line for line in plain)
         # From the second body on, the compressor reuses parts of the one before.
         for _ in range(3):
-            assert stable(get(port, "/metrics").body) == plain
+            reply = get(port, "/metrics")
+            assert reply.was_compressed
+            assert stable(reply.body) == plain
 
 
 def test_files_dated_after_2038_are_read(once, tmp_path):

@@ -35,6 +35,12 @@ def test_the_image_has_the_program_of_its_architecture(architecture, tmp_path):
     assert VERSION in subprocess.check_output(command, text=True)
 
 
+def test_the_build_fails_without_the_tarball_of_its_architecture(capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        build("nothing", "--platform=linux/riscv64")
+    assert "not found" in capfd.readouterr().err
+
+
 def test_the_image_serves_and_becomes_healthy():
     build("exporter")
     mount = f"--volume={FIXTURES / 'docker-v2/root'}:/rootfs:ro"

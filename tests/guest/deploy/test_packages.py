@@ -74,7 +74,7 @@ def check_gone():
     assert show(SERVICE, "ActiveState") == show(SOCKET, "ActiveState") == "inactive"
     with pytest.raises(ConnectionRefusedError):
         scrape(PORT)
-    assert [path for path in Path("/disk/usr").rglob("*cgstat*") if path.is_file()] == []
+    assert list(Path("/disk/usr").rglob("*cgstat*")) == []
     assert list(Path("/usr/lib/systemd/system").glob("cgstat*")) == []
 
 
@@ -99,7 +99,7 @@ def bare_machine():
 def test_the_readme_leads_from_a_package_to_a_named_container_in_prometheus():
     follow("README.md", "apt install")
     check_running()
-    [job] = yaml.safe_load(blocks("README.md", "yaml")[0])["scrape_configs"]
+    [job] = yaml.safe_load(blocks("README.md", "yaml")[0])
     with Prometheus(job, interval=4) as prometheus:
         series = prometheus.wait_for(blocks("README.md", "promql")[0])
     assert "web" in {sample.labels["name"] for sample in series}
@@ -138,10 +138,12 @@ def test_the_rpm_keeps_flags_across_an_upgrade_and_a_removal():
     assert [path for path in UNITS.rglob("cgstat*") if path.is_symlink()] == []
 
 
-def test_the_tarball_installs_as_the_manual_says_and_the_deb_tells_that_it_is_hidden():
+def test_the_tarball_installs_as_the_manual_says_and_packages_tell_that_it_hides_them():
     follow("docs/install.md", "tar -")
     check_running("/usr/local/bin/cgstat-exporter")
     assert "installed by hand" in run("dpkg", "--install", AMD64.deb)
     run("dpkg", "--purge", "cgstat-exporter")
+    assert "installed by hand" in run("rpm", "--install", "--nodeps", AMD64.rpm)
+    run("rpm", "--erase", "cgstat-exporter")
     run("systemctl", "disable", "--now", SERVICE, SOCKET)
     shutil.rmtree("/usr/local/lib/systemd")

@@ -13,6 +13,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, Stat, fstat, open, openat, statat};
+use rustix::io::Errno;
 
 use super::fault::Fault;
 use super::files::read_whole;
@@ -186,6 +187,10 @@ impl HostDir {
         let mut buffer = [MaybeUninit::uninit(); LISTING_BYTES];
         let mut entries = RawDir::new(openat(self, c".", flags, Mode::empty())?, &mut buffer);
         while let Some(entry) = entries.next() {
+            // A directory that was removed after it was opened has no more entries.
+            if matches!(entry, Err(Errno::NOENT)) {
+                break;
+            }
             match entry?.file_name().to_bytes() {
                 b"." | b".." => {}
                 name => visit(name),
@@ -221,6 +226,15 @@ fn with_path<T>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_directory_that_is_removed_during_its_listing_is_no_fault() {
+        let folder = tempfile::tempdir().unwrap();
+        File::create(folder.path().join("only")).unwrap();
+        let dir = HostDir::open(folder.path()).unwrap();
+        let listed = dir.for_each_name(|_| std::fs::remove_dir_all(&folder).unwrap());
+        assert!(listed.is_ok() && !folder.path().exists());
+    }
 
     #[test]
     fn a_clock_step_neither_hides_a_change_nor_keeps_a_file_unproven() {
