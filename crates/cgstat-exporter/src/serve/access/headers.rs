@@ -31,7 +31,7 @@ pub fn parse(
             value.is_empty() || choices.iter().any(|it| it.eq_ignore_ascii_case(value))
         };
         if !choices.is_empty() && !value.is_some_and(is_choice) {
-            // It is sent all the same, because files with such values work with 0.1.0.
+            // It is sent all the same, because files with such values worked with a release.
             let choices = choices.join(" or ");
             warnings.push(format!(
                 "headers: browsers ignore {name} unless it is {choices}"
