@@ -77,8 +77,8 @@ def test_a_package_has_the_files_of_the_tarball(architecture, prefix, kind, tmp_
         expected["share/zsh/vendor-completions/_cgstat-exporter"] = expected.pop(COMPLETIONS[2])
         (tmp_path / "usr" / DOC / "copyright").unlink()
     else:
-        archive = subprocess.check_output(["rpm2cpio", architecture.rpm])
-        subprocess.run(["cpio", "-id", "--quiet"], input=archive, cwd=tmp_path, check=True)
+        archive = subprocess.check_output(["rpm2archive", "-"], input=architecture.rpm.read_bytes())
+        subprocess.run(["tar", "-xpz"], input=archive, cwd=tmp_path, check=True)
     unit = (prefix / SERVICE).read_bytes().replace(b"/usr/local/bin/", b"/usr/bin/")
     expected[SERVICE] = 0o644, hashlib.sha256(unit).hexdigest()
     assert files(tmp_path / "usr") == expected
@@ -91,5 +91,5 @@ def test_the_packages_name_their_architecture_and_need_only_a_shell(architecture
     assert described.split() == [architecture.debian, f"{VERSION}-1"]
     fields = "%{ARCH} %{VERSION} [%{REQUIRENAME} ]"
     described = output("rpm", "--query", f"--queryformat={fields}", "--package", architecture.rpm)
-    words = [word for word in described.split() if not word.startswith("rpmlib(")]
-    assert words == [architecture.redhat, VERSION, "/bin/sh"]
+    words = {word for word in described.split() if not word.startswith("rpmlib(")}
+    assert words == {architecture.redhat, VERSION, "/bin/sh"}

@@ -4,7 +4,6 @@ import subprocess
 import tarfile
 
 import pytest
-from harness.exporter import FIXTURES
 from harness.exposition import Scrape
 from harness.packages import ARCHITECTURES, PACKAGES, VERSION
 from harness.runtimes import LEAST_PRIVILEGE, cli, health_of, inspect
@@ -43,8 +42,10 @@ def test_the_build_fails_without_the_tarball_of_its_architecture(capfd):
 
 def test_the_image_serves_and_becomes_healthy():
     build("exporter")
-    mount = f"--volume={FIXTURES / 'docker-v2/root'}:/rootfs:ro"
-    options = [*LEAST_PRIVILEGE, "--network=none", "--health-interval=2s", mount]
+    mounts = [
+        f"--volume={it}:/rootfs{it}:ro" for it in ("/sys/fs/cgroup", "/var/lib/docker/containers")
+    ]
+    options = [*LEAST_PRIVILEGE, "--network=none", "--health-interval=2s", *mounts]
     cli("run", "--detach", "--name=exporter", *options, "exporter")
     try:
         until("the health check", lambda: health_of(inspect("exporter")["exporter"]) == "healthy")

@@ -18,6 +18,9 @@ AMD64 = ARCHITECTURES["amd64"]
 SERVICE, SOCKET = "cgstat-exporter.service", "cgstat-exporter.socket"
 FLAGS = Path("/etc/default/cgstat-exporter")
 UNITS = Path("/etc/systemd/system")
+PACKAGED_UNITS = Path("/usr/lib/systemd/system")
+# The guest's shell is in no rpm database, and its /usr as a whole has no free space.
+RPM = ("rpm", "--nodeps", "--ignoresize")
 OWN_FLAGS = 'ARGS="--collector.process"\n'
 
 
@@ -75,7 +78,7 @@ def check_gone():
     with pytest.raises(ConnectionRefusedError):
         scrape(PORT)
     assert list(Path("/disk/usr").rglob("*cgstat*")) == []
-    assert list(Path("/usr/lib/systemd/system").glob("cgstat*")) == []
+    assert list(PACKAGED_UNITS.iterdir()) == []
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -87,6 +90,8 @@ def bare_machine():
         work.mkdir(parents=True)
         options = f"lowerdir=/usr/{folder},upperdir={upper},workdir={work}"
         run("mount", "-t", "overlay", "-o", options, "overlay", f"/usr/{folder}")
+    run("mount", "-t", "tmpfs", "-o", "mode=755", "units", PACKAGED_UNITS)
+    Path("/run/packaged-units").symlink_to(PACKAGED_UNITS)
     for folder in ("/etc/apt", "/var/lib/dpkg", "/var/cache/apt", "/var/log/apt"):
         Path(folder).mkdir(parents=True, exist_ok=True)
     Path("/var/lib/dpkg/status").touch()
@@ -126,12 +131,11 @@ def test_the_deb_keeps_flags_across_an_upgrade_and_until_it_is_purged(tmp_path):
 
 
 def test_the_rpm_keeps_flags_across_an_upgrade_and_a_removal():
-    # The guest's shell is in no rpm database.
-    run("rpm", "--install", "--nodeps", AMD64.rpm)
+    run(*RPM, "--install", AMD64.rpm)
     run("systemctl", "enable", "--now", SERVICE)
     check_running()
     # This runs the same scripts, with the same arguments, as an upgrade.
-    check_upgrade("rpm", "--reinstall", "--nodeps", AMD64.rpm)
+    check_upgrade(*RPM, "--reinstall", AMD64.rpm)
     run("rpm", "--erase", "cgstat-exporter")
     check_gone()
     assert FLAGS.with_suffix(".rpmsave").read_text() == OWN_FLAGS
@@ -143,7 +147,7 @@ def test_the_tarball_installs_as_the_manual_says_and_packages_tell_that_it_hides
     check_running("/usr/local/bin/cgstat-exporter")
     assert "installed by hand" in run("dpkg", "--install", AMD64.deb)
     run("dpkg", "--purge", "cgstat-exporter")
-    assert "installed by hand" in run("rpm", "--install", "--nodeps", AMD64.rpm)
+    assert "installed by hand" in run(*RPM, "--install", AMD64.rpm)
     run("rpm", "--erase", "cgstat-exporter")
     run("systemctl", "disable", "--now", SERVICE, SOCKET)
     shutil.rmtree("/usr/local/lib/systemd")

@@ -39,8 +39,9 @@ pub fn parse(
         }
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             // Go sends the line breaks of a long policy as spaces too.
-            let value = (value.replace(['\r', '\n'], " ").parse())
-                .map_err(|_| format!("headers: {name} has a control character; remove it"))?;
+            let value = (value.replace(['\r', '\n'], " ").parse()).map_err(|_| {
+                format!("headers: {name} has a character that is not printable ASCII; remove it")
+            })?;
             headers.append(header, value);
         }
     }
