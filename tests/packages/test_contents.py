@@ -91,5 +91,5 @@ def test_the_packages_name_their_architecture_and_need_only_a_shell(architecture
     assert described.split() == [architecture.debian, f"{VERSION}-1"]
     fields = "%{ARCH} %{VERSION} [%{REQUIRENAME} ]"
     described = output("rpm", "--query", f"--queryformat={fields}", "--package", architecture.rpm)
-    words = {word for word in described.split() if not word.startswith("rpmlib(")}
+    words = {word for word in described.split() if not word.startswith(("rpmlib(", "config("))}
     assert words == {architecture.redhat, VERSION, "/bin/sh"}

@@ -19,8 +19,8 @@ SERVICE, SOCKET = "cgstat-exporter.service", "cgstat-exporter.socket"
 FLAGS = Path("/etc/default/cgstat-exporter")
 UNITS = Path("/etc/systemd/system")
 PACKAGED_UNITS = Path("/usr/lib/systemd/system")
-# The guest's shell is in no rpm database, and its /usr as a whole has no free space.
-RPM = ("rpm", "--nodeps", "--ignoresize")
+# The guest's shell is in no rpm database.
+RPM = ("rpm", "--nodeps")
 OWN_FLAGS = 'ARGS="--collector.process"\n'
 
 
@@ -83,13 +83,13 @@ def check_gone():
 
 @pytest.fixture(scope="module", autouse=True)
 def bare_machine():
-    """Folders that packages can write to, and a package database in which nothing is installed."""
-    for folder in ("bin", "share", "local"):
-        upper, work = Path("/disk/usr", folder), Path("/disk/work", folder)
-        upper.mkdir(parents=True)
-        work.mkdir(parents=True)
-        options = f"lowerdir=/usr/{folder},upperdir={upper},workdir={work}"
-        run("mount", "-t", "overlay", "-o", options, "overlay", f"/usr/{folder}")
+    """A /usr that packages can write to, and a package database in which nothing is installed."""
+    Path("/disk/usr").mkdir()
+    Path("/disk/work").mkdir()
+    options = "lowerdir=/usr,upperdir=/disk/usr,workdir=/disk/work"
+    run("mount", "-t", "overlay", "-o", options, "overlay", "/usr")
+    # A host that is itself a container has this file, which keeps packages from starting services.
+    Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
     run("mount", "-t", "tmpfs", "-o", "mode=755", "units", PACKAGED_UNITS)
     Path("/run/packaged-units").symlink_to(PACKAGED_UNITS)
     for folder in ("/etc/apt", "/var/lib/dpkg", "/var/cache/apt", "/var/log/apt"):
