@@ -168,21 +168,22 @@ fn a_users_store_names_only_that_users_containers() {
 
 #[test]
 fn a_user_cannot_make_anothers_store_their_own() {
-    // The test's files are not this user's.
+    // The test's files are not this user's. So the home is not in /home, where a folder counts as
+    // the home of its owner, who owns the other store too.
     let (host, uid) = (Machine::new(), user() + 1);
-    host.write("/etc/passwd", format!("ann:x:{uid}:1::{HOME}:\n"));
+    host.write("/etc/passwd", format!("ann:x:{uid}:1::/users/ann:\n"));
     host.scope(&slice_of(uid), "docker", 10);
     host.in_docker("/srv/bob", 10, "bobs", true);
     host.in_docker("/srv/bob", 20, "private", false);
     let settings = host.write(
-        "/home/ann/.config/docker/daemon.json",
+        "/users/ann/.config/docker/daemon.json",
         r#"{"data-root": "/srv/bob"}"#,
     );
     assert!(!host.once(&[]).text.contains("private"));
     assert!(host.warnings(&[])[0].contains("/srv/bob is not read, since it is not theirs"));
     fs::remove_file(settings).unwrap();
-    fs::create_dir_all(host.path("/home/ann/.local/share")).unwrap();
-    symlink("/srv/bob", host.path(DOCKER)).unwrap();
+    fs::create_dir_all(host.path("/users/ann/.local/share")).unwrap();
+    symlink("/srv/bob", host.path("/users/ann/.local/share/docker")).unwrap();
     assert!(!host.once(&[]).text.contains("private"));
 }
 
