@@ -5,6 +5,7 @@ import hashlib
 import subprocess
 
 import pytest
+from harness.command import run
 from harness.exporter import REPOSITORY
 from harness.packages import ARCHITECTURES, PACKAGES, VERSION
 
@@ -25,10 +26,6 @@ COPIES = {
     f"{DOC}/LICENSE-APACHE": "LICENSE-APACHE",
     f"{DOC}/LICENSE-MIT": "LICENSE-MIT",
 }
-
-
-def output(*command):
-    return subprocess.check_output(command, text=True)
 
 
 def files(folder):
@@ -64,7 +61,7 @@ def test_every_linked_crate_has_its_licence(prefix):
     text = (prefix / DOC / "LICENSE-THIRD-PARTY").read_text()
     tree = ["cargo", "tree", "--locked", "--manifest-path", REPOSITORY / "Cargo.toml"]
     tree += ["-p", "cgstat-exporter", "--edges=normal,no-proc-macro", "--prefix=none"]
-    crates = {tuple(line.split()[:2]) for line in output(*tree).splitlines()}
+    crates = {tuple(line.split()[:2]) for line in run(*tree).stdout.splitlines()}
     assert [it for it in crates if f"\n{it[0]} {it[1]}: " not in text] == []
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
 
@@ -87,9 +84,9 @@ def test_a_package_has_the_files_of_the_tarball(architecture, prefix, kind, tmp_
 
 def test_the_packages_name_their_architecture_and_need_only_a_shell(architecture):
     fields = "${Architecture} ${Version} ${Depends}"
-    described = output("dpkg-deb", "--show", f"--showformat={fields}", architecture.deb)
+    described = run("dpkg-deb", "--show", f"--showformat={fields}", architecture.deb).stdout
     assert described.split() == [architecture.debian, f"{VERSION}-1"]
     fields = "%{ARCH} %{VERSION} [%{REQUIRENAME} ]"
-    described = output("rpm", "--query", f"--queryformat={fields}", "--package", architecture.rpm)
+    described = run("rpm", "-qp", f"--queryformat={fields}", architecture.rpm).stdout
     words = {word for word in described.split() if not word.startswith(("rpmlib(", "config("))}
     assert words == {architecture.redhat, VERSION, "/bin/sh"}

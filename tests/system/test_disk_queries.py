@@ -1,17 +1,15 @@
 """The queries of docs/disk.md, evaluated by Prometheus's own engine."""
 
-import re
 import subprocess
 
 import yaml
-from harness.exporter import REPOSITORY
+from harness.docs import code_blocks
 
 USAGE, INFO = "cgstat_volume_usage_bytes", "cgstat_container_volume_info"
 
 
 def test_volumes_join_their_containers_and_no_other_users(tmp_path):
-    page = (REPOSITORY / "docs/disk.md").read_text()
-    [block] = re.findall(r"```promql\n(.*?)```", page, re.DOTALL)
+    [block] = code_blocks("docs/disk.md", "promql")
     mounted, unused = block.split("\n\n")
     values = {
         f'{USAGE}{{volume="data",runtime="podman"}}': 100,

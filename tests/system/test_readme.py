@@ -1,15 +1,14 @@
 """The README's steps that need no guest."""
 
-import re
 import subprocess
 from pathlib import Path
 
 import yaml
-from harness.exporter import REPOSITORY
+from harness.docs import code_blocks
 
 
 def test_its_job_can_be_added_to_the_end_of_debians_configuration(tmp_path):
-    [lines] = re.findall(r"(?ms)^```yaml\n(.*?)^```", (REPOSITORY / "README.md").read_text())
+    [lines] = code_blocks("README.md", "yaml")
     config = tmp_path / "prometheus.yml"
     config.write_text(Path("/etc/prometheus/prometheus.yml").read_text() + lines)
     subprocess.run(["promtool", "check", "config", config], check=True)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness.exporter import REPOSITORY, scrape
+from harness.docs import code_blocks
+from harness.exporter import scrape
 from harness.packages import ARCHITECTURES, PACKAGES
 from harness.prometheus import Prometheus
 from harness.wait import eventually
@@ -37,13 +38,9 @@ def show(unit, name):
     return run("systemctl", "show", "--value", f"--property={name}", unit).strip()
 
 
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (REPOSITORY / page).read_text())
-
-
 def follow(page, word):
     """Runs the first commands of a page that hold the word, where the packages are."""
-    script = next(block for block in blocks(page, "sh") if word in block)
+    script = next(block for block in code_blocks(page, "sh") if word in block)
     return run("bash", "-ec", f'sudo() {{ "$@"; }}; cd {PACKAGES}\n{script}')
 
 
@@ -104,9 +101,9 @@ def bare_machine():
 def test_the_readme_leads_from_a_package_to_a_named_container_in_prometheus():
     follow("README.md", "apt install")
     check_running()
-    [job] = yaml.safe_load(blocks("README.md", "yaml")[0])
+    [job] = yaml.safe_load(code_blocks("README.md", "yaml")[0])
     with Prometheus(job, interval=4) as prometheus:
-        series = prometheus.wait_for(blocks("README.md", "promql")[0])
+        series = prometheus.wait_for(code_blocks("README.md", "promql")[0])
     assert "web" in {sample.labels["name"] for sample in series}
     run("apt-get", "purge", "cgstat-exporter")
     check_gone()
